@@ -1,0 +1,1 @@
+//! Plain CPU kernels for latite graphs.

@@ -1,0 +1,1 @@
+//! Reads PyTorch and ONNX models into latite graphs.

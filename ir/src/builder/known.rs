@@ -1,0 +1,1 @@
+//! Shape arithmetic: small integer tensors whose elements are expressions over sizes.

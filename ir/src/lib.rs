@@ -1,0 +1,23 @@
+//! The tensor graph that latite compiles: element types, symbolic sizes, a few primitive ops, and their type rules.
+//!
+//! A graph is functional and in dependency order. Every node has one result, so a [`Value`] names both.
+
+mod builder;
+mod dim;
+mod dtype;
+mod error;
+mod graph;
+mod infer;
+mod op;
+mod tensor;
+
+pub use builder::Builder;
+pub use dim::{Atom, Dim, Symbol, Term};
+pub use dtype::DType;
+pub use error::{Error, Result};
+pub use graph::{Graph, Guard, Input, InputValue, Node, Origin, Output, State, Type, Update, Value};
+pub use op::*;
+pub use tensor::{Scalar, Tensor};
+
+/// The most axes that a tensor may have.
+pub const MAX_RANK: usize = 32;

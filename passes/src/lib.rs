@@ -1,0 +1,1 @@
+//! Rewrites and partitions latite graphs.

@@ -1,0 +1,7 @@
+//! The file format of latite programs.
+
+mod device;
+mod program;
+
+pub use device::*;
+pub use program::*;

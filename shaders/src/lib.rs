@@ -1,0 +1,1 @@
+//! Turns latite partitions into Vulkan compute shaders.

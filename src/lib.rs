@@ -1,0 +1,1 @@
+//! Lowers PyTorch and ONNX models to one Vulkan partition.

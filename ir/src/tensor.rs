@@ -147,6 +147,11 @@ impl Tensor {
         self.data.chunks_exact(self.dtype.size()).map(|bytes| Scalar::read(self.dtype, bytes))
     }
 
+    /// The element at a row-major position.
+    pub fn element(&self, at: usize) -> Option<Scalar> {
+        self.data.chunks_exact(self.dtype.size()).nth(at).map(|bytes| Scalar::read(self.dtype, bytes))
+    }
+
     /// The value that every element has, bit for bit, if there is one.
     pub fn uniform_value(&self) -> Option<Scalar> {
         let size = self.dtype.size();

@@ -1,1 +1,130 @@
 //! Shape arithmetic: small integer tensors whose elements are expressions over sizes.
+//!
+//! Elements are found one at a time and on demand, so a vector that mixes sizes and data still gives up its sizes.
+//! An element of an integer input stands as a symbol, which joins the graph only when [`Builder::item`] asks for it.
+
+mod number;
+mod trace;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use self::number::Number;
+use super::Builder;
+use crate::{DType, Dim, Error, InputValue, Op, Result, Symbol, Value};
+
+/// The most elements of a tensor that is read as sizes.
+const MAX_SIZES: usize = 1024;
+/// How many elements one question may visit.
+const MAX_STEPS: usize = 1 << 18;
+
+/// An element of a value, by its coordinates.
+type Place = (Value, Vec<Dim>);
+
+#[derive(Debug, Default)]
+pub(super) struct Known {
+    /// `None` where an element depends on data.
+    elements: RefCell<HashMap<Place, Option<Number>>>,
+    /// Input elements that were looked at, and that the graph does not yet read on the host.
+    undeclared: RefCell<HashMap<Symbol, InputValue>>,
+}
+
+impl Builder {
+    /// The elements of a small integer or bool tensor in row-major order, if all of them follow from sizes.
+    pub fn known_sizes(&self, value: Value) -> Option<Vec<Dim>> {
+        let sizes = self.places(value)?.into_iter().map(|place| self.size_at(place)).collect::<Option<Vec<_>>>()?;
+        let undeclared = self.known.undeclared.borrow();
+        sizes.iter().flat_map(Dim::symbols).all(|symbol| !undeclared.contains_key(&symbol)).then_some(sizes)
+    }
+
+    /// The only element of an integer or bool tensor, as a size: a known one, else one that the host reads from the
+    /// inputs before a run, else the result of an [`Op::Item`].
+    pub fn item(&mut self, value: Value) -> Result<Dim> {
+        self.item_within(value, -Symbol::UNBOUNDED, None, 1)
+    }
+
+    /// As [`Builder::item`], where a new symbol that stands for the whole element takes these bounds.
+    pub fn item_within(&mut self, value: Value, min: i64, max: Option<i64>, hint: i64) -> Result<Dim> {
+        let dtype = self.dtype(value);
+        if dtype.is_float() {
+            return Err(Error::operands("item", format!("{} is not an integer or a bool", self.ty(value))));
+        }
+        let value = self.reshape(value, &[])?;
+        let (least, most) = symbol_range(dtype);
+        let (min, max) = (min.max(least), max.unwrap_or(most).min(most));
+        let Some(size) = self.size_at((value, Vec::new())) else {
+            let symbol = self.fresh_symbol(min, Some(max), hint);
+            self.add(Op::Item(symbol.clone()), &[value])?;
+            self.known.elements.get_mut().insert((value, Vec::new()), Some(Number::Int((&symbol).into())));
+            return Ok(symbol.into());
+        };
+        if let Some(read) = size.as_symbol().and_then(|symbol| self.known.undeclared.get_mut().remove(symbol)) {
+            let symbol = Symbol::new(read.symbol.name(), min, Some(max), hint);
+            // A name stands for one symbol, so what was worked out under the wider bounds must go.
+            let stale = |number: &Number| number.symbols().contains(&read.symbol);
+            self.known.elements.get_mut().retain(|_, number| !number.as_ref().is_some_and(stale));
+            self.graph.input_values.push(InputValue { symbol: symbol.clone(), ..read });
+            return Ok(symbol.into());
+        }
+        let undeclared = self.known.undeclared.get_mut();
+        self.graph.input_values.extend(size.symbols().iter().filter_map(|symbol| undeclared.remove(symbol)));
+        Ok(size)
+    }
+
+    /// [`Builder::item`] for each element of a small tensor of fixed shape.
+    pub fn items(&mut self, value: Value) -> Result<Vec<Dim>> {
+        if let Some(sizes) = self.known_sizes(value) {
+            return Ok(sizes);
+        }
+        let unfit = || Error::operands("item", format!("{} is not a short list of fixed length", self.ty(value)));
+        let count = self.places(value).ok_or_else(unfit)?.len();
+        let flat = self.reshape(value, &[count.into()])?;
+        (0..count).map(|at| self.narrow(flat, 0, at, 1).and_then(|element| self.item(element))).collect()
+    }
+
+    fn places(&self, value: Value) -> Option<Vec<Place>> {
+        let count = self.ty(value).elements().as_usize().filter(|&count| count <= MAX_SIZES)?;
+        let place = |flat: usize| (value, trace::coordinates(&flat.into(), self.shape(value)));
+        (!self.dtype(value).is_float()).then(|| (0..count).map(place).collect())
+    }
+
+    /// Works from an explicit stack, as a chain of arithmetic may be as long as the graph.
+    fn size_at(&self, place: Place) -> Option<Dim> {
+        let mut pending = vec![place.clone()];
+        for _ in 0..MAX_STEPS {
+            let Some(top) = pending.last() else { break };
+            if self.known.elements.borrow().contains_key(top) {
+                pending.pop();
+                continue;
+            }
+            let number = match self.trace(top) {
+                Ok(number) => number.is_small().then_some(number),
+                Err(trace::Stop::Unknown) => None,
+                Err(trace::Stop::Needs(operand)) => {
+                    pending.push(operand);
+                    continue;
+                }
+            };
+            self.known.elements.borrow_mut().insert(pending.pop()?, number);
+        }
+        self.known.elements.borrow().get(&place)?.as_ref()?.as_int().cloned()
+    }
+
+    fn input_symbol(&self, input: usize, element: usize) -> Symbol {
+        if let Some(read) = self.input_values.iter().find(|read| (read.input, read.element) == (input, element)) {
+            return read.symbol.clone();
+        }
+        let (min, max) = symbol_range(self.inputs[input].ty.dtype);
+        let symbol = Symbol::new(format!("{}[{element}]", self.inputs[input].name), min, Some(max), 1);
+        let read = InputValue { symbol: symbol.clone(), input, element };
+        self.known.undeclared.borrow_mut().insert(symbol.clone(), read);
+        symbol
+    }
+}
+
+/// The values of `dtype` that a symbol can hold.
+fn symbol_range(dtype: DType) -> (i64, i64) {
+    let (least, most) = dtype.int_range().unwrap_or_default();
+    let reach = i128::from(Symbol::UNBOUNDED);
+    (least.max(-reach) as i64, most.min(reach) as i64)
+}

@@ -1,6 +1,7 @@
 //! Builds graphs. [`Builder::add`] applies an op's type rule as it stands; the other methods also reconcile sizes
 //! that can only be compared at run time, by adding guards.
 
+mod condition;
 mod known;
 mod shapes;
 
@@ -19,6 +20,8 @@ pub struct Builder {
     origin: Arc<Origin>,
     guarded: HashSet<Dim>,
     fresh_symbols: usize,
+    known: known::Known,
+    condition: Option<Value>,
 }
 
 impl std::ops::Deref for Builder {
@@ -74,7 +77,8 @@ impl Builder {
             Op::State(index) => self.states.get(*index).ok_or_else(undeclared)?.initial.ty(),
             _ => op.infer(&inputs.iter().map(|&input| self.ty(input)).collect::<Vec<_>>())?,
         };
-        Ok(self.push(op, inputs, ty))
+        let inputs = self.disarmed(&op, inputs)?;
+        Ok(self.push(op, &inputs, ty))
     }
 
     fn push(&mut self, op: Op, inputs: &[Value], ty: Type) -> Value {

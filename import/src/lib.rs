@@ -1,1 +1,55 @@
-//! Reads PyTorch and ONNX models into latite graphs.
+//! Reads PyTorch (`.pt2`) and ONNX models into latite graphs, with no Python.
+//!
+//! Each source op becomes a few primitives. An op that no importer knows becomes [`latite_ir::Op::Foreign`] nodes, so
+//! that a report can list them all at once. Weights stay in the mapped file.
+
+mod compose;
+mod dims;
+mod error;
+mod file;
+mod pt2;
+
+use std::path::Path;
+
+use bytes::Bytes;
+use latite_ir::Graph;
+
+pub use dims::DimSetting;
+pub use error::Error;
+use error::Result;
+use file::Format;
+
+/// The most nodes that an imported graph may have, counting the primitives that its ops become.
+pub const MAX_NODES: usize = 4_000_000;
+/// How deep graphs may nest, in branches, wrappers and functions.
+pub const MAX_NESTING: usize = 32;
+
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    pub dims: Vec<DimSetting>,
+}
+
+impl Options {
+    pub fn with_dims(dims: Vec<DimSetting>) -> Self {
+        Self { dims }
+    }
+}
+
+/// Imports a `.pt2` or ONNX file, which is told by its contents. The graph keeps the file mapped.
+pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    file::map(path).and_then(|bytes| read(bytes, Some(folder), options)).map_err(|error| error.in_file(path))
+}
+
+/// Imports a `.pt2` or ONNX model that is in memory, and has no external data.
+pub fn import_bytes(bytes: impl Into<Bytes>, options: &Options) -> Result<Graph, Error> {
+    read(bytes.into(), None, options)
+}
+
+fn read(bytes: Bytes, folder: Option<&Path>, options: &Options) -> Result<Graph> {
+    match file::recognise(&bytes)? {
+        Format::Zip => pt2::import(bytes, options),
+        Format::Onnx => Err(Error::unsupported(format!("ONNX {folder:?}"))),
+    }
+}

@@ -8,6 +8,12 @@ pub enum Error {
     /// A tensor's bytes do not match its type.
     #[error("{0}")]
     Tensor(String),
+    /// A text is not a graph in the text form.
+    #[error("line {line}, column {column}: {problem}")]
+    Parse { line: usize, column: usize, problem: String },
+    /// A graph breaks one of the verifier's rules.
+    #[error("{0}")]
+    Invalid(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

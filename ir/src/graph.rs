@@ -68,7 +68,7 @@ pub struct Origin {
     pub line: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Node {
     pub op: Op,
     pub inputs: Vec<Value>,
@@ -132,7 +132,7 @@ pub struct Guard {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Graph {
     /// A node comes after its operands, and after the nodes that define its symbols.
     pub nodes: Vec<Node>,

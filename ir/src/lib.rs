@@ -10,6 +10,8 @@ mod graph;
 mod infer;
 mod op;
 mod tensor;
+mod text;
+mod verify;
 
 pub use builder::Builder;
 pub use dim::{Atom, Dim, Symbol, Term};

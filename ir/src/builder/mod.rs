@@ -71,12 +71,7 @@ impl Builder {
     }
 
     pub fn add(&mut self, op: Op, inputs: &[Value]) -> Result<Value> {
-        let undeclared = || Error::operands(op.name(), "is not declared");
-        let ty = match &op {
-            Op::Input(index) => self.inputs.get(*index).ok_or_else(undeclared)?.ty.clone(),
-            Op::State(index) => self.states.get(*index).ok_or_else(undeclared)?.initial.ty(),
-            _ => op.infer(&inputs.iter().map(|&input| self.ty(input)).collect::<Vec<_>>())?,
-        };
+        let ty = self.result_type(&op, inputs)?;
         let inputs = self.disarmed(&op, inputs)?;
         Ok(self.push(op, &inputs, ty))
     }

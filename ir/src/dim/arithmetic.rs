@@ -7,7 +7,7 @@ use super::{Atom, Dim, Symbol, Term};
 
 impl Dim {
     /// Takes terms in any order, and terms with no atoms.
-    pub(super) fn from_terms(mut terms: Vec<Term>, mut constant: i64) -> Self {
+    pub(crate) fn from_terms(mut terms: Vec<Term>, mut constant: i64) -> Self {
         terms.sort_by(|a, b| a.atoms.cmp(&b.atoms));
         let mut merged: Vec<Term> = Vec::with_capacity(terms.len());
         for term in terms {

@@ -1,14 +1,12 @@
 use std::fmt;
 
 use super::{Atom, Dim, Symbol};
+use crate::text::Name;
 
 impl fmt::Display for Symbol {
     /// Quotes a name that is not an identifier.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name();
-        let plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-        if plain { f.write_str(name) } else { write!(f, "{name:?}") }
+        Name(self.name()).fmt(f)
     }
 }
 

@@ -1,0 +1,287 @@
+//! From plain data to the flatbuffer.
+
+use std::collections::HashMap;
+
+use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, Push, Vector, WIPOffset};
+use latite_ir::{Atom, DType, Dim, Input, Symbol, Term};
+
+use crate::error::{Result, require};
+use crate::program::*;
+use crate::{DTYPES, MAX_BODY_BYTES, wire};
+
+type List<T> = Option<WIPOffset<Vector<'static, T>>>;
+type Table<T> = WIPOffset<T>;
+
+pub(crate) fn program(program: &Program) -> Result<Vec<u8>> {
+    let code: usize = program.shaders.iter().map(|shader| size_of_val(&shader.spirv[..])).sum();
+    require!(code as u64 <= MAX_BODY_BYTES, "its shaders have {code} bytes, past the limit of {MAX_BODY_BYTES}");
+    let mut encoder = Encoder::default();
+    let root = encoder.program(program);
+    wire::finish_program_buffer(&mut encoder.out, root);
+    let body = encoder.out.finished_data();
+    // Reading enforces limits on size, and a file that cannot be read must not be written.
+    require!(body.len() as u64 <= MAX_BODY_BYTES, "its body passes the limit of {MAX_BODY_BYTES} bytes");
+    crate::decode::program(body)?;
+    Ok(body.to_vec())
+}
+
+fn dtype(dtype: DType) -> wire::DType {
+    wire::DType(DTYPES.iter().position(|&listed| listed == dtype).map_or(u8::MAX, |number| number as u8))
+}
+
+#[derive(Default)]
+struct Encoder {
+    out: FlatBufferBuilder<'static>,
+    symbols: Vec<Table<wire::Symbol<'static>>>,
+    symbol_numbers: HashMap<Symbol, u32>,
+    expressions: Vec<Table<wire::Expression<'static>>>,
+    expression_numbers: HashMap<Dim, u32>,
+}
+
+/// Builds a table from its fields, which are evaluated first, as flatbuffers requires.
+macro_rules! table {
+    ($encoder:ident, $table:ident, $args:ident { $($fields:tt)* }) => {{
+        let args = wire::$args { $($fields)* };
+        wire::$table::create(&mut $encoder.out, &args)
+    }};
+}
+
+impl Encoder {
+    fn text(&mut self, text: &str) -> Option<WIPOffset<&'static str>> {
+        Some(self.out.create_string(text))
+    }
+
+    fn values<T: Push>(&mut self, items: &[T]) -> List<T::Output> {
+        Some(self.out.create_vector(items))
+    }
+
+    fn list<S, T: Push>(&mut self, items: &[S], each: impl Fn(&mut Self, &S) -> T) -> List<T::Output> {
+        let encoded: Vec<T> = items.iter().map(|item| each(self, item)).collect();
+        self.values(&encoded)
+    }
+
+    fn texts(&mut self, texts: &[String]) -> List<ForwardsUOffset<&'static str>> {
+        self.list(texts, |encoder, text| encoder.out.create_string(text))
+    }
+
+    fn symbol(&mut self, symbol: &Symbol) -> u32 {
+        if let Some(&number) = self.symbol_numbers.get(symbol) {
+            return number;
+        }
+        let (min, max) = (symbol.min_value(), symbol.max_value().unwrap_or(Symbol::UNBOUNDED));
+        let table = table!(self, Symbol, SymbolArgs { name: self.text(symbol.name()), min, max, hint: symbol.hint() });
+        let number = self.symbols.len() as u32;
+        self.symbols.push(table);
+        self.symbol_numbers.insert(symbol.clone(), number);
+        number
+    }
+
+    fn factor(&mut self, atom: &Atom) -> Table<wire::Factor<'static>> {
+        let (kind, operands) = match atom {
+            Atom::Symbol(symbol) => (wire::FactorKind::Symbol, self.list(&[symbol], |e, symbol| e.symbol(symbol))),
+            Atom::FloorDiv(a, b) => (wire::FactorKind::FloorDiv, self.dims(&[a.clone(), b.clone()])),
+            Atom::Mod(a, b) => (wire::FactorKind::Mod, self.dims(&[a.clone(), b.clone()])),
+            Atom::Min(dims) => (wire::FactorKind::Min, self.dims(dims)),
+            Atom::Max(dims) => (wire::FactorKind::Max, self.dims(dims)),
+        };
+        table!(self, Factor, FactorArgs { kind, operands })
+    }
+
+    fn term(&mut self, term: &Term) -> Table<wire::Term<'static>> {
+        table!(self, Term, TermArgs { coefficient: term.coefficient, factors: self.list(&term.atoms, Self::factor) })
+    }
+
+    fn dim(&mut self, dim: &Dim) -> u32 {
+        if let Some(&number) = self.expression_numbers.get(dim) {
+            return number;
+        }
+        let terms = self.list(dim.terms(), Self::term);
+        let table = table!(self, Expression, ExpressionArgs { constant: dim.offset(), terms });
+        let number = self.expressions.len() as u32;
+        self.expressions.push(table);
+        self.expression_numbers.insert(dim.clone(), number);
+        number
+    }
+
+    fn dims(&mut self, dims: &[Dim]) -> List<u32> {
+        self.list(dims, Self::dim)
+    }
+
+    fn program(&mut self, program: &Program) -> Table<wire::Program<'static>> {
+        let methods = self.list(&program.methods, Self::method);
+        let (symbols, expressions) = (std::mem::take(&mut self.symbols), std::mem::take(&mut self.expressions));
+        table!(
+            self,
+            Program,
+            ProgramArgs {
+                target: self.text(&program.target),
+                blobs: self.values(&program.blobs),
+                symbols: self.values(&symbols),
+                expressions: self.values(&expressions),
+                pools: self.list(&program.pools, Self::pool),
+                states: self.list(&program.states, Self::state),
+                shaders: self.list(&program.shaders, Self::shader),
+                methods,
+            }
+        )
+    }
+
+    fn pool(&mut self, pool: &Pool) -> Table<wire::Pool<'static>> {
+        let contents = self.list(&pool.contents, |_, &(offset, blob)| wire::Content::new(offset, blob));
+        table!(self, Pool, PoolArgs { is_mutable: pool.mutable, bytes: pool.bytes, contents })
+    }
+
+    fn state(&mut self, state: &State) -> Table<wire::State<'static>> {
+        let (name, shape) = (self.text(&state.name), self.values(&state.shape));
+        table!(
+            self,
+            State,
+            StateArgs { name, dtype: dtype(state.dtype), shape, pool: state.pool, offset: state.offset }
+        )
+    }
+
+    fn shader(&mut self, Shader { spirv, requires }: &Shader) -> Table<wire::Shader<'static>> {
+        let limits = &requires.limits;
+        let limits = wire::Limits::new(
+            limits.storage_buffer_range,
+            limits.storage_buffers,
+            limits.storage_images,
+            limits.image_extent,
+            limits.invocations,
+            limits.shared_bytes,
+        );
+        let matrix_shape = requires.matrix_shape.map(|shape| wire::MatrixShape::new(shape.m, shape.n, shape.k));
+        table!(
+            self,
+            Shader,
+            ShaderArgs {
+                spirv: self.values(spirv),
+                features: self.list(&requires.features, |_, &feature| wire::Feature(feature as u8)),
+                limits: Some(&limits),
+                matrix_shape: matrix_shape.as_ref(),
+                subgroup_size: requires.subgroup_size,
+            }
+        )
+    }
+
+    fn port(&mut self, Input { name, ty }: &Input) -> Table<wire::Port<'static>> {
+        table!(self, Port, PortArgs { name: self.text(name), dtype: dtype(ty.dtype), shape: self.dims(&ty.shape) })
+    }
+
+    fn method(&mut self, method: &Method) -> Table<wire::Method<'static>> {
+        let input_values = self.list(&method.input_values, |e, value| {
+            wire::InputValue::new(e.symbol(&value.symbol), value.input as u32, value.element as u32)
+        });
+        let guards = self.list(&method.guards, |e, guard| {
+            table!(e, Guard, GuardArgs { must_be_zero: e.dim(&guard.must_be_zero), message: e.text(&guard.message) })
+        });
+        table!(
+            self,
+            Method,
+            MethodArgs {
+                name: self.text(&method.name),
+                inputs: self.list(&method.inputs, Self::port),
+                input_values,
+                outputs: self.list(&method.outputs, Self::port),
+                guards,
+                plans: self.list(&method.plans, Self::plan),
+                self_test: method.self_test.as_ref().map(|test| self.self_test(test)),
+            }
+        )
+    }
+
+    fn stored(&mut self, stored: &Stored) -> Table<wire::Stored<'static>> {
+        let shape = self.values(&stored.shape);
+        table!(self, Stored, StoredArgs { dtype: dtype(stored.dtype), shape, blob: stored.blob })
+    }
+
+    fn self_test(&mut self, test: &SelfTest) -> Table<wire::SelfTest<'static>> {
+        let &SelfTest { relative_tolerance, absolute_tolerance, .. } = test;
+        let (inputs, outputs) = (self.list(&test.inputs, Self::stored), self.list(&test.outputs, Self::stored));
+        table!(self, SelfTest, SelfTestArgs { inputs, outputs, relative_tolerance, absolute_tolerance })
+    }
+
+    fn plan(&mut self, plan: &Plan) -> Table<wire::Plan<'static>> {
+        let values = self.list(&plan.values, |e, value| {
+            let shape = e.dims(&value.shape);
+            table!(e, PlanValue, PlanValueArgs { dtype: dtype(value.dtype), shape, blob: value.blob })
+        });
+        let segments = self.list(&plan.segments, |e, segment| {
+            let (work_type, work) = match segment {
+                Segment::Vulkan(partition) => (wire::Work::Partition, e.partition(partition).as_union_value()),
+                Segment::Cpu(segment) => (wire::Work::CpuSegment, e.cpu_segment(segment).as_union_value()),
+            };
+            table!(e, Segment, SegmentArgs { work_type, work: Some(work) })
+        });
+        let (when, outputs) = (self.dims(&plan.when), self.values(&plan.outputs));
+        table!(self, Plan, PlanArgs { when, values, segments, outputs })
+    }
+
+    fn cpu_segment(&mut self, segment: &CpuSegment) -> Table<wire::CpuSegment<'static>> {
+        let (inputs, outputs) = (self.values(&segment.inputs), self.values(&segment.outputs));
+        let (graph, nodes) = (self.text(&segment.graph), self.texts(&segment.nodes));
+        table!(self, CpuSegment, CpuSegmentArgs { graph, inputs, outputs, nodes })
+    }
+
+    fn transfers(&mut self, pairs: &[(u32, u32)]) -> List<wire::Transfer> {
+        self.list(pairs, |_, &(value, tensor)| wire::Transfer::new(value, tensor))
+    }
+
+    fn partition(&mut self, partition: &Partition) -> Table<wire::Partition<'static>> {
+        table!(
+            self,
+            Partition,
+            PartitionArgs {
+                tensors: self.list(&partition.tensors, Self::tensor),
+                imports: self.transfers(&partition.imports),
+                exports: self.transfers(&partition.exports),
+                status: partition.status,
+                faults: self.texts(&partition.faults),
+                sizes: self.dims(&partition.sizes),
+                dispatches: self.list(&partition.dispatches, Self::dispatch),
+            }
+        )
+    }
+
+    fn tensor(&mut self, tensor: &DeviceTensor) -> Table<wire::DeviceTensor<'static>> {
+        let (place_type, place) = match tensor.place {
+            Place::Pool { pool, offset } => {
+                (wire::Place::InPool, table!(self, InPool, InPoolArgs { pool, offset }).as_union_value())
+            }
+            Place::Arena { ref above } => (
+                wire::Place::InArena,
+                table!(self, InArena, InArenaArgs { above: self.values(above) }).as_union_value(),
+            ),
+            Place::Texture { texel_bytes, width, height } => {
+                let texture = table!(self, InTexture, InTextureArgs { texel_bytes, width, height });
+                (wire::Place::InTexture, texture.as_union_value())
+            }
+        };
+        let (name, description, bytes) =
+            (self.text(&tensor.name), self.text(&tensor.description), self.dim(&tensor.bytes));
+        table!(self, DeviceTensor, DeviceTensorArgs { name, description, bytes, place_type, place: Some(place) })
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Table<wire::Dispatch<'static>> {
+        table!(
+            self,
+            Dispatch,
+            DispatchArgs {
+                kernel: self.text(&dispatch.kernel),
+                nodes: self.texts(&dispatch.nodes),
+                slots: self.list(&dispatch.slots, |_, slot| wire::Slot::new(slot.tensor, slot.written)),
+                variants: self.list(&dispatch.variants, Self::variant),
+                flops: self.dim(&dispatch.flops),
+                bytes_moved: self.dim(&dispatch.bytes_moved),
+            }
+        )
+    }
+
+    fn variant(&mut self, variant: &Variant) -> Table<wire::Variant<'static>> {
+        let windows = self.list(&variant.windows, |e, window| {
+            table!(e, Window, WindowArgs { slots: e.values(&window.slots), pages: window.pages })
+        });
+        let (name, when, groups) = (self.text(&variant.name), self.dims(&variant.when), self.dim(&variant.groups));
+        table!(self, Variant, VariantArgs { name, shader: variant.shader, when, groups, windows })
+    }
+}

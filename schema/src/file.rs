@@ -1,0 +1,179 @@
+//! The file around the flatbuffer: a header, the body, and the blobs.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::error::{Result, require};
+use crate::{ALIGNMENT, Error, Program, decode, encode};
+
+/// The format that this crate reads and writes.
+pub const FORMAT_VERSION: u32 = 1;
+/// The most bytes that a program's flatbuffer may have. Blobs do not count.
+pub const MAX_BODY_BYTES: u64 = 1 << 30;
+
+const IDENTIFIER: &[u8; 4] = b"LTP\0";
+const VERSION: Range<usize> = 4..8;
+const BODY_LENGTH: Range<usize> = 8..16;
+const FILE_LENGTH: Range<usize> = 16..24;
+const CHECKSUM: Range<usize> = 24..32;
+const HEADER_BYTES: usize = CHECKSUM.end;
+
+/// Where each blob starts, and the length of the file.
+fn lay_out(body_bytes: u64, blobs: &[u64]) -> Result<(Vec<u64>, u64)> {
+    let mut end = HEADER_BYTES as u64 + body_bytes;
+    let mut starts = Vec::with_capacity(blobs.len());
+    for &length in blobs {
+        let start = end.next_multiple_of(ALIGNMENT);
+        end = start.saturating_add(length);
+        require!(end < 1 << 48, "its blobs are impossibly long");
+        starts.push(start);
+    }
+    Ok((starts, end))
+}
+
+/// Verifies `program` and writes it at the current position of `out`. `blob` is asked for each blob in turn, so that
+/// only one need exist at a time. The same program and blobs give the same bytes.
+pub fn write<B: AsRef<[u8]>, E: From<Error>>(
+    program: &Program,
+    mut out: impl Write + Seek,
+    mut blob: impl FnMut(u32) -> std::result::Result<B, E>,
+) -> std::result::Result<(), E> {
+    program.verify()?;
+    let body = encode::program(program)?;
+    let (starts, length) = lay_out(body.len() as u64, &program.blobs)?;
+    let mut header = [0; HEADER_BYTES];
+    header[..VERSION.start].copy_from_slice(IDENTIFIER);
+    header[VERSION].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+    header[BODY_LENGTH].copy_from_slice(&(body.len() as u64).to_le_bytes());
+    header[FILE_LENGTH].copy_from_slice(&length.to_le_bytes());
+
+    let origin = out.stream_position().map_err(Error::Io)?;
+    out.write_all(&header).map_err(Error::Io)?;
+    let mut hasher = Xxh3Default::new();
+    hasher.update(&header[..CHECKSUM.start]);
+    let mut emit = |bytes: &[u8]| {
+        hasher.update(bytes);
+        out.write_all(bytes).map_err(Error::Io)
+    };
+    emit(&body)?;
+    let mut end = (HEADER_BYTES + body.len()) as u64;
+    for (index, (start, &declared)) in starts.into_iter().zip(&program.blobs).enumerate() {
+        let contents = blob(index as u32)?;
+        let found = contents.as_ref().len() as u64;
+        if found != declared {
+            return Err(Error::Malformed(format!("blob {index} has {found} bytes, not {declared}")).into());
+        }
+        emit(&[0; ALIGNMENT as usize][..(start - end) as usize])?;
+        emit(contents.as_ref())?;
+        end = start + declared;
+    }
+    let mut seal = || {
+        out.seek(SeekFrom::Start(origin + CHECKSUM.start as u64))?;
+        out.write_all(&hasher.digest().to_le_bytes())?;
+        out.seek(SeekFrom::Start(origin + length))?;
+        out.flush()
+    };
+    Ok(seal().map_err(Error::Io)?)
+}
+
+/// A program that has passed every check, with its blobs. Clones share everything.
+#[derive(Clone)]
+pub struct ProgramFile {
+    program: Arc<Program>,
+    blob_starts: Arc<[u64]>,
+    bytes: Bytes,
+}
+
+impl ProgramFile {
+    /// Maps a file, which must not be changed in place while the result or any of its blobs lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mapped = || {
+            // Opening a pipe would wait for a writer.
+            let metadata = path.metadata()?;
+            if !metadata.is_file() {
+                return Err(io::Error::other("it is not a file"));
+            }
+            map(&File::open(path)?, 0, metadata.len())
+        };
+        Self::from_bytes(mapped().map_err(|cause| Error::Open { path: path.into(), cause })?)
+    }
+
+    /// Like [`ProgramFile::open`], for a program stored at any offset inside a larger file, such as an APK.
+    pub fn open_range(file: &File, offset: u64, length: u64) -> Result<Self> {
+        Self::from_bytes(map(file, offset, length)?)
+    }
+
+    /// The bytes need no alignment.
+    pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Self> {
+        let bytes: Bytes = bytes.into();
+        if bytes.len() < HEADER_BYTES || !bytes.starts_with(IDENTIFIER) {
+            return Err(Error::NotAProgram);
+        }
+        let field = |range: Range<usize>| bytes[range].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+        if field(VERSION) != u64::from(FORMAT_VERSION) {
+            return Err(Error::Version(field(VERSION) as u32));
+        }
+        let found = bytes.len() as u64;
+        if field(FILE_LENGTH) != found {
+            return Err(Error::Length { expected: field(FILE_LENGTH), found });
+        }
+        let mut hasher = Xxh3Default::new();
+        hasher.update(&bytes[..CHECKSUM.start]);
+        hasher.update(&bytes[HEADER_BYTES..]);
+        if hasher.digest() != field(CHECKSUM) {
+            return Err(Error::Checksum);
+        }
+        let body_bytes = field(BODY_LENGTH);
+        require!(body_bytes <= MAX_BODY_BYTES.min(found - HEADER_BYTES as u64), "its body has {body_bytes} bytes");
+        let program = decode::program(&bytes[HEADER_BYTES..][..body_bytes as usize])?;
+        let (blob_starts, length) = lay_out(body_bytes, &program.blobs)?;
+        require!(length == found, "its blobs end at byte {length} of {found}");
+        program.verify()?;
+        Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes })
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// # Panics
+    /// If the program has no such blob.
+    pub fn blob(&self, index: u32) -> Bytes {
+        let start = self.blob_starts[index as usize] as usize;
+        self.bytes.slice(start..start + self.program.blobs[index as usize] as usize)
+    }
+
+    /// The length of the file, in bytes.
+    #[expect(clippy::len_without_is_empty, reason = "a program is never empty")]
+    pub fn len(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+}
+
+impl std::fmt::Debug for ProgramFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "ProgramFile({} bytes for {})", self.len(), self.program.target)
+    }
+}
+
+#[allow(unsafe_code)]
+fn map(file: &File, offset: u64, length: u64) -> io::Result<Bytes> {
+    let available = file.metadata()?.len();
+    // Touching a mapped page past the end of the file would kill the process.
+    if offset.checked_add(length).is_none_or(|end| end > available) {
+        return Err(io::Error::other(format!(
+            "{length} bytes at offset {offset} pass the end of a file of {available}"
+        )));
+    }
+    let length = usize::try_from(length).map_err(|_| io::Error::other("it does not fit the address space"))?;
+    // SAFETY: the range lies inside the file, and `open` tells callers not to change the file while it is mapped.
+    let mapped = unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(file)? };
+    Ok(Bytes::from_owner(mapped))
+}

@@ -1,0 +1,114 @@
+//! What must come before what. A *task* is a node, or one of the state updates, which are numbered after the nodes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use latite_ir::{Graph, Op, Value};
+
+use super::cost;
+use crate::registry::Reason;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// On the host from the start.
+    Input,
+    /// Made again by each segment that uses it.
+    Copied,
+    Cpu,
+    Vulkan,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Edge {
+    pub from: usize,
+    pub to: usize,
+    /// Whether `to` reads the tensor of `from`, rather than only having to follow it.
+    pub carries_data: bool,
+}
+
+pub(super) struct Dependencies {
+    pub roles: Vec<Role>,
+    /// The size of each task's result.
+    pub bytes: Vec<u64>,
+    /// Sorted by `from`, which is less than `to`.
+    pub edges: Vec<Edge>,
+}
+
+pub(super) fn is_leaf(op: &Op) -> bool {
+    matches!(op, Op::Input(_) | Op::State(_) | Op::Const(_) | Op::Iota(_) | Op::Sizes(_))
+}
+
+/// For each node, whether it can be evaluated while lowering.
+pub(super) fn constants(graph: &Graph) -> Vec<bool> {
+    let mut constant: Vec<bool> = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        constant.push(
+            !matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_))
+                && node.inputs.iter().all(|input| constant[input.index()])
+                && node.op.defined_symbol().is_none()
+                && node.symbols().is_empty(),
+        );
+    }
+    constant
+}
+
+fn roles(graph: &Graph, on_cpu: &BTreeMap<Value, Reason>) -> Vec<Role> {
+    let mut roles: Vec<Role> = Vec::with_capacity(graph.nodes.len() + graph.updates.len());
+    for (value, constant) in graph.values().zip(constants(graph)) {
+        let node = graph.node(value);
+        let cheap = node.op.is_view() || node.op.is_elementwise() || matches!(node.op, Op::Concat { .. });
+        let from_sizes =
+            |input: &Value| roles[input.index()] == Role::Copied && !matches!(graph.op(*input), Op::State(_));
+        roles.push(match node.op {
+            Op::Input(_) => Role::Input,
+            _ if on_cpu.contains_key(&value) => Role::Cpu,
+            _ if constant || is_leaf(&node.op) || (cheap && node.inputs.iter().all(from_sizes)) => Role::Copied,
+            _ => Role::Vulkan,
+        });
+    }
+    // State lives on the device. Partitions read it in place, but one must hand it to any other reader.
+    let read_by_cpu = on_cpu.keys().flat_map(|&value| graph.node(value).inputs.iter().copied());
+    for value in read_by_cpu.chain(graph.results()).filter(|&value| matches!(graph.op(value), Op::State(_))) {
+        roles[value.index()] = Role::Vulkan;
+    }
+    roles.extend(graph.updates.iter().map(|_| Role::Vulkan));
+    roles
+}
+
+impl Dependencies {
+    pub fn new(graph: &Graph, on_cpu: &BTreeMap<Value, Reason>) -> Self {
+        let roles = roles(graph, on_cpu);
+        let updates = (graph.nodes.len()..).zip(&graph.updates);
+        let update_of: HashMap<usize, usize> = updates.clone().map(|(task, update)| (update.state, task)).collect();
+        let mut edges: Vec<Edge> =
+            updates.map(|(to, update)| Edge { from: update.value.index(), to, carries_data: true }).collect();
+        let order = |from: usize, to: usize| Edge { from, to, carries_data: false };
+        let mut definitions = HashMap::new();
+        for (task, node) in graph.nodes.iter().enumerate() {
+            // A state's update comes no earlier than any partition that reads it.
+            let before_update = |state| update_of.get(state).map(|&update| order(task, update));
+            for &input in &node.inputs {
+                match graph.op(input) {
+                    Op::State(state) if roles[task] == Role::Vulkan => edges.extend(before_update(state)),
+                    _ => edges.push(Edge { from: input.index(), to: task, carries_data: true }),
+                }
+            }
+            if let Op::State(state) = &node.op {
+                edges.extend(before_update(state));
+            }
+            if !definitions.is_empty() {
+                edges.extend(node.symbols().iter().filter_map(|symbol| Some(order(*definitions.get(symbol)?, task))));
+            }
+            definitions.extend(node.op.defined_symbol().map(|symbol| (symbol, task)));
+        }
+        edges.sort_unstable();
+        edges.dedup();
+        let bytes =
+            graph.nodes.iter().map(|node| cost::bytes(&node.ty)).chain(graph.updates.iter().map(|_| 0)).collect();
+        Self { roles, bytes, edges }
+    }
+
+    /// How many stages later than its source an edge's target must be. A stage is a CPU segment and then a partition.
+    pub fn delay(&self, edge: &Edge) -> usize {
+        usize::from(self.roles[edge.from] == Role::Vulkan && self.roles[edge.to] == Role::Cpu)
+    }
+}

@@ -1,0 +1,122 @@
+//! Gives each task a stage: stage `s` is the CPU segment that runs before Vulkan partition `s`, and that partition.
+//!
+//! Each task has a window of stages that keep the partition count least. A round halves every window with one minimum
+//! cut, settling one bit of each stage, so that `k` partitions take `log k` rounds. With two partitions the bytes across
+//! are the least possible.
+
+use super::dependencies::{Dependencies, Edge, Role};
+use super::flow::{Network, SINK, SOURCE, UNCUTTABLE};
+
+pub(super) fn assign(dependencies: &Dependencies) -> Vec<usize> {
+    let roles = &dependencies.roles;
+    let mut windows = Windows { dependencies, first: vec![0; roles.len()], last: Vec::new() };
+    windows.raise_firsts();
+    let on_vulkan = roles.iter().zip(&windows.first).filter(|&(&role, _)| role == Role::Vulkan);
+    let partitions = on_vulkan.map(|(_, stage)| stage + 1).max().unwrap_or(0);
+    if partitions < 2 {
+        return windows.first;
+    }
+    let last = |role: &Role| match role {
+        Role::Input => 0,
+        Role::Vulkan => partitions - 1,
+        Role::Cpu | Role::Copied => partitions,
+    };
+    windows.last = roles.iter().map(last).collect();
+    for bit in (0..=partitions.ilog2()).rev() {
+        windows.lower_lasts();
+        windows.settle(bit);
+        windows.raise_firsts();
+    }
+    windows.first
+}
+
+struct Windows<'a> {
+    dependencies: &'a Dependencies,
+    first: Vec<usize>,
+    last: Vec<usize>,
+}
+
+impl Windows<'_> {
+    fn raise_firsts(&mut self) {
+        for edge in &self.dependencies.edges {
+            self.first[edge.to] = self.first[edge.to].max(self.first[edge.from] + self.dependencies.delay(edge));
+        }
+    }
+
+    fn lower_lasts(&mut self) {
+        for edge in self.dependencies.edges.iter().rev() {
+            self.last[edge.from] = self.last[edge.from].min(self.last[edge.to] - self.dependencies.delay(edge));
+        }
+    }
+
+    /// Decides `bit` of every stage. The higher bits are known, and tasks that share them form a *block*.
+    fn settle(&mut self, bit: u32) {
+        let mut network = Network::new();
+        let vertex = |(first, last): (&usize, &usize)| match (first >> bit & 1, last >> bit & 1) {
+            (0, 0) => SOURCE,
+            (0, _) => network.add_vertex(),
+            _ => SINK,
+        };
+        let vertices: Vec<usize> = self.first.iter().zip(&self.last).map(vertex).collect();
+        let blocks: Vec<usize> = self.first.iter().map(|first| first >> bit >> 1).collect();
+        let mut round = Round { dependencies: self.dependencies, network, vertices, blocks };
+        for edges in self.dependencies.edges.chunk_by(|a, b| a.from == b.from) {
+            round.add_task(edges);
+        }
+        let late = round.network.sink_side();
+        for (task, &vertex) in round.vertices.iter().enumerate() {
+            let middle = (round.blocks[task] * 2 + 1) << bit;
+            if late[vertex] {
+                self.first[task] = self.first[task].max(middle);
+            } else {
+                self.last[task] = self.last[task].min(middle - 1);
+            }
+        }
+    }
+}
+
+/// A network whose source side is the earlier half of each block, and whose cuts cost the bytes that cross.
+struct Round<'a> {
+    dependencies: &'a Dependencies,
+    network: Network,
+    vertices: Vec<usize>,
+    blocks: Vec<usize>,
+}
+
+impl Round<'_> {
+    /// Takes all the edges from one task.
+    fn add_task(&mut self, edges: &[Edge]) {
+        let Dependencies { roles, bytes, .. } = self.dependencies;
+        let task = edges[0].from;
+        let is_settled = |task: usize| matches!(self.vertices[task], SOURCE | SINK);
+        if is_settled(task) && edges.iter().all(|edge| is_settled(edge.to)) {
+            return;
+        }
+        for edge in edges.iter().filter(|edge| self.blocks[edge.to] == self.blocks[task]) {
+            self.network.add_edge(self.vertices[edge.to], self.vertices[task], UNCUTTABLE);
+        }
+        if roles[task] == Role::Copied {
+            return;
+        }
+        let readers = edges.iter().filter(|edge| edge.carries_data).map(|edge| edge.to);
+        let on_host = readers.clone().any(|to| roles[to] == Role::Cpu || self.blocks[to] != self.blocks[task]);
+        let mut readers: Vec<(usize, usize)> =
+            readers.filter(|&to| roles[to] == Role::Vulkan).map(|to| (self.blocks[to], self.vertices[to])).collect();
+        readers.sort_unstable();
+        for readers in readers.chunk_by(|a, b| a.0 == b.0) {
+            let any_late = self.network.add_vertex();
+            readers.iter().for_each(|&(_, reader)| self.network.add_edge(any_late, reader, UNCUTTABLE));
+            if roles[task] == Role::Vulkan && readers[0].0 == self.blocks[task] {
+                // A late reader of an early result needs an upload, and a download unless there is one already.
+                let copies = if on_host { 1 } else { 2 };
+                self.network.add_edge(self.vertices[task], any_late, u128::from(bytes[task]) * copies);
+            } else {
+                // From the host, each half that reads the result uploads it.
+                let any_early = self.network.add_vertex();
+                readers.iter().for_each(|&(_, reader)| self.network.add_edge(reader, any_early, UNCUTTABLE));
+                self.network.add_edge(SOURCE, any_late, bytes[task].into());
+                self.network.add_edge(any_early, SINK, bytes[task].into());
+            }
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Rewrites and partitions latite graphs.
 
 mod optimize;
+mod quantize;
 mod rewrite;
 mod rules;
 mod partition;
@@ -10,3 +11,4 @@ mod target;
 pub use partition::{Backend, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition};
 pub use target::{DeviceDescription, Target, TargetError};
 pub use optimize::{Error, Options, Statistics, optimize, specialize};
+pub use quantize::{Quantization, QuantizedLayer};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use latite_ir::{Dim, Graph, Guard, Symbol};
 
+use crate::quantize::{Quantization, QuantizedLayer, quantize};
 use crate::rewrite::{Rewriter, Rule, sweep};
 use crate::rules::*;
 
@@ -25,6 +26,7 @@ pub enum Error {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
+    pub quantize: Option<Quantization>,
     /// Runs the verifier after each pass, and not only after the last.
     pub verify_each_pass: bool,
 }
@@ -36,6 +38,8 @@ pub struct Statistics {
     pub rewrites: BTreeMap<&'static str, usize>,
     pub nodes_before: usize,
     pub nodes_after: usize,
+    /// The weights that [`Options::quantize`] changed, in the graph's order.
+    pub quantized: Vec<QuantizedLayer>,
 }
 
 /// Rules that every pass applies.
@@ -93,10 +97,16 @@ pub fn optimize(graph: Graph, options: &Options) -> Result<(Graph, Statistics), 
     pipeline.settle("patterns", &[SIMPLIFY, PATTERNS])?;
     // These ask how many users a value has, which is true only once the graph is tidy.
     pipeline.settle("layers", &[SIMPLIFY, &[conv::RULES, linear::RULES]])?;
+    let mut quantized = Vec::new();
+    if let Some(scheme) = options.quantize {
+        pipeline
+            .round("quantize", &[SIMPLIFY], |rw, old| quantize(rw, old, scheme).map(|layers| quantized = layers))?;
+    }
     pipeline.round("siblings", &[SIMPLIFY], siblings::merge)?;
 
     pipeline.verify("optimize")?;
-    let statistics = Statistics { nodes_before, nodes_after: pipeline.graph.nodes.len(), ..pipeline.statistics };
+    let statistics =
+        Statistics { nodes_before, nodes_after: pipeline.graph.nodes.len(), quantized, ..pipeline.statistics };
     Ok((pipeline.graph, statistics))
 }
 

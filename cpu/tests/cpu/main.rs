@@ -1,0 +1,4 @@
+//! Tests of the CPU kernels and the interpreter.
+
+mod interpreter;
+mod reference;

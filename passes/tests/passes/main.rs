@@ -1,0 +1,3 @@
+//! Tests of the passes, the targets and the partitioner.
+
+mod rewrites;

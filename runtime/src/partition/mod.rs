@@ -1,0 +1,50 @@
+//! Running one Vulkan partition: record once, and replay.
+//!
+//! Each stage is redone only when what it depends on changes:
+//!
+//! | stage | depends on |
+//! |---|---|
+//! | [`Prepared`]: the distinct size expressions, and the variants that the device can run | the device |
+//! | evaluation: their values, the variants chosen, the uniform and indirect buffers | the sizes |
+//! | placement: offsets in the arena, textures, memory that the host shares | capacities, which only grow |
+//! | recording: command buffers and descriptors | the placement, and the variants chosen |
+
+mod hazards;
+mod placement;
+mod prepared;
+mod recording;
+mod runner;
+
+use std::sync::Arc;
+
+use latite_schema::Partition;
+pub(crate) use prepared::Prepared;
+pub(crate) use runner::{Runner, Source};
+
+use crate::program::Loaded;
+use crate::vulkan::Buffer;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Timing {
+    #[default]
+    Off,
+    Whole,
+    /// Each dispatch runs alone, and is timed.
+    Each,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Mode {
+    pub timing: Timing,
+    /// How many usable variants each dispatch passes over. One that has too few takes its first.
+    pub rank: usize,
+}
+
+/// What a partition's runner works with.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub loaded: &'a Loaded,
+    pub partition: &'a Partition,
+    pub prepared: &'a Prepared,
+    pub pools: &'a [Arc<Buffer>],
+}

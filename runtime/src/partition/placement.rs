@@ -1,0 +1,139 @@
+//! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
+
+use latite_schema::{ALIGNMENT, Place};
+
+use super::Context;
+use super::prepared::{Prepared, Role};
+use crate::vulkan::{Buffer, Location, Purpose, Texture, TextureShape, Textures};
+use crate::{Error, Result};
+
+/// The start of the inbox is the uniform buffer, as large as every device allows.
+pub(super) const UNIFORM_BYTES: u64 = 16384;
+/// The indirect commands follow it, this far apart.
+pub(super) const INDIRECT_STRIDE: u64 = 16;
+/// What a tensor of varying size starts with. Below this, growing would cost more than the memory is worth.
+const LEAST_CAPACITY: u64 = 4096;
+
+/// The room to give something that has been seen to grow to `bytes`.
+pub(super) fn roomy(bytes: u64) -> u64 {
+    if bytes < 16 << 20 { bytes * 2 } else { bytes + bytes / 4 }
+}
+
+/// The room for each tensor, given the room that it had. With `had` empty, there is no history to go by.
+pub(super) fn grown(prepared: &Prepared, needed: &[u64], had: &[u64]) -> Vec<u64> {
+    let capacity = |(tensor, &needed): (usize, &u64)| {
+        let wanted = match had.get(tensor) {
+            None => LEAST_CAPACITY,
+            // All that are nearly full grow together, or each would force a new recording in its turn.
+            Some(&had) if needed <= had.saturating_mul(2) => had.max(roomy(needed)),
+            // A leap says nothing about what comes next.
+            Some(_) => needed,
+        };
+        // The compiler counted pages, and filled pools, for the upper bounds.
+        let bound = prepared.expressions[prepared.bytes[tensor]].range().1;
+        wanted.min(bound.max(0) as u64).max(needed)
+    };
+    needed.iter().enumerate().map(capacity).collect()
+}
+
+/// The memory that the host writes a port to, or reads it from.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Mailbox {
+    pub in_inbox: bool,
+    pub offset: u64,
+    /// Whether shaders should use it in place of the tensor, where their bindings allow.
+    pub direct: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Spot {
+    Arena(u64),
+    Pool { pool: usize, offset: u64 },
+    Texture(Texture),
+}
+
+pub(super) struct Placement {
+    /// For each tensor.
+    pub capacities: Vec<u64>,
+    pub spots: Vec<Spot>,
+    pub arena_bytes: u64,
+    /// For each port.
+    pub mailboxes: Vec<Mailbox>,
+    /// Sizes, indirect commands and direct imports.
+    pub inbox: Buffer,
+    /// The other mailboxes.
+    pub staging: Buffer,
+    _textures: Textures,
+}
+
+impl Placement {
+    /// `kept` says of each port whether it stays on the device.
+    pub fn new(context: Context, capacities: Vec<u64>, kept: &[bool]) -> Result<Self> {
+        let Context { partition, prepared, loaded, .. } = context;
+        let gpu = &loaded.gpu;
+        let mut shapes = Vec::new();
+        for (tensor, &capacity) in partition.tensors.iter().zip(&capacities) {
+            let Place::Texture { texel_bytes, width, height } = tensor.place else { continue };
+            let depth = capacity.div_ceil(u64::from(texel_bytes) * u64::from(width) * u64::from(height)).max(1);
+            let limit = gpu.capabilities().limits.image_extent;
+            if depth > limit.into() {
+                return Err(Error::TooLarge(format!(
+                    "`{}` needs a texture {depth} deep, past the device's {limit}; lower with `--storage buffer`",
+                    tensor.name
+                )));
+            }
+            shapes.push(TextureShape { texel_bytes, width, height, depth: depth as u32 });
+        }
+        let (owner, textures) = Textures::new(gpu, &shapes)?;
+        let mut textures = textures.into_iter().map(Spot::Texture);
+
+        let (mut spots, mut ends) = (Vec::new(), vec![0; capacities.len()]);
+        for (index, tensor) in partition.tensors.iter().enumerate() {
+            spots.extend(match tensor.place {
+                Place::Pool { pool, offset } => Some(Spot::Pool { pool: pool as usize, offset }),
+                Place::Texture { .. } => textures.next(),
+                Place::Arena { ref above } => {
+                    let start = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
+                    ends[index] = start + capacities[index].next_multiple_of(ALIGNMENT);
+                    Some(Spot::Arena(start))
+                }
+            });
+        }
+
+        let commands = (prepared.indirect.len() as u64 * INDIRECT_STRIDE).next_multiple_of(ALIGNMENT);
+        let (mut inbox_bytes, mut staging_bytes) = (UNIFORM_BYTES + commands, 0);
+        let mut mailboxes = Vec::new();
+        for (port, &kept) in prepared.ports.iter().zip(kept) {
+            let room = if kept { 0 } else { capacities[port.tensor].max(1).next_multiple_of(ALIGNMENT) };
+            let suits = match port.role {
+                Role::Import => room <= gpu.policy.direct_input_bytes,
+                _ => room <= gpu.policy.direct_output_bytes && (port.used_once || gpu.policy.unified),
+            };
+            let direct = suits && !kept && matches!(spots[port.tensor], Spot::Arena(_));
+            let in_inbox = direct && port.role == Role::Import;
+            let end = if in_inbox { &mut inbox_bytes } else { &mut staging_bytes };
+            mailboxes.push(Mailbox { in_inbox, offset: *end, direct });
+            *end += room;
+        }
+        Ok(Self {
+            capacities,
+            spots,
+            arena_bytes: ends.into_iter().max().unwrap_or(0),
+            mailboxes,
+            inbox: Buffer::new(gpu, inbox_bytes, Purpose::Inbox)?,
+            staging: Buffer::new(gpu, staging_bytes, Purpose::Staging)?,
+            _textures: owner,
+        })
+    }
+
+    pub fn mailbox(&self, port: usize) -> Location {
+        let Mailbox { in_inbox, offset, .. } = self.mailboxes[port];
+        if in_inbox { self.inbox.at(offset) } else { self.staging.at(offset) }
+    }
+
+    /// The first bytes of a port's mailbox.
+    pub fn write(&mut self, port: usize, length: usize) -> &mut [u8] {
+        let Mailbox { in_inbox, offset, .. } = self.mailboxes[port];
+        if in_inbox { &mut self.inbox } else { &mut self.staging }.write(offset, length)
+    }
+}

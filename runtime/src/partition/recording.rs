@@ -1,0 +1,263 @@
+//! A partition's dispatches as command buffers, for one placement and one choice of variants.
+
+use std::collections::HashMap;
+
+use latite_schema::{ALIGNMENT, Dispatch, PAGE_BYTES, Variant, Window};
+
+use super::hazards::{Access, Hazards};
+use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
+use super::prepared::Candidate;
+use super::{Context, Timing};
+use crate::vulkan::{
+    Barrier, Bindings, Buffer, Commands, DescriptorPool, Location, Range, Recorder, Texture, Timestamps,
+};
+use crate::{Error, Result, lock};
+
+/// Workgroups are launched in rows of this many.
+const ROW: u32 = 32768;
+
+/// The three counts that launch `groups` workgroups, or `None` if they are too many.
+pub(super) fn grid(groups: i64) -> Option<[u32; 3]> {
+    let groups = u32::try_from(groups.max(0)).ok().filter(|&groups| groups <= ROW * 65535)?;
+    Some([groups.min(ROW), groups.div_ceil(ROW), 1])
+}
+
+/// All that a recording depends on, besides the placement.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Key {
+    /// For each dispatch, an index into its candidates.
+    pub choices: Vec<usize>,
+    /// About how many submissions the work needs.
+    pub submissions: u64,
+    pub timing: Timing,
+}
+
+/// Where shaders find a tensor.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Home {
+    Buffer(Range),
+    Texture(Texture),
+}
+
+pub(super) struct Recording {
+    pub key: Key,
+    /// One for each submission.
+    pub parts: Vec<Commands>,
+    /// For each port. If this is not its mailbox, it is copied.
+    pub homes: Vec<Home>,
+    pub timestamps: Option<Timestamps>,
+    _descriptors: Option<DescriptorPool>,
+}
+
+/// One dispatch, with the variant chosen.
+struct Chosen<'a> {
+    dispatch: &'a Dispatch,
+    variant: &'a Variant,
+    candidate: &'a Candidate,
+}
+
+/// What a dispatch binds and touches.
+struct Bound {
+    bindings: Bindings,
+    slots: Vec<u64>,
+    accesses: Vec<Access>,
+}
+
+impl Recording {
+    /// `values` are those of the expressions now. Only where to split the work depends on them.
+    pub fn new(context: Context, placement: &Placement, arena: &Buffer, key: Key, values: &[i64]) -> Result<Self> {
+        let Context { loaded, partition, prepared, .. } = context;
+        let gpu = &loaded.gpu;
+        let chosen = partition.dispatches.iter().zip(&prepared.candidates).zip(&key.choices);
+        let chosen: Vec<_> = chosen
+            .map(|((dispatch, candidates), &choice)| {
+                let candidate = &candidates[choice];
+                Chosen { dispatch, variant: &dispatch.variants[candidate.variant], candidate }
+            })
+            .collect();
+        let homes = homes(context, placement, arena, &chosen);
+        let uniform = Range { start: placement.inbox.at(0), bytes: UNIFORM_BYTES };
+        let bound = chosen.iter().map(|chosen| bind(context, &homes, uniform, chosen)).collect::<Result<Vec<_>>>()?;
+
+        let keys: Vec<_> = chosen.iter().map(|chosen| chosen.candidate.pipeline).collect();
+        // The program keeps its pipelines for longer than any recording lasts.
+        let pipelines = lock(&loaded.pipelines).get(gpu, &loaded.file.program().shaders, &keys)?;
+        let (mut wanted, mut numbers) = (Vec::new(), HashMap::new());
+        for (pipeline, Bound { bindings, .. }) in
+            pipelines.iter().zip(&bound).filter(|(pipeline, _)| pipeline.has_descriptors)
+        {
+            numbers.entry(bindings).or_insert_with(|| {
+                wanted.push((&*pipeline.layout, bindings));
+                wanted.len() - 1
+            });
+        }
+        let (descriptors, sets) = (!wanted.is_empty()).then(|| DescriptorPool::new(gpu, &wanted)).transpose()?.unzip();
+        let timestamps = match key.timing {
+            Timing::Off => None,
+            Timing::Whole => Some(Timestamps::new(gpu, 2)?),
+            Timing::Each => Some(Timestamps::new(gpu, chosen.len() as u32 + 1)?),
+        };
+        let stamp = |commands: &mut Recorder, timing, number: usize| {
+            timestamps.iter().filter(|_| key.timing == timing).for_each(|pool| commands.timestamp(pool, number as u32));
+        };
+
+        let flops = prepared.flops.iter().map(|&flops| values[flops].max(0) as u64);
+        let (mut parts, mut hazards, mut start) = (Vec::new(), Hazards::default(), 0);
+        for end in split(flops, gpu.policy.submission_flops) {
+            let mut part = Commands::new(gpu)?;
+            part.record(|commands| {
+                if start == 0 {
+                    stamp(commands, key.timing, 0);
+                }
+                for index in start..end {
+                    let (pipeline, Bound { bindings, slots, accesses }) = (&pipelines[index], &bound[index]);
+                    let groups = chosen[index].candidate.groups;
+                    let indirect = prepared.indirect.binary_search(&groups).ok();
+                    if indirect.is_some() || values[groups] > 0 {
+                        if hazards.admit(accesses) && key.timing != Timing::Each {
+                            commands.barrier(Barrier::ShaderToShader);
+                        }
+                        let set =
+                            sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[bindings]]);
+                        commands.bind(pipeline, set, slots);
+                        match indirect {
+                            Some(number) => commands
+                                .dispatch_indirect(placement.inbox.at(UNIFORM_BYTES + number as u64 * INDIRECT_STRIDE)),
+                            None => commands.dispatch(grid(values[groups]).unwrap_or_default()),
+                        }
+                    }
+                    if key.timing == Timing::Each {
+                        commands.barrier(Barrier::ShaderToShader);
+                        stamp(commands, Timing::Each, index + 1);
+                    }
+                }
+                if end == chosen.len() {
+                    stamp(commands, Timing::Whole, 1);
+                    commands.barrier(Barrier::AfterShaders);
+                }
+            })?;
+            parts.push(part);
+            start = end;
+        }
+        let homes = prepared.ports.iter().map(|port| homes[port.tensor]).collect();
+        Ok(Self { key, parts, homes, timestamps, _descriptors: descriptors })
+    }
+}
+
+/// Where each submission ends. There is always one, and only a single dispatch passes `limit`.
+fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
+    let (count, mut ends, mut held) = (flops.len(), Vec::new(), 0_u64);
+    for (index, flops) in flops.enumerate() {
+        if held > 0 && held.saturating_add(flops) > limit {
+            ends.push(index);
+            held = 0;
+        }
+        held = held.saturating_add(flops);
+    }
+    ends.push(count);
+    ends
+}
+
+/// Each tensor's home: its mailbox if that is direct and no window ties it to another tensor, and else its spot.
+fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chosen]) -> Vec<Home> {
+    let mut tied = vec![false; placement.spots.len()];
+    for Chosen { dispatch, variant, .. } in chosen {
+        for window in &variant.windows {
+            let tensors = || window.slots.iter().map(|&slot| dispatch.slots[slot as usize].tensor as usize);
+            if tensors().min() != tensors().max() {
+                tensors().for_each(|tensor| tied[tensor] = true);
+            }
+        }
+    }
+    let home = |(&spot, &capacity): (&Spot, &u64)| {
+        let (buffer, offset) = match spot {
+            Spot::Texture(texture) => return Home::Texture(texture),
+            Spot::Arena(offset) => (arena, offset),
+            Spot::Pool { pool, offset } => (&*context.pools[pool], offset),
+        };
+        let bytes = capacity.min(buffer.capacity() - offset).next_multiple_of(ALIGNMENT);
+        Home::Buffer(Range { start: buffer.at(offset), bytes })
+    };
+    let mut homes: Vec<_> = placement.spots.iter().zip(&placement.capacities).map(home).collect();
+    for (number, port) in context.prepared.ports.iter().enumerate() {
+        if let Home::Buffer(range) = &mut homes[port.tensor]
+            && placement.mailboxes[number].direct
+            && !tied[port.tensor]
+        {
+            range.start = placement.mailbox(number);
+        }
+    }
+    homes
+}
+
+fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { dispatch, variant, .. }: &Chosen) -> Result<Bound> {
+    let bindings = Bindings { uniform, buffers: Vec::new(), images: Vec::new() };
+    let mut bound = Bound { bindings, slots: Vec::new(), accesses: Vec::new() };
+    let mut ranges = Vec::new();
+    for slot in &dispatch.slots {
+        let (range, access) = match homes[slot.tensor as usize] {
+            Home::Buffer(range @ Range { start, bytes }) => {
+                (Some(range), (start.buffer, start.offset, start.offset + bytes))
+            }
+            Home::Texture(texture) => {
+                bound.bindings.images.push(texture);
+                (None, (texture.id, 0, 1))
+            }
+        };
+        ranges.push(range);
+        bound.slots.push(range.map_or(0, |range| range.start.address()));
+        if context.partition.status != Some(slot.tensor) {
+            let (memory, start, end) = access;
+            bound.accesses.push(Access { memory, start, end, written: slot.written });
+        }
+    }
+    let limit = context.loaded.gpu.capabilities().limits.storage_buffer_range;
+    for window in &variant.windows {
+        let members = || window.slots.iter().filter_map(|&slot| Some((slot as usize, ranges[slot as usize]?)));
+        let Some(start) = members().map(|(_, range)| range.start).min_by_key(|start| start.offset) else { continue };
+        let end = members().map(|(_, range)| range.start.offset + range.bytes).max().unwrap_or(start.offset);
+        members().for_each(|(slot, range)| bound.slots[slot] = range.start.offset - start.offset);
+        let pages = pages(window, start, end - start.offset, limit).ok_or_else(|| {
+            Error::TooLarge(format!(
+                "at these sizes, the tensors of `{}` ({}) span {} bytes, more than this device can bind to it; use \
+                 smaller inputs, or lower the model with bounds on its sizes (--dim)",
+                dispatch.nodes.first().map_or("", String::as_str),
+                dispatch.kernel,
+                end - start.offset
+            ))
+        })?;
+        bound.bindings.buffers.extend(pages);
+    }
+    Ok(bound)
+}
+
+/// The ranges that cover `bytes` from `start`, or `None` if the window's pages cannot.
+fn pages(window: &Window, start: Location, bytes: u64, limit: u64) -> Option<impl Iterator<Item = Range> + use<>> {
+    let (count, size) = (u64::from(window.pages), if window.pages == 1 { limit } else { PAGE_BYTES });
+    let page = move |page: u64| match bytes.saturating_sub(page * size) {
+        // Vulkan binds no empty range. Every buffer has a spare block at its end for this.
+        0 => Range { start, bytes: ALIGNMENT },
+        rest => Range { start: start.plus(page * size), bytes: rest.min(size) },
+    };
+    (bytes <= count * size).then(|| (0..count).map(page))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_is_split_before_it_passes_the_limit() {
+        assert_eq!(split([].into_iter(), 10), [0]);
+        assert_eq!(split([4, 6, 0].into_iter(), 10), [3]);
+        assert_eq!(split([0, 30, 4, 4, 4, u64::MAX, 1].into_iter(), 10), [2, 4, 5, 6, 7]);
+    }
+
+    #[test]
+    fn a_grid_covers_its_groups_within_every_device_s_limits() {
+        assert_eq!(grid(-1), Some([0, 0, 1]));
+        assert_eq!(grid(32768), Some([32768, 1, 1]));
+        assert_eq!(grid(32769), Some([32768, 2, 1]));
+        assert_eq!(grid(32768 * 65535 + 1), None);
+    }
+}

@@ -1,0 +1,347 @@
+//! One session's working state for one partition.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use latite_ir::Dim;
+use latite_schema::{ALIGNMENT, Place};
+
+use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
+use super::prepared::{Role, no_variant};
+use super::recording::{Home, Key, Recording, grid};
+use super::{Context, Mode};
+use crate::session::Symbols;
+use crate::tensor::dense_bytes;
+use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Location, Purpose, Transfer};
+use crate::{Error, Result, copy};
+
+/// Recordings beyond this many are dropped, the longest unused first.
+const MAX_RECORDINGS: usize = 16;
+/// Shaders address a tensor with 32-bit offsets.
+const MAX_TENSOR_BYTES: i64 = u32::MAX as i64;
+
+/// Where an import's bytes are.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Host(&'a [u8]),
+    Device(&'a Arc<Buffer>),
+}
+
+/// The copies on one side of the dispatches. They have their own command buffer, since they change more often.
+#[derive(Default)]
+struct Copies {
+    wanted: Vec<Transfer>,
+    recorded: Vec<Transfer>,
+    commands: Option<Commands>,
+}
+
+impl Copies {
+    /// `None` if nothing is wanted.
+    fn commands(&mut self, gpu: &Arc<Gpu>, then: Barrier) -> Result<Option<&Commands>> {
+        if !self.wanted.is_empty() && self.wanted != self.recorded {
+            self.recorded.clear();
+            let commands = self.commands.take().map_or_else(|| Commands::new(gpu), Ok)?;
+            self.commands.insert(commands).record(|commands| {
+                self.wanted.iter().for_each(|&transfer| commands.transfer(transfer));
+                commands.barrier(then);
+            })?;
+            self.recorded.clone_from(&self.wanted);
+        }
+        Ok(self.commands.as_ref().filter(|_| !self.wanted.is_empty()))
+    }
+}
+
+/// A port at the present sizes.
+#[derive(Clone, Default)]
+struct Extent {
+    shape: Vec<usize>,
+    bytes: usize,
+}
+
+pub(crate) struct Runner {
+    /// The symbols and mode that all below is ready for, if `ready`.
+    symbols: Symbols,
+    mode: Mode,
+    ready: bool,
+    /// For each expression.
+    values: Vec<i64>,
+    /// For each tensor.
+    needed: Vec<u64>,
+    /// For each port.
+    extents: Vec<Extent>,
+    kept: Vec<bool>,
+    /// For each port that is kept on the device, the buffers that it has gone to, the latest first.
+    keepers: Vec<Vec<Arc<Buffer>>>,
+    key: Key,
+    /// For each dispatch, how many usable variants it passed over.
+    ranks: Vec<usize>,
+    /// The present one first.
+    recordings: Vec<Recording>,
+    before: Copies,
+    after: Copies,
+    placement: Option<Placement>,
+}
+
+const PLACED: &str = "a runner is placed before it runs";
+
+impl Runner {
+    /// `keeps` says whether a value stays on the device.
+    pub fn new(Context { prepared, partition, .. }: Context, keeps: impl Fn(u32) -> bool) -> Self {
+        let mut kept = vec![false; partition.imports.len()];
+        kept.extend(partition.exports.iter().map(|&(value, _)| keeps(value)));
+        kept.resize(prepared.ports.len(), false);
+        Self {
+            symbols: Symbols::default(),
+            mode: Mode::default(),
+            ready: false,
+            values: prepared.expressions.iter().map(Dim::offset).collect(),
+            needed: vec![0; partition.tensors.len()],
+            extents: vec![Extent::default(); kept.len()],
+            keepers: vec![Vec::new(); kept.len()],
+            kept,
+            key: Key { choices: vec![0; partition.dispatches.len()], ..Key::default() },
+            ranks: vec![0; partition.dispatches.len()],
+            recordings: Vec::new(),
+            before: Copies::default(),
+            after: Copies::default(),
+            placement: None,
+        }
+    }
+
+    pub fn is_ready(&self, symbols: &Symbols, mode: Mode) -> bool {
+        self.ready && self.mode == mode && self.symbols == *symbols
+    }
+
+    /// Drops what names the arena, which is about to be replaced.
+    pub fn forget_arena(&mut self) {
+        self.ready = false;
+        self.recordings.clear();
+    }
+
+    /// The first step to being ready: evaluates the sizes, checks them, and chooses the variants.
+    pub fn evaluate(&mut self, context: Context, symbols: &Symbols, mode: Mode) -> Result<()> {
+        let Context { prepared, partition, .. } = context;
+        (self.ready, self.mode) = (false, mode);
+        self.symbols.copy_from(symbols);
+        for &index in &prepared.varying {
+            self.values[index] = symbols.require(&prepared.expressions[index])?;
+        }
+        let values = &self.values;
+        let too_large = |what: String| Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"));
+        for ((tensor, &bytes), needed) in partition.tensors.iter().zip(&prepared.bytes).zip(&mut self.needed) {
+            let (bytes, room) = match tensor.place {
+                Place::Pool { pool, offset } => {
+                    (values[bytes], (context.pools[pool as usize].capacity() - offset) as i64)
+                }
+                _ => (values[bytes], MAX_TENSOR_BYTES),
+            };
+            if bytes < 0 {
+                let fault = format!("`{}` ({}) would have a negative size", tensor.name, tensor.description);
+                return Err(Error::Input(format!("the inputs are too small for this model: {fault}")));
+            } else if bytes > room {
+                return Err(too_large(format!("`{}` would have {bytes} bytes, past the limit of {room}", tensor.name)));
+            }
+            *needed = bytes as u64;
+        }
+        if let Some(&size) = prepared.sizes.iter().find(|&&size| i32::try_from(values[size]).is_err()) {
+            return Err(too_large(format!("{} is {}, which passes 32 bits", prepared.expressions[size], values[size])));
+        }
+        for (port, extent) in prepared.ports.iter().zip(&mut self.extents) {
+            let name = &partition.tensors[port.tensor].name;
+            extent.shape.clear();
+            extent.shape.extend(port.shape.iter().map(|&extent| usize::try_from(values[extent]).unwrap_or(usize::MAX)));
+            let bytes = dense_bytes(port.dtype, &extent.shape);
+            extent.bytes = bytes.ok_or_else(|| too_large(format!("`{name}` would have 2^31 elements or more")))?;
+            if extent.bytes as u64 > self.needed[port.tensor] {
+                return Err(Error::malformed(format!("tensor `{name}` is smaller than its value")));
+            }
+        }
+        for (index, candidates) in prepared.candidates.iter().enumerate() {
+            let holds = |&choice: &usize| candidates[choice].when.iter().all(|&condition| values[condition] >= 0);
+            let mut usable = (0..candidates.len()).filter(holds).enumerate();
+            let dispatch = &partition.dispatches[index];
+            let Some((rank, choice)) = usable.clone().nth(mode.rank).or_else(|| usable.next()) else {
+                let variants =
+                    dispatch.variants.iter().filter(|variant| symbols.satisfy(&variant.when).unwrap_or(false));
+                let (device, program) = (&context.loaded.gpu.physical.info, context.loaded.file.program());
+                return Err(no_variant(device, program, partition, dispatch, variants));
+            };
+            if grid(values[candidates[choice].groups]).is_none() {
+                return Err(too_large(format!("a {} would need too many workgroups", dispatch.kernel)));
+            }
+            (self.ranks[index], self.key.choices[index]) = (rank, choice);
+        }
+        let flops = prepared.flops.iter().fold(0_u64, |sum, &flops| sum.saturating_add(values[flops].max(0) as u64));
+        self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
+        self.key.timing = mode.timing;
+        Ok(())
+    }
+
+    /// The second step: makes room, with none to spare if `tight`. Gives the bytes that the arena must have.
+    pub fn place(&mut self, context: Context, tight: bool) -> Result<u64> {
+        let fits =
+            |placement: &&Placement| self.needed.iter().zip(&placement.capacities).all(|(needed, room)| needed <= room);
+        if let Some(placement) = self.placement.as_ref().filter(fits).filter(|_| !tight) {
+            return Ok(placement.arena_bytes);
+        }
+        self.recordings.clear();
+        // The old memory goes before the new is asked for.
+        let had = self.placement.take().map(|placement| placement.capacities).unwrap_or_default();
+        let capacities =
+            if tight { self.needed.clone() } else { placement::grown(context.prepared, &self.needed, &had) };
+        Ok(self.placement.insert(Placement::new(context, capacities, &self.kept)?).arena_bytes)
+    }
+
+    /// Whether a tight placement might be smaller.
+    pub fn may_have_slack(&self, context: Context) -> bool {
+        !context.prepared.varying.is_empty()
+    }
+
+    /// The last step: finds or makes the recording, and gives the sizes to the device.
+    pub fn record(&mut self, context: Context, arena: &Buffer) -> Result<()> {
+        let placement = self.placement.as_mut().expect(PLACED);
+        match self.recordings.iter().position(|recording| recording.key == self.key) {
+            Some(found) => self.recordings[..=found].rotate_right(1),
+            None => {
+                self.recordings.truncate(MAX_RECORDINGS - 1);
+                self.recordings.insert(0, Recording::new(context, placement, arena, self.key.clone(), &self.values)?);
+            }
+        }
+        let (sizes, indirect) = (&context.prepared.sizes, &context.prepared.indirect);
+        for (word, &size) in placement.inbox.write(0, 4 * sizes.len()).chunks_exact_mut(4).zip(sizes) {
+            word.copy_from_slice(&(self.values[size] as i32).to_le_bytes());
+        }
+        let commands = placement.inbox.write(UNIFORM_BYTES, indirect.len() * INDIRECT_STRIDE as usize);
+        for (command, &groups) in commands.chunks_exact_mut(INDIRECT_STRIDE as usize).zip(indirect) {
+            // Only a variant that was not chosen can have too many.
+            let [x, y, z] = grid(self.values[groups]).unwrap_or_default();
+            command.copy_from_slice(bytemuck::bytes_of(&[x, y, z, 0]));
+        }
+        self.ready = true;
+        Ok(())
+    }
+
+    /// Runs the partition, once it is ready. `import` gives the bytes and shape of each import.
+    pub fn run<'a>(
+        &mut self,
+        context: Context,
+        fence: &mut Fence,
+        import: impl Fn(usize) -> (Source<'a>, &'a [usize]),
+    ) -> Result<()> {
+        let gpu = &context.loaded.gpu;
+        let (placement, recording) = (self.placement.as_mut().expect(PLACED), &self.recordings[0]);
+        self.before.wanted.clear();
+        self.after.wanted.clear();
+        for (number, (port, extent)) in context.prepared.ports.iter().zip(&self.extents).enumerate() {
+            let (home, mailbox) = (recording.homes[number], placement.mailbox(number));
+            let copied = !matches!(home, Home::Buffer(range) if range.start == mailbox);
+            let (exact, rounded) =
+                (extent.bytes as u64, rounded(extent.bytes as u64, placement.capacities[port.tensor]));
+            if port.role == Role::Import {
+                let (source, shape) = import(number);
+                if shape != extent.shape {
+                    return Err(Error::malformed(format!(
+                        "a value of shape {shape:?} is imported as {:?}",
+                        extent.shape
+                    )));
+                }
+                match source {
+                    Source::Device(buffer) => self.before.wanted.push(to_home(buffer.at(0), home, exact)),
+                    Source::Host(bytes) => {
+                        copy::elements(placement.write(number, extent.bytes), bytes, port.dtype);
+                        self.before.wanted.extend(copied.then(|| to_home(mailbox, home, rounded)));
+                    }
+                }
+            } else if self.kept[number] {
+                let buffer = keeper(gpu, &mut self.keepers[number], exact)?;
+                self.after.wanted.push(from_home(home, buffer.at(0), exact));
+            } else {
+                self.after.wanted.extend(copied.then(|| from_home(home, mailbox, rounded)));
+            }
+            match home {
+                Home::Buffer(range) if port.role == Role::Status && copied => {
+                    self.before.wanted.push(Transfer::Zero { to: range.start, bytes: exact });
+                }
+                _ if port.role == Role::Status => placement.write(number, extent.bytes).fill(0),
+                _ => {}
+            }
+        }
+        placement.inbox.flush()?;
+        placement.staging.flush()?;
+        let before = self.before.commands(gpu, Barrier::AfterUpload)?;
+        fence.submit(before, &recording.parts, self.after.commands(gpu, Barrier::TransferToHost)?)?;
+        fence.wait(gpu.policy.timeout)?;
+        placement.staging.invalidate()?;
+        gpu.instance.check()?;
+
+        let status = context
+            .partition
+            .status
+            .map_or(0, |_| bytemuck::pod_read_unaligned::<u32>(self.bytes(self.kept.len() - 1)));
+        match status.checked_sub(1).map(|fault| context.partition.faults.get(fault as usize)) {
+            None => Ok(()),
+            Some(fault) => Err(Error::Fault(fault.cloned().unwrap_or_else(|| format!("unknown fault {status}")))),
+        }
+    }
+
+    pub fn shape(&self, port: usize) -> &[usize] {
+        &self.extents[port].shape
+    }
+
+    /// What the last run left in an export that is not kept on the device.
+    pub fn bytes(&self, port: usize) -> &[u8] {
+        let placement = self.placement.as_ref().expect(PLACED);
+        placement.staging.read(placement.mailboxes[port].offset, self.extents[port].bytes)
+    }
+
+    /// Where the last run left an export, if it is kept on the device.
+    pub fn kept(&self, port: usize) -> Option<&Arc<Buffer>> {
+        self.keepers[port].first()
+    }
+
+    /// The last run's times: none, one or one for each dispatch, as its mode said.
+    pub fn times(&self) -> Result<Vec<Duration>> {
+        self.recordings[0].timestamps.as_ref().map_or(Ok(Vec::new()), |timestamps| timestamps.intervals())
+    }
+
+    /// The variant that a dispatch took, and how many usable ones it passed over.
+    pub fn choice(&self, context: Context, dispatch: usize) -> (usize, usize) {
+        (context.prepared.candidates[dispatch][self.key.choices[dispatch]].variant, self.ranks[dispatch])
+    }
+}
+
+/// How much to copy for `bytes`: up to an eighth more, so that a size that creeps up seldom changes the copies.
+fn rounded(bytes: u64, capacity: u64) -> u64 {
+    let step = (bytes.next_power_of_two() / 16).max(4096);
+    bytes.next_multiple_of(step).min(capacity.next_multiple_of(ALIGNMENT))
+}
+
+fn to_home(from: Location, home: Home, bytes: u64) -> Transfer {
+    match home {
+        Home::Buffer(range) => Transfer::Copy { from, to: range.start, bytes },
+        Home::Texture(to) => Transfer::ToTexture { from, to, bytes },
+    }
+}
+
+fn from_home(home: Home, to: Location, bytes: u64) -> Transfer {
+    match home {
+        Home::Buffer(range) => Transfer::Copy { from: range.start, to, bytes },
+        Home::Texture(from) => Transfer::FromTexture { from, to, bytes },
+    }
+}
+
+/// Puts first a buffer of at least `bytes` that no caller holds. A tensor that is fed back alternates between two.
+fn keeper<'a>(gpu: &Arc<Gpu>, buffers: &'a mut Vec<Arc<Buffer>>, bytes: u64) -> Result<&'a Buffer> {
+    let free = |buffer: &Arc<Buffer>| Arc::strong_count(buffer) == 1;
+    let outgrown = buffers.iter().any(|buffer| buffer.capacity() < bytes);
+    buffers.retain(|buffer| buffer.capacity() >= bytes || !free(buffer));
+    match buffers.iter().position(|buffer| free(buffer) && buffer.capacity() >= bytes) {
+        Some(found) => buffers[..=found].rotate_right(1),
+        None => {
+            buffers.truncate(2);
+            let room = if outgrown { placement::roomy(bytes) } else { bytes };
+            buffers.insert(0, Buffer::new(gpu, room, Purpose::Device)?.into());
+        }
+    }
+    Ok(&buffers[0])
+}

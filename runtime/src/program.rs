@@ -1,0 +1,137 @@
+//! A program loaded on a device.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use latite_ir::Input;
+use latite_schema::{Plan, Pool, ProgramFile, Segment};
+
+use crate::partition::Prepared;
+use crate::pipelines::Pipelines;
+use crate::session::CpuWork;
+use crate::vulkan::{Buffer, Gpu, Purpose};
+use crate::{Device, Error, Result, Session, copy};
+
+/// What a method takes and gives. Extents may be expressions over the inputs' sizes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature {
+    pub name: String,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Input>,
+}
+
+impl Signature {
+    /// Puts named inputs in the order that a run takes them.
+    pub fn arrange<N: AsRef<str>, T>(&self, named: impl IntoIterator<Item = (N, T)>) -> Result<Vec<T>> {
+        let mut places: Vec<Option<T>> = self.inputs.iter().map(|_| None).collect();
+        for (name, item) in named {
+            let (name, names) = (name.as_ref(), self.inputs.iter().map(|input| &input.name));
+            let place =
+                names.clone().position(|known| known == name).ok_or_else(|| Error::unknown("input", name, names))?;
+            if places[place].replace(item).is_some() {
+                return Err(Error::Input(format!("input `{name}` is given twice")));
+            }
+        }
+        let missing = |input: &Input| Error::Input(format!("input `{}` ({}) is missing", input.name, input.ty));
+        places.into_iter().zip(&self.inputs).map(|(item, input)| item.ok_or_else(|| missing(input))).collect()
+    }
+}
+
+/// A segment, made ready for this device.
+pub(crate) enum Work {
+    Vulkan(Prepared),
+    Cpu(CpuWork),
+}
+
+pub(crate) struct Loaded {
+    pub gpu: Arc<Gpu>,
+    pub file: ProgramFile,
+    pub signatures: Vec<Signature>,
+    /// By method, plan and segment.
+    pub work: Vec<Vec<Vec<Work>>>,
+    /// `None` for the mutable ones, which belong to sessions.
+    pub pools: Vec<Option<Arc<Buffer>>>,
+    pub pipelines: Mutex<Pipelines>,
+}
+
+impl Loaded {
+    pub fn create_pool(&self, pool: &Pool) -> Result<Arc<Buffer>> {
+        let buffer = Buffer::new(&self.gpu, pool.bytes, Purpose::Device)?;
+        self.fill_pool(pool, &buffer)?;
+        Ok(buffer.into())
+    }
+
+    pub fn fill_pool(&self, pool: &Pool, buffer: &Buffer) -> Result<()> {
+        let blobs: Vec<_> = pool.contents.iter().map(|&(offset, blob)| (offset, self.file.blob(blob))).collect();
+        copy::fill(buffer, &blobs.iter().map(|(offset, bytes)| (*offset, &bytes[..])).collect::<Vec<_>>())
+    }
+}
+
+/// A program with its weights on a device. Clones share it, and so do its sessions, on any threads.
+#[derive(Clone)]
+pub struct Program(pub(crate) Arc<Loaded>);
+
+impl Program {
+    /// Maps, verifies and uploads a file. For bytes or a part of a file, see [`ProgramFile`] and [`Program::new`].
+    pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(device, ProgramFile::open(path)?)
+    }
+
+    /// Uploads the weights, unless the device lacks something that the program needs. Shaders are compiled later, by
+    /// the first run that chooses them.
+    pub fn new(device: &Device, file: ProgramFile) -> Result<Self> {
+        let program = file.program();
+        let prepare_plan = |plan: &Plan| -> Result<Vec<Work>> {
+            let prepare = |segment: &Segment| match segment {
+                Segment::Vulkan(partition) => Prepared::new(device.info(), program, plan, partition).map(Work::Vulkan),
+                Segment::Cpu(segment) => CpuWork::new(plan, segment).map(Work::Cpu),
+            };
+            plan.segments.iter().map(prepare).collect()
+        };
+        let work = program.methods.iter().map(|method| method.plans.iter().map(prepare_plan).collect());
+        let signatures = program.methods.iter().map(|method| Signature {
+            name: method.name.clone(),
+            inputs: method.inputs.clone(),
+            outputs: method.outputs.clone(),
+        });
+        let mut loaded = Loaded {
+            gpu: device.gpu.clone(),
+            file: file.clone(),
+            signatures: signatures.collect(),
+            work: work.collect::<Result<_>>()?,
+            pools: Vec::new(),
+            pipelines: Mutex::default(),
+        };
+        for pool in &program.pools {
+            let shared = (!pool.mutable).then(|| loaded.create_pool(pool)).transpose()?;
+            loaded.pools.push(shared);
+        }
+        Ok(Self(loaded.into()))
+    }
+
+    /// One for each method. A new session runs the first.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.0.signatures
+    }
+
+    pub fn file(&self) -> &ProgramFile {
+        &self.0.file
+    }
+
+    pub fn device(&self) -> Device {
+        Device { gpu: self.0.gpu.clone() }
+    }
+
+    /// A session, with its own copy of the initial state.
+    pub fn session(&self) -> Result<Session> {
+        Session::new(self.clone())
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Program({:?} on {:?})", self.file(), self.device())
+    }
+}

@@ -1,0 +1,66 @@
+//! Timing a run on the device.
+
+use std::time::Duration;
+
+use latite_schema::Segment;
+
+use super::execute::Sample;
+use super::{Outputs, Session};
+use crate::partition::{Mode, Timing};
+use crate::{Argument, Result};
+
+/// One dispatch, or one CPU segment, of a profiled run.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Step {
+    /// The kind of kernel, such as `matmul`; `cpu` for a CPU segment.
+    pub kernel: String,
+    pub variant: String,
+    /// The source model's nodes.
+    pub nodes: Vec<String>,
+    pub on_cpu: bool,
+    pub time: Duration,
+    pub flops: u64,
+    /// Read and written.
+    pub bytes: u64,
+}
+
+impl Session {
+    /// Runs, and gives the time that the device spent on dispatches. Copies to and from the host do not count.
+    pub fn gpu_time(&mut self, inputs: &[Argument]) -> Result<Duration> {
+        let samples = self.execute(inputs, Mode { timing: Timing::Whole, rank: 0 })?;
+        Ok(samples.iter().map(|sample| sample.time).sum())
+    }
+
+    /// Runs each dispatch alone and times it. The times add up to more than an ordinary run, which overlaps them.
+    pub fn profile(&mut self, inputs: &[Argument]) -> Result<(Vec<Step>, Outputs<'_>)> {
+        let (method, plan, samples) = self.measure(inputs, Mode { timing: Timing::Each, rank: 0 })?;
+        let segments = &self.program.file().program().methods[method].plans[plan].segments;
+        let count = |dim| self.methods[method].binding.symbols.require(dim).map_or(0, |count| count.max(0) as u64);
+        let step = |&Sample { segment, dispatch, time, .. }: &Sample| match &segments[segment] {
+            Segment::Cpu(segment) => {
+                Step { kernel: "cpu".into(), nodes: segment.nodes.clone(), on_cpu: true, time, ..Step::default() }
+            }
+            Segment::Vulkan(partition) => {
+                let (dispatch, variant) = dispatch.unwrap_or_default();
+                let dispatch = &partition.dispatches[dispatch];
+                Step {
+                    kernel: dispatch.kernel.clone(),
+                    variant: dispatch.variants[variant].name.clone(),
+                    nodes: dispatch.nodes.clone(),
+                    on_cpu: false,
+                    time,
+                    flops: count(&dispatch.flops),
+                    bytes: count(&dispatch.bytes_moved),
+                }
+            }
+        };
+        Ok((samples.iter().map(step).collect(), self.outputs()))
+    }
+
+    /// Runs, and gives the method, the plan and the times.
+    pub(crate) fn measure(&mut self, inputs: &[Argument], mode: Mode) -> Result<(usize, usize, Vec<Sample>)> {
+        let samples = self.execute(inputs, mode)?;
+        Ok((self.method, self.methods[self.method].binding.plan, samples))
+    }
+}

@@ -1,0 +1,201 @@
+//! The sizes of one run: found from the inputs, and checked against bounds and guards.
+
+use std::cell::Cell;
+
+use latite_ir::{DType, Dim, Input, InputValue, Symbol};
+use latite_schema::Method;
+
+use crate::tensor::dense_bytes;
+use crate::{Argument, Error, Result};
+
+/// Symbols' values, in the order in which they were found.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Symbols(pub(super) Vec<(Symbol, i64)>);
+
+impl Symbols {
+    /// Keeps its own allocation.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.0.clone_from(&other.0);
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<i64> {
+        self.0.iter().find(|(symbol, _)| symbol.name() == name).map(|&(_, value)| value)
+    }
+
+    /// `None` if it has a symbol with no value yet.
+    fn evaluate(&self, dim: &Dim) -> Result<Option<i64>> {
+        let unknown = Cell::new(false);
+        let value = dim.eval(&|symbol| {
+            let value = self.get(symbol.name());
+            unknown.set(value.is_none());
+            value
+        });
+        if value.is_none() && !unknown.get() {
+            return Err(Error::TooLarge(format!("at these sizes, {dim} overflows; use smaller inputs")));
+        }
+        Ok(value)
+    }
+
+    pub fn require(&self, dim: &Dim) -> Result<i64> {
+        self.evaluate(dim)?.ok_or_else(|| Error::malformed(format!("nothing gives a value to the size {dim}")))
+    }
+
+    /// Whether each condition is at least 0.
+    pub fn satisfy(&self, conditions: &[Dim]) -> Result<bool> {
+        conditions.iter().try_fold(true, |holds, condition| Ok(holds && self.require(condition)? >= 0))
+    }
+
+    /// The values of the symbols in `dims`, for a message: ` (where n = 3)`.
+    fn explain<'a>(&self, dims: impl IntoIterator<Item = &'a Dim>) -> String {
+        let mut symbols = Default::default();
+        dims.into_iter().for_each(|dim| dim.collect_symbols(&mut symbols));
+        let known: Vec<_> =
+            symbols.iter().filter_map(|symbol| Some(format!("{symbol} = {}", self.get(symbol.name())?))).collect();
+        if known.is_empty() { String::new() } else { format!(" (where {})", known.join(", ")) }
+    }
+
+    /// Checks the guards whose symbols have values.
+    pub(super) fn check_guards(&self, method: &Method) -> Result<()> {
+        for guard in &method.guards {
+            if self.evaluate(&guard.must_be_zero)?.is_some_and(|value| value != 0) {
+                let sizes = self.explain([&guard.must_be_zero]);
+                return Err(Error::Input(format!(
+                    "the inputs break a condition of the model: {}{sizes}",
+                    guard.message
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// `origin` says where the value came from.
+    fn bind(&mut self, symbol: &Symbol, value: i128, origin: impl Fn() -> String) -> Result<()> {
+        let (min, max) = (symbol.min_value(), symbol.max_value().unwrap_or(Symbol::UNBOUNDED));
+        let broken = match self.get(symbol.name()) {
+            Some(known) if i128::from(known) == value => return Ok(()),
+            Some(known) => format!("but another input makes it {known}"),
+            None if value < min.into() => format!("below its lower bound of {min}"),
+            None if value > max.into() => format!("above its upper bound of {max}"),
+            None => {
+                self.0.push((symbol.clone(), value as i64));
+                return Ok(());
+            }
+        };
+        Err(Error::Input(format!("{} makes size `{}` {value}, {broken}", origin(), symbol.name())))
+    }
+}
+
+/// One method's view of its inputs. It remembers the last, so that the same sizes cost nothing.
+#[derive(Default)]
+pub(super) struct Binding {
+    pub symbols: Symbols,
+    pub plan: usize,
+    /// How many of `symbols` came from the inputs; `None` until inputs have been accepted.
+    from_inputs: Option<usize>,
+    shapes: Vec<Vec<usize>>,
+    /// One for each of the method's `input_values`.
+    elements: Vec<i128>,
+}
+
+impl Binding {
+    /// Checks the arguments, finds the sizes, and picks the plan.
+    pub fn update(&mut self, method: &Method, arguments: &[Argument]) -> Result<()> {
+        if arguments.len() != method.inputs.len() {
+            let names: Vec<_> = method.inputs.iter().map(|input| input.name.as_str()).collect();
+            let (name, given) = (&method.name, arguments.len());
+            return Err(Error::Input(format!(
+                "`{name}` takes {} inputs ({}), and was given {given}",
+                names.len(),
+                names.join(", ")
+            )));
+        }
+        let mut unchanged = self.from_inputs.take();
+        self.shapes.resize(arguments.len(), Vec::new());
+        self.elements.resize(method.input_values.len(), 0);
+        for ((input, &argument), shape) in method.inputs.iter().zip(arguments).zip(&mut self.shapes) {
+            check_argument(input, argument)?;
+            if shape != argument.shape() {
+                argument.shape().clone_into(shape);
+                unchanged = None;
+            }
+        }
+        for (value, remembered) in method.input_values.iter().zip(&mut self.elements) {
+            let element = read_element(&method.inputs[value.input], value, arguments[value.input])?;
+            unchanged = unchanged.filter(|_| element == *remembered);
+            *remembered = element;
+        }
+        self.symbols.0.truncate(unchanged.unwrap_or(0));
+        if unchanged.is_none() {
+            self.solve(method)?;
+        }
+        self.from_inputs = Some(self.symbols.0.len());
+        Ok(())
+    }
+
+    fn solve(&mut self, method: &Method) -> Result<()> {
+        let symbols = &mut self.symbols;
+        for (Input { name, ty }, shape) in method.inputs.iter().zip(&self.shapes) {
+            for (axis, (dim, &extent)) in ty.shape.iter().zip(shape).enumerate() {
+                let Some((symbol, factor, offset)) = dim.as_linear() else { continue };
+                let (scaled, factor) = (extent as i128 - i128::from(offset), i128::from(factor));
+                if scaled % factor == 0 {
+                    symbols.bind(symbol, scaled / factor, || {
+                        format!("axis {axis} of input `{name}`, of shape {shape:?},")
+                    })?;
+                }
+            }
+        }
+        for (value, &element) in method.input_values.iter().zip(&self.elements) {
+            let origin = || format!("element {} of input `{}`", value.element, method.inputs[value.input].name);
+            symbols.bind(&value.symbol, element, origin)?;
+        }
+        for (Input { name, ty }, shape) in method.inputs.iter().zip(&self.shapes) {
+            for (dim, &extent) in ty.shape.iter().zip(shape) {
+                if symbols.evaluate(dim)? != Some(extent as i64) {
+                    let sizes = symbols.explain(&ty.shape);
+                    return Err(Error::Input(format!("input `{name}` must be {ty}{sizes}, and has shape {shape:?}")));
+                }
+            }
+        }
+        symbols.check_guards(method)?;
+        for (index, plan) in method.plans.iter().enumerate() {
+            self.plan = index;
+            if symbols.satisfy(&plan.when)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_argument(Input { name, ty }: &Input, argument: Argument) -> Result<()> {
+    let (dtype, shape) = (argument.dtype(), argument.shape());
+    if dtype != ty.dtype || shape.len() != ty.rank() {
+        return Err(Error::Input(format!("input `{name}` must be {ty}, and is {dtype}{shape:?}")));
+    }
+    let too_large = || Error::TooLarge(format!("input `{name}`, of shape {shape:?}, has 2^31 elements or more"));
+    match (argument, dense_bytes(dtype, shape).ok_or_else(too_large)?) {
+        (Argument::Host(view), bytes) if view.bytes.len() != bytes => Err(Error::Input(format!(
+            "input `{name}` has {} bytes, and {dtype}{shape:?} takes {bytes}",
+            view.bytes.len()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn read_element(Input { name, ty }: &Input, value: &InputValue, argument: Argument) -> Result<i128> {
+    let downloaded;
+    let bytes: &[u8] = match argument {
+        Argument::Host(view) => view.bytes,
+        Argument::Device(tensor) => {
+            downloaded = tensor.to_tensor()?;
+            downloaded.bytes()
+        }
+    };
+    let Some(bytes) = bytes.chunks_exact(ty.dtype.size()).nth(value.element) else {
+        return Err(Error::Input(format!("input `{name}` must be {ty}, with an element {}", value.element)));
+    };
+    let negative = ty.dtype.is_signed_int() && bytes[bytes.len() - 1] >= 0x80;
+    let element = bytes.iter().rfold(-i128::from(negative), |high, &byte| high << 8 | i128::from(byte));
+    Ok(if ty.dtype == DType::Bool { element.min(1) } else { element })
+}

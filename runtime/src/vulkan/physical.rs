@@ -1,0 +1,234 @@
+//! What a physical device offers.
+
+use std::ffi::CStr;
+
+use ash::{khr, vk};
+use latite_schema::{Capabilities, Feature, Limits, MatrixShape};
+
+use super::Instance;
+use super::features::{Features, Interface};
+use crate::error::While;
+use crate::{DeviceInfo, DeviceKind, Options, Result};
+
+/// Kernels shuffle within clusters of this many invocations.
+const LEAST_SUBGROUP: u32 = 8;
+
+pub(crate) struct Physical {
+    pub info: DeviceInfo,
+    pub(super) raw: vk::PhysicalDevice,
+    pub(super) interface: Interface,
+    pub(super) properties: vk::PhysicalDeviceProperties,
+    pub(super) memory: vk::PhysicalDeviceMemoryProperties,
+    pub(super) max_allocation: u64,
+    pub(super) queue_family: u32,
+    pub(super) timestamp_bits: u32,
+    /// Whether a pipeline can ask for a subgroup size. If not, the device has only one.
+    pub(super) chooses_subgroup_size: bool,
+}
+
+/// The parts of `VkPhysicalDeviceProperties2` that matter here.
+#[derive(Default)]
+struct Properties {
+    subgroup: vk::PhysicalDeviceSubgroupProperties<'static>,
+    control: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
+    floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+    allocation: vk::PhysicalDeviceMaintenance3Properties<'static>,
+    driver: vk::PhysicalDeviceDriverProperties<'static>,
+}
+
+impl Properties {
+    fn query(instance: &Instance, raw: vk::PhysicalDevice, interface: &Interface) -> Self {
+        let mut found = Self::default();
+        let links: [(bool, &mut dyn vk::ExtendsPhysicalDeviceProperties2); 5] = [
+            (true, &mut found.subgroup),
+            (interface.controls_subgroups(), &mut found.control),
+            (interface.knows(Feature::PreserveNan), &mut found.floats),
+            (true, &mut found.allocation),
+            (interface.has((khr::driver_properties::NAME, vk::API_VERSION_1_2)), &mut found.driver),
+        ];
+        let links = links.into_iter().filter(|&(known, _)| known);
+        let mut chain = links.fold(vk::PhysicalDeviceProperties2::default(), |head, (_, link)| head.push_next(link));
+        // SAFETY: the device knows every structure in the chain.
+        unsafe { instance.raw.get_physical_device_properties2(raw, &mut chain) };
+        found
+    }
+
+    fn has_subgroups(&self) -> bool {
+        use vk::SubgroupFeatureFlags as Operations;
+        let needed = Operations::BASIC | Operations::VOTE | Operations::ARITHMETIC | Operations::SHUFFLE;
+        let least = if self.control.min_subgroup_size > 0 {
+            self.control.min_subgroup_size
+        } else {
+            self.subgroup.subgroup_size
+        };
+        self.subgroup.supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
+            && self.subgroup.supported_operations.contains(needed)
+            && least >= LEAST_SUBGROUP
+    }
+}
+
+fn text<E>(name: Result<&CStr, E>) -> String {
+    name.unwrap_or_default().to_string_lossy().into()
+}
+
+fn limits(limits: &vk::PhysicalDeviceLimits) -> Limits {
+    Limits {
+        storage_buffers: limits.max_per_stage_descriptor_storage_buffers.min(limits.max_descriptor_set_storage_buffers),
+        storage_images: limits.max_per_stage_descriptor_storage_images.min(limits.max_descriptor_set_storage_images),
+        storage_buffer_range: limits.max_storage_buffer_range.into(),
+        image_extent: limits.max_image_dimension3_d,
+        invocations: limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]),
+        shared_bytes: limits.max_compute_shared_memory_size,
+    }
+}
+
+fn matrix_shapes(instance: &Instance, raw: vk::PhysicalDevice) -> Result<Vec<MatrixShape>> {
+    let functions = khr::cooperative_matrix::Instance::new(&instance.entry, &instance.raw);
+    // SAFETY: the device lists the extension.
+    let offered = unsafe { functions.get_physical_device_cooperative_matrix_properties(raw) };
+    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
+    let usable = offered.doing("listing matrix shapes")?.into_iter().filter(|shape| {
+        [shape.a_type, shape.b_type, shape.c_type, shape.result_type] == [half, half, single, single]
+            && shape.scope == vk::ScopeKHR::SUBGROUP
+            && shape.saturating_accumulation == vk::FALSE
+    });
+    Ok(usable.map(|shape| MatrixShape { m: shape.m_size, n: shape.n_size, k: shape.k_size }).collect())
+}
+
+impl Physical {
+    /// The devices that latite can use, the best first.
+    pub fn list(instance: &Instance) -> Result<Vec<Self>> {
+        // SAFETY: the instance is alive.
+        let handles = match unsafe { instance.raw.enumerate_physical_devices() } {
+            // What the loader says when every driver found no hardware.
+            Err(vk::Result::ERROR_INITIALIZATION_FAILED) => Vec::new(),
+            handles => handles.doing("listing devices")?,
+        };
+        let mut found = Vec::new();
+        for raw in handles {
+            found.extend(Self::probe(instance, raw, None)?);
+        }
+        found.sort_by_key(|physical| physical.info.kind);
+        found.iter_mut().enumerate().for_each(|(index, physical)| physical.info.index = index);
+        Ok(found)
+    }
+
+    /// `None` if the device is older than Vulkan 1.1, or `family` (or else every family) cannot compute.
+    pub(super) fn probe(instance: &Instance, raw: vk::PhysicalDevice, family: Option<u32>) -> Result<Option<Self>> {
+        // SAFETY: `raw` belongs to the instance.
+        let (properties, memory, families, extensions) = unsafe {
+            (
+                instance.raw.get_physical_device_properties(raw),
+                instance.raw.get_physical_device_memory_properties(raw),
+                instance.raw.get_physical_device_queue_family_properties(raw),
+                instance.raw.enumerate_device_extension_properties(raw).doing("listing extensions")?,
+            )
+        };
+        let interface = Interface { version: properties.api_version.min(instance.api_version), extensions };
+        let usable = |&(index, offered): &(u32, &vk::QueueFamilyProperties)| {
+            offered.queue_flags.contains(vk::QueueFlags::COMPUTE) && family.is_none_or(|wanted| wanted == index)
+        };
+        // A family without graphics keeps long work from stalling the display.
+        let draws =
+            |(_, offered): &(u32, &vk::QueueFamilyProperties)| offered.queue_flags.contains(vk::QueueFlags::GRAPHICS);
+        let chosen = (0..)
+            .zip(&families)
+            .filter(usable)
+            .min_by_key(|family| (family.1.timestamp_valid_bits == 0, draws(family)));
+        let Some((queue_family, queue)) = chosen.filter(|_| interface.version >= vk::API_VERSION_1_1) else {
+            return Ok(None);
+        };
+
+        let (features, extra) =
+            (query_features(instance, raw, &interface), Properties::query(instance, raw, &interface));
+        let has = |&feature: &Feature| {
+            features.has(feature).unwrap_or_else(|| match feature {
+                Feature::Subgroups => extra.has_subgroups(),
+                _ => extra.floats.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE,
+            })
+        };
+        let mut capabilities = Capabilities {
+            features: Feature::ALL.into_iter().filter(has).collect(),
+            limits: limits(&properties.limits),
+            ..Capabilities::default()
+        };
+        if capabilities.has(Feature::CooperativeMatrix) {
+            capabilities.matrix_shapes = matrix_shapes(instance, raw)?;
+        }
+        let sizes = extra.control.min_subgroup_size..=extra.control.max_subgroup_size;
+        let chooses_subgroup_size = features.control.subgroup_size_control == vk::TRUE
+            && extra.control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        if features.control.compute_full_subgroups == vk::TRUE
+            && (chooses_subgroup_size || sizes.start() == sizes.end())
+        {
+            capabilities.subgroup_sizes = (0..8).map(|power| 1 << power).filter(|size| sizes.contains(size)).collect();
+        }
+        let local = |heap: &&vk::MemoryHeap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL);
+        let (version, driver) = (properties.api_version, &extra.driver);
+        let info = DeviceInfo {
+            index: 0,
+            name: text(properties.device_name_as_c_str()),
+            kind: match properties.device_type {
+                vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
+                vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
+                vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceKind::Virtual,
+                vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
+                _ => DeviceKind::Other,
+            },
+            driver: match text(driver.driver_name_as_c_str()) {
+                name if name.is_empty() => format!("{:#x}", properties.driver_version),
+                name => format!("{name} {}", text(driver.driver_info_as_c_str())),
+            },
+            api_version: [vk::api_version_major, vk::api_version_minor, vk::api_version_patch]
+                .map(|part| part(version)),
+            memory_bytes: memory.memory_heaps_as_slice().iter().filter(local).map(|heap| heap.size).max().unwrap_or(0),
+            capabilities,
+        };
+        let (max_allocation, timestamp_bits) =
+            (extra.allocation.max_memory_allocation_size, queue.timestamp_valid_bits);
+        Ok(Some(Self {
+            info,
+            raw,
+            interface,
+            properties,
+            memory,
+            max_allocation,
+            queue_family,
+            timestamp_bits,
+            chooses_subgroup_size,
+        }))
+    }
+
+    /// Gives up the capabilities that the options do not allow.
+    pub(super) fn restrict(&mut self, options: &Options) {
+        let capabilities = &mut self.info.capabilities;
+        if let Some(held) = &options.hold_to {
+            *capabilities = capabilities.intersection(held);
+        }
+        capabilities.features.retain(|&feature| options.allows(feature));
+        if !capabilities.has(Feature::CooperativeMatrix) {
+            capabilities.features.retain(|&feature| feature != Feature::CooperativeMatrix2);
+            capabilities.matrix_shapes.clear();
+        }
+    }
+
+    /// Differs wherever compiled pipelines might.
+    pub fn identity(&self) -> Vec<u8> {
+        let vk::PhysicalDeviceProperties { vendor_id, device_id, driver_version, pipeline_cache_uuid, .. } =
+            self.properties;
+        [vendor_id, device_id, driver_version]
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .chain(pipeline_cache_uuid)
+            .collect()
+    }
+}
+
+pub(super) fn query_features(instance: &Instance, raw: vk::PhysicalDevice, interface: &Interface) -> Features {
+    let mut features = Features::default();
+    let mut chain = features.chain(|feature| interface.knows(feature), interface.controls_subgroups());
+    // SAFETY: the device knows every structure in the chain.
+    unsafe { instance.raw.get_physical_device_features2(raw, &mut chain) };
+    features.core = chain.features;
+    features
+}

@@ -1,0 +1,151 @@
+//! Compute pipelines, their layouts, and descriptor sets.
+
+use std::sync::Arc;
+
+use ash::vk;
+use latite_schema::{MAX_SLOTS, Shader};
+
+use super::{Gpu, Location, Owned, Texture};
+use crate::Result;
+use crate::error::While;
+
+const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
+
+/// The descriptor types of a set with so many storage buffers and images, in the order of their bindings.
+fn descriptor_types(buffers: usize, images: usize) -> impl Iterator<Item = vk::DescriptorType> {
+    use vk::DescriptorType as Type;
+    let counts = [(Type::UNIFORM_BUFFER, 1), (Type::STORAGE_BUFFER, buffers), (Type::STORAGE_IMAGE, images)];
+    counts.into_iter().flat_map(|(kind, count)| std::iter::repeat_n(kind, count))
+}
+
+/// All layouts have the same push constants, so those survive a change of pipeline.
+pub(crate) struct Layout {
+    pub(super) pipeline: Owned<vk::PipelineLayout>,
+    set: Owned<vk::DescriptorSetLayout>,
+}
+
+impl Layout {
+    /// The counts must be within the device's limits.
+    pub fn new(gpu: &Arc<Gpu>, buffers: usize, images: usize) -> Result<Self> {
+        let binding = |(binding, kind)| {
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(binding)
+                .descriptor_type(kind)
+                .descriptor_count(1)
+                .stage_flags(COMPUTE)
+        };
+        let bindings: Vec<_> = (0..).zip(descriptor_types(buffers, images)).map(binding).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: `info` is valid for the call.
+        let set = gpu.own(unsafe { gpu.raw.create_descriptor_set_layout(&info, None) }.doing("creating a layout")?);
+        let (sets, push) =
+            ([set.raw], [vk::PushConstantRange::default().stage_flags(COMPUTE).size(8 * MAX_SLOTS as u32)]);
+        let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&push);
+        // SAFETY: every device has 128 bytes of push constants.
+        let pipeline = gpu.own(unsafe { gpu.raw.create_pipeline_layout(&info, None) }.doing("creating a layout")?);
+        Ok(Self { pipeline, set })
+    }
+}
+
+pub(crate) struct PipelineCache(Owned<vk::PipelineCache>);
+
+impl PipelineCache {
+    /// `data` must be empty, or intact from [`PipelineCache::data`] on the same device and driver.
+    pub fn new(gpu: &Arc<Gpu>, data: &[u8]) -> Result<Self> {
+        let info = vk::PipelineCacheCreateInfo::default().initial_data(data);
+        // SAFETY: the caller checked the data.
+        Ok(Self(gpu.own(unsafe { gpu.raw.create_pipeline_cache(&info, None) }.doing("creating a pipeline cache")?)))
+    }
+
+    pub fn data(&self) -> Result<Vec<u8>> {
+        // SAFETY: the cache is alive.
+        unsafe { self.0.gpu.raw.get_pipeline_cache_data(self.0.raw) }.doing("reading a pipeline cache")
+    }
+}
+
+pub(crate) struct Pipeline {
+    pub(super) handle: Owned<vk::Pipeline>,
+    pub layout: Arc<Layout>,
+    pub has_descriptors: bool,
+}
+
+impl Pipeline {
+    /// The shader must be from a verified program, fit `layout`, and require nothing that the device lacks.
+    pub fn new(shader: &Shader, layout: Arc<Layout>, cache: Option<&PipelineCache>) -> Result<Self> {
+        let gpu = &layout.pipeline.gpu;
+        let info = vk::ShaderModuleCreateInfo::default().code(&shader.spirv);
+        // SAFETY: a program's SPIR-V is trusted to be valid, as the crate's documentation says.
+        let module = gpu.own(unsafe { gpu.raw.create_shader_module(&info, None) }.doing("loading a shader")?);
+        let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(COMPUTE).module(module.raw).name(c"main");
+        let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        if let Some(size) = shader.requires.subgroup_size {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+            if gpu.physical.chooses_subgroup_size {
+                required.required_subgroup_size = size;
+                stage = stage.push_next(&mut required);
+            }
+        }
+        let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout.pipeline.raw)];
+        let cache = cache.map_or(vk::PipelineCache::null(), |cache| cache.0.raw);
+        // SAFETY: the caller's duties are Vulkan's conditions, and a cache may be used by several threads.
+        let built = unsafe { gpu.raw.create_compute_pipelines(cache, &info, None) };
+        let handle = gpu.own(built.map_err(|(_, code)| code).doing("compiling a shader")?[0]);
+        Ok(Self { handle, has_descriptors: shader.has_descriptors(), layout })
+    }
+}
+
+/// Some bytes of a buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Range {
+    pub start: Location,
+    pub bytes: u64,
+}
+
+/// The contents of a descriptor set.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Bindings {
+    pub uniform: Range,
+    pub buffers: Vec<Range>,
+    pub images: Vec<Texture>,
+}
+
+pub(crate) struct DescriptorPool(#[expect(dead_code, reason = "it only owns")] Owned<vk::DescriptorPool>);
+
+impl DescriptorPool {
+    /// Makes a set for each of `wanted`, which must not be empty. The sets last as long as the pool.
+    pub fn new(gpu: &Arc<Gpu>, wanted: &[(&Layout, &Bindings)]) -> Result<(Self, Vec<vk::DescriptorSet>)> {
+        let total = |count: fn(&Bindings) -> usize| wanted.iter().map(|(_, bindings)| count(bindings)).sum::<usize>();
+        let counts = [wanted.len(), total(|set| set.buffers.len()), total(|set| set.images.len())];
+        let size = |(ty, count): (_, usize)| vk::DescriptorPoolSize { ty, descriptor_count: count.max(1) as u32 };
+        let sizes: Vec<_> = descriptor_types(1, 1).zip(counts).map(size).collect();
+        let info = vk::DescriptorPoolCreateInfo::default().max_sets(wanted.len() as u32).pool_sizes(&sizes);
+        // SAFETY: every count is positive.
+        let pool = gpu.own(unsafe { gpu.raw.create_descriptor_pool(&info, None) }.doing("creating descriptors")?);
+        let layouts: Vec<_> = wanted.iter().map(|(layout, _)| layout.set.raw).collect();
+        let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool.raw).set_layouts(&layouts);
+        // SAFETY: the pool was sized for these sets.
+        let sets = unsafe { gpu.raw.allocate_descriptor_sets(&info) }.doing("allocating descriptors")?;
+        for (&set, (_, bindings)) in sets.iter().zip(wanted) {
+            let buffer = |&Range { start, bytes }| {
+                [vk::DescriptorBufferInfo { buffer: start.raw, offset: start.offset, range: bytes }]
+            };
+            let image = |texture: &Texture| {
+                [vk::DescriptorImageInfo::default().image_view(texture.view).image_layout(vk::ImageLayout::GENERAL)]
+            };
+            let buffers: Vec<_> = std::iter::once(&bindings.uniform).chain(&bindings.buffers).map(buffer).collect();
+            let images: Vec<_> = bindings.images.iter().map(image).collect();
+            let write = |(binding, kind)| {
+                let write =
+                    vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding as u32).descriptor_type(kind);
+                match buffers.get::<usize>(binding) {
+                    Some(info) => write.buffer_info(info),
+                    None => write.image_info(&images[binding - buffers.len()]),
+                }
+            };
+            let writes: Vec<_> = descriptor_types(buffers.len() - 1, images.len()).enumerate().map(write).collect();
+            // SAFETY: the set is new, its layout has these bindings, and each range is aligned and inside its buffer.
+            unsafe { gpu.raw.update_descriptor_sets(&writes, &[]) };
+        }
+        Ok((Self(pool), sets))
+    }
+}

@@ -9,6 +9,13 @@ impl Builder {
         std::mem::replace(&mut self.condition, condition)
     }
 
+    /// Drops all guards but the first `kept`, when the nodes added since then turn out not to be used.
+    pub fn forget_guards(&mut self, kept: usize) {
+        for guard in self.graph.guards.split_off(kept.min(self.graph.guards.len())) {
+            self.guarded.remove(&guard.must_be_zero);
+        }
+    }
+
     /// `inputs`, with each index that could fail the run set to zero unless the condition holds.
     pub(super) fn disarmed(&mut self, op: &Op, inputs: &[Value]) -> Result<Vec<Value>> {
         let mut inputs = inputs.to_vec();

@@ -36,7 +36,9 @@ impl Symbol {
 
     /// A variable that runs over `0..extent`.
     pub fn index(name: impl Into<String>, extent: &Dim) -> Self {
-        Self(Arc::new(SymbolData { name: name.into(), min: 0, max: extent - 1, hint: 0 }))
+        // Over nothing the variable is never used, but its bounds must still be in order.
+        let max = if extent.range().1 < 1 { 0.into() } else { extent - 1 };
+        Self(Arc::new(SymbolData { name: name.into(), min: 0, max, hint: 0 }))
     }
 
     pub fn name(&self) -> &str {
@@ -56,7 +58,8 @@ impl Symbol {
     }
 }
 
-/// A factor that is not a polynomial. Division rounds down, and dividing by zero gives zero.
+/// A factor that is not a polynomial. Division rounds down. Dividing by zero evaluates to zero, but simplifying
+/// takes a divisor not to be zero: `n / n` is 1.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Atom {
     Symbol(Symbol),

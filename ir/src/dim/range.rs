@@ -6,6 +6,8 @@ type Interval = (i128, i128);
 
 /// How many replacements one proof may try in all.
 const PROOF_STEPS: u32 = 48;
+/// Each step may multiply the terms, so a proof gives up on a longer sum.
+const PROOF_TERMS: usize = 64;
 
 fn multiply(a: Interval, b: Interval) -> Interval {
     let corners = [a.0.saturating_mul(b.0), a.0.saturating_mul(b.1), a.1.saturating_mul(b.0), a.1.saturating_mul(b.1)];
@@ -94,7 +96,7 @@ impl Dim {
     /// Replaces one atom at a time by a bound that can only lower the sum, hoping that terms then cancel.
     fn prove_non_negative(&self, steps: &mut u32) -> bool {
         let (low, high) = self.interval();
-        if low >= 0 || high < 0 {
+        if low >= 0 || high < 0 || self.terms().len() > PROOF_TERMS {
             return low >= 0;
         }
         for term in self.terms() {

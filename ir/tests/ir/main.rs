@@ -1,3 +1,3 @@
-mod random;
+mod dim;
 mod text;
 mod verify;

@@ -1,7 +1,6 @@
+use fastrand::Rng;
 use latite_ir::{Builder, DType, Error, Graph, Tensor};
 use pretty_assertions::assert_eq;
-
-use crate::random::Random;
 
 const EVERY_OP: &str = include_str!("every_op.lir");
 
@@ -35,11 +34,11 @@ graph(%a: i8[n, 2]) {
 
 #[test]
 fn constants_keep_every_bit() {
-    let mut random = Random(1);
+    let mut random = Rng::with_seed(1);
     let mut builder = Builder::new();
     for &dtype in DType::ALL {
         for len in (0..200).map(|round| [1, 3, 64, 65][round % 4]) {
-            let bytes: Vec<u8> = (0..len * dtype.size()).map(|_| random.below(256) as u8).collect();
+            let bytes: Vec<u8> = (0..len * dtype.size()).map(|_| random.usize(..256) as u8).collect();
             builder.constant(Tensor::new(dtype, [len], bytes).unwrap());
         }
     }
@@ -86,16 +85,16 @@ fn damaged_texts_fail_cleanly_or_round_trip() {
     let words =
         ["0", "1", "-1", "9223372036854775807", "18446744073709551615", "n", "count", "%x", "%5", "\"", "é", "]"];
     let pieces: Vec<&str> = EVERY_OP.split_inclusive([' ', '=', '[', ',', '(', '\n']).collect();
-    let mut random = Random(2);
+    let mut random = Rng::with_seed(2);
     let mut accepted = 0;
     for _ in 0..3000 {
         let mut pieces: Vec<String> = pieces.iter().map(|&piece| piece.to_owned()).collect();
-        let at = random.below(pieces.len());
+        let at = random.usize(..pieces.len());
         let kept = pieces[at].trim_start_matches(|c: char| c.is_alphanumeric() || c == '%').to_owned();
-        match random.below(8) {
+        match random.usize(..8) {
             0 => pieces.truncate(at),
             1 => pieces[at].clear(),
-            _ => pieces[at] = format!("{}{kept}", random.pick(&words)),
+            _ => pieces[at] = format!("{}{kept}", random.choice(&words).unwrap()),
         }
         if let Ok(graph) = Graph::parse(&pieces.concat()) {
             assert_eq!(Graph::parse(&graph.to_string()), Ok(graph));

@@ -7,6 +7,8 @@
 use super::dependencies::{Dependencies, Edge, Role};
 use super::flow::{Network, SINK, SOURCE, UNCUTTABLE};
 
+const NO_BLOCK: usize = usize::MAX;
+
 pub(super) fn assign(dependencies: &Dependencies) -> Vec<usize> {
     let roles = &dependencies.roles;
     let mut windows = Windows { dependencies, first: vec![0; roles.len()], last: Vec::new() };
@@ -22,7 +24,7 @@ pub(super) fn assign(dependencies: &Dependencies) -> Vec<usize> {
         Role::Cpu | Role::Copied => partitions,
     };
     windows.last = roles.iter().map(last).collect();
-    for bit in (0..=partitions.ilog2()).rev() {
+    for bit in (0..=(partitions - 1).ilog2()).rev() {
         windows.lower_lasts();
         windows.settle(bit);
         windows.raise_firsts();
@@ -49,24 +51,24 @@ impl Windows<'_> {
         }
     }
 
-    /// Decides `bit` of every stage. The higher bits are known, and tasks that share them form a *block*.
+    /// Decides `bit` of each Vulkan task's stage. The higher bits are known, and tasks that share them form a *block*.
+    /// Other tasks only pass on order, and one whose window leaves a block orders no two tasks of it.
     fn settle(&mut self, bit: u32) {
         let mut network = Network::new();
-        let vertex = |(first, last): (&usize, &usize)| match (first >> bit & 1, last >> bit & 1) {
-            (0, 0) => SOURCE,
-            (0, _) => network.add_vertex(),
-            _ => SINK,
+        let place = |(first, last): (&usize, &usize)| match (first >> bit, last >> bit) {
+            (first, last) if first >> 1 != last >> 1 => (SINK, NO_BLOCK),
+            (first, last) if first != last => (network.add_vertex(), first >> 1),
+            (half, _) => (if half & 1 == 0 { SOURCE } else { SINK }, half >> 1),
         };
-        let vertices: Vec<usize> = self.first.iter().zip(&self.last).map(vertex).collect();
-        let blocks: Vec<usize> = self.first.iter().map(|first| first >> bit >> 1).collect();
+        let (vertices, blocks) = self.first.iter().zip(&self.last).map(place).unzip();
         let mut round = Round { dependencies: self.dependencies, network, vertices, blocks };
         for edges in self.dependencies.edges.chunk_by(|a, b| a.from == b.from) {
             round.add_task(edges);
         }
         let late = round.network.sink_side();
-        for (task, &vertex) in round.vertices.iter().enumerate() {
+        for task in (0..self.first.len()).filter(|&task| self.dependencies.roles[task] == Role::Vulkan) {
             let middle = (round.blocks[task] * 2 + 1) << bit;
-            if late[vertex] {
+            if late[round.vertices[task]] {
                 self.first[task] = self.first[task].max(middle);
             } else {
                 self.last[task] = self.last[task].min(middle - 1);

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use latite_ir::{DType, Graph, Op, Value};
 use latite_schema::Feature;
 
-pub use names::same_op;
+pub use names::{bare, same_op};
 pub use reason::Reason;
 
 use crate::Target;

@@ -22,7 +22,7 @@ const ALIASES: &[(&str, &str)] = &[
 ];
 
 /// Drops the namespace, the overload and the mark of an in-place op: `torch.ops.aten.add_.Tensor` is `add`.
-fn bare(name: &str) -> &str {
+pub fn bare(name: &str) -> &str {
     let path = name.strip_prefix("torch.ops.").or(name.strip_prefix("torch.")).unwrap_or(name);
     let parts: Vec<&str> = path.split(['.', ':']).filter(|part| !part.is_empty()).collect();
     let bare = match parts[..] {

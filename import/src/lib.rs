@@ -7,6 +7,7 @@ mod compose;
 mod dims;
 mod error;
 mod file;
+pub mod onnx;
 mod pt2;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ pub use dims::DimSetting;
 pub use error::Error;
 use error::Result;
 use file::Format;
+pub use onnx::ops::onnx_ops;
 
 /// The most nodes that an imported graph may have, counting the primitives that its ops become.
 pub const MAX_NODES: usize = 4_000_000;
@@ -50,6 +52,6 @@ pub fn import_bytes(bytes: impl Into<Bytes>, options: &Options) -> Result<Graph,
 fn read(bytes: Bytes, folder: Option<&Path>, options: &Options) -> Result<Graph> {
     match file::recognise(&bytes)? {
         Format::Zip => pt2::import(bytes, options),
-        Format::Onnx => Err(Error::unsupported(format!("ONNX {folder:?}"))),
+        Format::Onnx => onnx::import(bytes, folder, options),
     }
 }

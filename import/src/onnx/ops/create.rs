@@ -1,0 +1,116 @@
+//! Ops that make a tensor from attributes and sizes.
+
+use std::f64::consts::TAU;
+
+use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Value};
+
+use super::Import::One;
+use super::shape::extents;
+use super::{Node, Table};
+use crate::compose::conv::flat_positions;
+use crate::compose::{Term, compute_type, formula, index};
+use crate::onnx::node::sizes;
+use crate::{Error, Result};
+
+pub const OPS: Table = &[
+    ("Constant", One(constant)),
+    ("ConstantOfShape", One(constant_of_shape)),
+    ("Range", One(range)),
+    ("EyeLike", One(eye_like)),
+    ("RandomNormal", One(random_normal)),
+    ("RandomNormalLike", One(random_normal)),
+];
+
+fn constant(b: &mut Builder, n: &Node) -> Result<Value> {
+    let &[(name, value)] = n.attributes() else { return Err(Error::malformed("exactly one value must be given")) };
+    let tensor = match (name, &value.tensor, &value.sparse_tensor) {
+        ("value", Some(tensor), _) => return n.scope.context.weights.constant(b, tensor),
+        ("sparse_value", _, Some(sparse)) => return n.scope.context.weights.sparse(b, sparse),
+        ("value_float", ..) => Tensor::scalar(DType::F32, value.float.unwrap_or(0.0)),
+        ("value_int", ..) => Tensor::scalar(DType::I64, value.int.unwrap_or(0)),
+        ("value_floats", ..) => Tensor::from_values(DType::F32, [value.floats.len()], value.floats.iter().copied())?,
+        ("value_ints", ..) => Tensor::from_values(DType::I64, [value.ints.len()], value.ints.iter().copied())?,
+        _ => return Err(Error::unsupported(format!("a constant given as `{name}` is not supported"))),
+    };
+    Ok(b.constant(tensor))
+}
+
+fn constant_of_shape(b: &mut Builder, n: &Node) -> Result<Value> {
+    let value = match n.attribute("value").and_then(|value| value.tensor.as_ref()) {
+        Some(tensor) => n.scope.context.weights.constant(b, tensor)?,
+        None => b.scalar(DType::F32, 0),
+    };
+    let (value, shape) = (b.reshape(value, &[])?, extents(b, n, 0)?);
+    Ok(b.expand(value, &shape)?)
+}
+
+fn range(b: &mut Builder, n: &Node) -> Result<Value> {
+    let dtype = b.dtype(n.input(0)?);
+    let [start, limit, delta] = [0, 1, 2].map(|index| Ok::<_, Error>(b.reshape(n.input(index)?, &[])?));
+    let (start, limit, delta) = (start?, limit?, delta?);
+    let literal = |b: &Builder, x| b.constant_of(x).and_then(|x| x.element(0)).map(|x| x.to_f64());
+    let len = match (literal(b, start), literal(b, limit), literal(b, delta)) {
+        (.., Some(0.0)) => return Err(Error::malformed("the step is zero")),
+        (Some(start), Some(limit), Some(delta)) if dtype.is_float() => (((limit - start) / delta).ceil() as i64).into(),
+        _ if dtype.is_float() => {
+            let count = formula(b, [start, limit, delta], |[start, limit, delta]| {
+                (limit - start)
+                    .binary(Binary::Div, delta)
+                    .then(|b, x| b.unary(latite_ir::Unary::Ceil, x))
+                    .cast(DType::I64)
+            })?;
+            sizes(b, count)?.remove(0)
+        }
+        _ => {
+            let [start, limit, delta] = [start, limit, delta].map(|x| sizes(b, x).map(|mut sizes| sizes.remove(0)));
+            (limit? - start?).ceil_div(&delta?)
+        }
+    };
+    let steps = b.add(Op::Iota(len.maximum(&0.into())), &[])?;
+    let mut values = b.cast(steps, compute_type(dtype))?;
+    for (operand, op, identity) in [(delta, Binary::Mul, 1.0), (start, Binary::Add, 0.0)] {
+        if literal(b, operand) != Some(identity) {
+            values = b.cast(operand, compute_type(dtype)).and_then(|operand| b.binary(op, values, operand))?;
+        }
+    }
+    Ok(b.cast(values, dtype)?)
+}
+
+fn eye_like(b: &mut Builder, n: &Node) -> Result<Value> {
+    let (x, [rows, columns]) = n.shaped(b, 0)?;
+    let offset = b.scalar(DType::I64, n.int("k").unwrap_or(0));
+    let diagonal = index::diagonal_mask(b, &rows, &columns, Binary::Eq, offset)?;
+    Ok(b.cast(diagonal, n.dtype("dtype")?.unwrap_or(b.dtype(x)))?)
+}
+
+/// Scrambles the bits of a u32, one to one, as MurmurHash3 does last.
+fn scrambled(x: Term<'_>) -> Term<'_> {
+    let x = x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 16.0)) * f64::from(0x85eb_ca6b_u32);
+    let x = x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 13.0)) * f64::from(0xc2b2_ae35_u32);
+    x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 16.0))
+}
+
+/// Noise from a hash of each element's position and a count of runs, which is a state. So each run has new noise, and a
+/// new session repeats the same runs. No two runtimes agree on these numbers, with or without a seed.
+fn random_normal(b: &mut Builder, n: &Node) -> Result<Value> {
+    let like = n.optional(0)?.map(|x| b.ty(x).clone());
+    let dtype = n.dtype("dtype")?.or(like.as_ref().map(|like| like.dtype)).unwrap_or(DType::F32);
+    let listed = || n.ints("shape").unwrap_or_default().iter().map(|&extent| Dim::from(extent)).collect();
+    let shape: Vec<Dim> = like.map_or_else(listed, |like| like.shape);
+    let stream = (n.float("seed", 0.0) as f32).to_bits().wrapping_add((b.states.len() as u32) << 20);
+    let (state, runs) = b.state(format!("noise.{}", b.states.len()), Tensor::scalar(DType::U32, stream));
+    let next = b.binary_scalar(Binary::Add, runs, 1)?;
+    b.update(state, next)?;
+    let place = flat_positions(b, &shape)?;
+    let noise = formula(b, [runs, place], |[runs, place]| {
+        let key = scrambled(runs);
+        let uniform = |half: f64| {
+            let bits = scrambled(scrambled(place.cast(DType::U32) * 2.0 + half) + key);
+            (bits.binary(Binary::ShiftRight, 9.0).cast(DType::F32) + 0.5) / f64::from(1 << 23)
+        };
+        // Box and Muller's transform.
+        let normal = (uniform(0.0).log() * -2.0).sqrt() * ((uniform(1.0) - 0.5) * TAU).cos();
+        normal * n.float("scale", 1.0) + n.float("mean", 0.0)
+    })?;
+    Ok(b.cast(noise, dtype)?)
+}

@@ -1,6 +1,6 @@
 //! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
 
-use latite_schema::{ALIGNMENT, Place};
+use latite_schema::{ALIGNMENT, DeviceTensor, Partition, Place};
 
 use super::Context;
 use super::prepared::{Prepared, Role};
@@ -34,6 +34,18 @@ pub(super) fn grown(prepared: &Prepared, needed: &[u64], had: &[u64]) -> Vec<u64
         wanted.min(bound.max(0) as u64).max(needed)
     };
     needed.iter().enumerate().map(capacity).collect()
+}
+
+/// Each arena tensor's offset if the tensors have these sizes, and the size of the arena.
+pub(super) fn stack(partition: &Partition, sizes: &[u64]) -> (Vec<u64>, u64) {
+    let (mut starts, mut ends) = (vec![0; sizes.len()], vec![0; sizes.len()]);
+    for (index, tensor) in partition.tensors.iter().enumerate() {
+        if let Place::Arena { above } = &tensor.place {
+            starts[index] = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
+            ends[index] = starts[index] + sizes[index].next_multiple_of(ALIGNMENT);
+        }
+    }
+    (starts, ends.into_iter().max().unwrap_or(0))
 }
 
 /// The memory that the host writes a port to, or reads it from.
@@ -87,18 +99,13 @@ impl Placement {
         let (owner, textures) = Textures::new(gpu, &shapes)?;
         let mut textures = textures.into_iter().map(Spot::Texture);
 
-        let (mut spots, mut ends) = (Vec::new(), vec![0; capacities.len()]);
-        for (index, tensor) in partition.tensors.iter().enumerate() {
-            spots.extend(match tensor.place {
-                Place::Pool { pool, offset } => Some(Spot::Pool { pool: pool as usize, offset }),
-                Place::Texture { .. } => textures.next(),
-                Place::Arena { ref above } => {
-                    let start = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
-                    ends[index] = start + capacities[index].next_multiple_of(ALIGNMENT);
-                    Some(Spot::Arena(start))
-                }
-            });
-        }
+        let (offsets, arena_bytes) = stack(partition, &capacities);
+        let spot = |(tensor, offset): (&DeviceTensor, u64)| match tensor.place {
+            Place::Pool { pool, offset } => Some(Spot::Pool { pool: pool as usize, offset }),
+            Place::Texture { .. } => textures.next(),
+            Place::Arena { .. } => Some(Spot::Arena(offset)),
+        };
+        let spots: Vec<_> = partition.tensors.iter().zip(offsets).filter_map(spot).collect();
 
         let commands = (prepared.indirect.len() as u64 * INDIRECT_STRIDE).next_multiple_of(ALIGNMENT);
         let (mut inbox_bytes, mut staging_bytes) = (UNIFORM_BYTES + commands, 0);
@@ -118,7 +125,7 @@ impl Placement {
         Ok(Self {
             capacities,
             spots,
-            arena_bytes: ends.into_iter().max().unwrap_or(0),
+            arena_bytes,
             mailboxes,
             inbox: Buffer::new(gpu, inbox_bytes, Purpose::Inbox)?,
             staging: Buffer::new(gpu, staging_bytes, Purpose::Staging)?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use latite_ir::Dim;
-use latite_schema::{ALIGNMENT, Place};
+use latite_schema::{ALIGNMENT, Partition, Place};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
 use super::prepared::{Role, no_variant};
@@ -297,6 +297,13 @@ impl Runner {
     /// Where the last run left an export, if it is kept on the device.
     pub fn kept(&self, port: usize) -> Option<&Arc<Buffer>> {
         self.keepers[port].first()
+    }
+
+    /// The bytes of arena, and of textures, that the present sizes need.
+    pub fn activation_bytes(&self, partition: &Partition) -> (u64, u64) {
+        let sizes = partition.tensors.iter().zip(&self.needed);
+        let textures = sizes.filter(|(tensor, _)| matches!(tensor.place, Place::Texture { .. }));
+        (placement::stack(partition, &self.needed).1, textures.map(|(_, bytes)| bytes).sum())
     }
 
     /// The last run's times: none, one or one for each dispatch, as its mode said.

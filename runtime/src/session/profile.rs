@@ -1,4 +1,4 @@
-//! Timing a run on the device.
+//! What a run costs on the device.
 
 use std::time::Duration;
 
@@ -56,6 +56,20 @@ impl Session {
             }
         };
         Ok((samples.iter().map(step).collect(), self.outputs()))
+    }
+
+    /// The arena and textures that the selected method's last run needed, without the room kept for growth.
+    pub fn activation_bytes(&self) -> u64 {
+        let state = &self.methods[self.method];
+        let segments = &self.program.file().program().methods[self.method].plans[state.binding.plan].segments;
+        let (mut arena, mut textures) = (0, 0);
+        for pair in segments.iter().zip(&state.plans[state.binding.plan].runners) {
+            if let (Segment::Vulkan(partition), Some(runner)) = pair {
+                let needed = runner.activation_bytes(partition);
+                (arena, textures) = (needed.0.max(arena), needed.1 + textures);
+            }
+        }
+        arena + textures
     }
 
     /// Runs, and gives the method, the plan and the times.

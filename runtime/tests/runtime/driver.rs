@@ -1,0 +1,333 @@
+//! A Vulkan driver in front of the real one. It counts calls and live objects, fails on request, and can pose as a
+//! discrete GPU whose host-visible memory is not coherent.
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn, non_snake_case, clippy::undocumented_unsafe_blocks)]
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use latite_runtime::ash::vk::{self, MemoryPropertyFlags as Flags};
+use latite_runtime::{Device, Options, ash};
+
+struct Allocation {
+    kind: usize,
+    bytes: usize,
+    /// The real mapping, and what the host sees in its place.
+    mapping: Option<(usize, Vec<u8>)>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub calls: BTreeMap<&'static str, usize>,
+    /// Objects made and not destroyed.
+    pub live: isize,
+    /// Fails the fallible call after this many, once.
+    pub fail_after: Option<usize>,
+    pub failed: Option<&'static str>,
+    /// Fails every call to this function.
+    pub fail_all: Option<(&'static str, vk::Result)>,
+    /// Refuses allocations larger than this.
+    pub largest_allocation: Option<u64>,
+    /// Whether the device-local memory that the host can map is used up.
+    pub bar_is_full: bool,
+    discrete: bool,
+    allocations: BTreeMap<vk::DeviceMemory, Allocation>,
+}
+
+static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+static REAL: Mutex<BTreeMap<String, unsafe extern "system" fn()>> = Mutex::new(BTreeMap::new());
+pub static LOADER: LazyLock<ash::Entry> = LazyLock::new(|| unsafe { ash::Entry::load() }.unwrap());
+
+pub fn state() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The driver, for one test at a time.
+pub struct Driver(#[expect(dead_code)] MutexGuard<'static, ()>);
+
+impl Driver {
+    pub fn new(discrete: bool) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        *state() = State { discrete, ..State::default() };
+        Self(turn)
+    }
+
+    pub fn open(&self, options: &Options) -> latite_runtime::Result<Device> {
+        unsafe { Device::open_with_loader(instance_function, options) }
+    }
+
+    /// How often `work` calls each of these functions.
+    pub fn count<const N: usize>(&self, names: [&str; N], work: impl FnOnce()) -> [usize; N] {
+        state().calls.clear();
+        work();
+        names.map(|name| state().calls.get(name).copied().unwrap_or(0))
+    }
+}
+
+/// Counts a call, and gives the failure that it should have.
+fn enter(name: &'static str, fallible: bool) -> Option<vk::Result> {
+    let mut state = state();
+    *state.calls.entry(name).or_default() += 1;
+    if let Some((_, code)) = state.fail_all.filter(|(failing, _)| *failing == name) {
+        return Some(code);
+    }
+    let left = state.fail_after.filter(|_| fallible)?;
+    state.fail_after = left.checked_sub(1);
+    (left == 0).then(|| {
+        state.failed = Some(name);
+        vk::Result::ERROR_OUT_OF_HOST_MEMORY
+    })
+}
+
+macro_rules! real {
+    ($name:ident($($argument:expr),*) -> $result:ty) => {{
+        let function = REAL.lock().unwrap()[stringify!($name)];
+        std::mem::transmute::<unsafe extern "system" fn(), unsafe extern "system" fn($(real!(@any $argument)),*) -> $result>(function)($($argument),*)
+    }};
+    (@any $argument:expr) => { _ };
+}
+
+type Pointer = *const c_void;
+
+macro_rules! intercept {
+    (
+        objects { $($create:ident / $destroy:ident),* }
+        fallible { $($fallible:ident($($a:ident: $at:ty),*)),* }
+        counted { $($counted:ident($($b:ident: $bt:ty),*)),* }
+        special { $($special:ident),* }
+    ) => {
+        $(
+            unsafe extern "system" fn $create(device: vk::Device, info: Pointer, with: Pointer, out: Pointer) -> vk::Result {
+                made(enter(stringify!($create), true).unwrap_or_else(|| real!($create(device, info, with, out) -> vk::Result)))
+            }
+            unsafe extern "system" fn $destroy(device: vk::Device, handle: u64, with: Pointer) {
+                state().live -= 1;
+                real!($destroy(device, handle, with) -> ())
+            }
+        )*
+        $(unsafe extern "system" fn $fallible($($a: $at),*) -> vk::Result {
+            enter(stringify!($fallible), true).unwrap_or_else(|| real!($fallible($($a),*) -> vk::Result))
+        })*
+        $(unsafe extern "system" fn $counted($($b: $bt),*) {
+            enter(stringify!($counted), false);
+            real!($counted($($b),*) -> ())
+        })*
+
+        unsafe fn replace(name: *const c_char, real: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
+            let name = CStr::from_ptr(name).to_str().unwrap();
+            let ours = match name {
+                $(stringify!($create) => $create as *const (), stringify!($destroy) => $destroy as *const (),)*
+                $(stringify!($fallible) => $fallible as *const (),)*
+                $(stringify!($counted) => $counted as *const (),)*
+                $(stringify!($special) => $special as *const (),)*
+                _ => return real,
+            };
+            REAL.lock().unwrap().insert(name.into(), real?);
+            std::mem::transmute::<*const (), vk::PFN_vkVoidFunction>(ours)
+        }
+    };
+}
+
+intercept! {
+    objects {
+        vkCreateBuffer / vkDestroyBuffer, vkCreateImage / vkDestroyImage, vkCreateImageView / vkDestroyImageView,
+        vkCreateFence / vkDestroyFence, vkCreateCommandPool / vkDestroyCommandPool,
+        vkCreateQueryPool / vkDestroyQueryPool, vkCreateDescriptorPool / vkDestroyDescriptorPool,
+        vkCreateDescriptorSetLayout / vkDestroyDescriptorSetLayout, vkCreateShaderModule / vkDestroyShaderModule,
+        vkCreatePipelineLayout / vkDestroyPipelineLayout, vkCreatePipelineCache / vkDestroyPipelineCache
+    }
+    fallible {
+        vkCreateDevice(physical: vk::PhysicalDevice, info: Pointer, with: Pointer, out: Pointer),
+        vkAllocateCommandBuffers(device: vk::Device, info: Pointer, out: Pointer),
+        vkAllocateDescriptorSets(device: vk::Device, info: Pointer, out: Pointer),
+        vkBindBufferMemory(device: vk::Device, buffer: u64, memory: u64, offset: u64),
+        vkBindImageMemory(device: vk::Device, image: u64, memory: u64, offset: u64),
+        vkBeginCommandBuffer(commands: vk::CommandBuffer, info: Pointer),
+        vkEndCommandBuffer(commands: vk::CommandBuffer),
+        vkResetFences(device: vk::Device, count: u32, fences: Pointer),
+        vkQueueSubmit(queue: vk::Queue, count: u32, submissions: Pointer, fence: u64)
+    }
+    counted {
+        vkCmdCopyBuffer(commands: vk::CommandBuffer, from: u64, to: u64, count: u32, regions: Pointer),
+        vkCmdDispatch(commands: vk::CommandBuffer, x: u32, y: u32, z: u32),
+        vkCmdDispatchIndirect(commands: vk::CommandBuffer, buffer: u64, offset: u64),
+        vkCmdWriteTimestamp(commands: vk::CommandBuffer, stage: u32, pool: u64, query: u32),
+        vkCmdBindDescriptorSets(
+            commands: vk::CommandBuffer, point: u32, layout: u64, first: u32, count: u32, sets: Pointer, n: u32, offsets: Pointer
+        ),
+        vkCmdPipelineBarrier(
+            commands: vk::CommandBuffer, from: u32, to: u32, flags: u32, m: u32, memory: Pointer, b: u32, buffers: Pointer,
+            i: u32, images: Pointer
+        )
+    }
+    special {
+        vkGetDeviceProcAddr, vkGetPhysicalDeviceProperties, vkGetPhysicalDeviceMemoryProperties,
+        vkGetBufferMemoryRequirements, vkAllocateMemory, vkFreeMemory, vkMapMemory, vkFlushMappedMemoryRanges,
+        vkInvalidateMappedMemoryRanges, vkCreateComputePipelines, vkDestroyPipeline, vkWaitForFences
+    }
+}
+
+fn made(result: vk::Result) -> vk::Result {
+    state().live += isize::from(result == vk::Result::SUCCESS);
+    result
+}
+
+unsafe extern "system" fn instance_function(instance: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    replace(name, LOADER.get_instance_proc_addr(instance, name))
+}
+
+unsafe extern "system" fn vkGetDeviceProcAddr(device: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    replace(name, real!(vkGetDeviceProcAddr(device, name) -> vk::PFN_vkVoidFunction))
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceProperties(
+    physical: vk::PhysicalDevice,
+    out: &mut vk::PhysicalDeviceProperties,
+) {
+    real!(vkGetPhysicalDeviceProperties(physical, &raw mut *out) -> ());
+    if state().discrete {
+        out.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
+    }
+}
+
+const DEVICE_ONLY: usize = 0;
+const BAR: usize = 3;
+
+/// All four kinds are the real driver's first, which must be host-visible and coherent, as lavapipe's is.
+unsafe extern "system" fn vkGetPhysicalDeviceMemoryProperties(
+    physical: vk::PhysicalDevice,
+    out: &mut vk::PhysicalDeviceMemoryProperties,
+) {
+    real!(vkGetPhysicalDeviceMemoryProperties(physical, &raw mut *out) -> ());
+    if state().discrete {
+        let (local, visible) = (Flags::DEVICE_LOCAL, Flags::HOST_VISIBLE);
+        out.memory_type_count = 4;
+        for (kind, flags) in
+            out.memory_types.iter_mut().zip([local, visible, visible | Flags::HOST_CACHED, local | visible])
+        {
+            *kind = vk::MemoryType { property_flags: flags, heap_index: 0 };
+        }
+    }
+}
+
+unsafe extern "system" fn vkGetBufferMemoryRequirements(
+    device: vk::Device,
+    buffer: u64,
+    out: &mut vk::MemoryRequirements,
+) {
+    real!(vkGetBufferMemoryRequirements(device, buffer, &raw mut *out) -> ());
+    if state().discrete {
+        out.memory_type_bits = 0b1111;
+    }
+}
+
+unsafe extern "system" fn vkAllocateMemory(
+    device: vk::Device,
+    info: &vk::MemoryAllocateInfo,
+    with: Pointer,
+    out: *mut vk::DeviceMemory,
+) -> vk::Result {
+    let (kind, bytes) = (info.memory_type_index as usize, info.allocation_size);
+    let (discrete, full) = {
+        let state = state();
+        (state.discrete, state.largest_allocation.is_some_and(|most| bytes > most) || state.bar_is_full && kind == BAR)
+    };
+    if let Some(failure) = enter("vkAllocateMemory", true).or(full.then_some(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)) {
+        return failure;
+    }
+    let info = if discrete { info.memory_type_index(0) } else { *info };
+    let result = made(real!(vkAllocateMemory(device, &raw const info, with, out) -> vk::Result));
+    if discrete {
+        state().allocations.insert(*out, Allocation { kind, bytes: bytes as usize, mapping: None });
+    }
+    result
+}
+
+unsafe extern "system" fn vkFreeMemory(device: vk::Device, memory: vk::DeviceMemory, with: Pointer) {
+    state().live -= 1;
+    state().allocations.remove(&memory);
+    real!(vkFreeMemory(device, memory, with) -> ())
+}
+
+unsafe extern "system" fn vkMapMemory(
+    device: vk::Device,
+    memory: vk::DeviceMemory,
+    offset: u64,
+    size: u64,
+    flags: u32,
+    out: *mut *mut u8,
+) -> vk::Result {
+    let result = enter("vkMapMemory", true)
+        .unwrap_or_else(|| real!(vkMapMemory(device, memory, offset, size, flags, out) -> vk::Result));
+    match state().allocations.get_mut(&memory).filter(|_| result == vk::Result::SUCCESS) {
+        Some(Allocation { kind: DEVICE_ONLY, .. }) => return vk::Result::ERROR_MEMORY_MAP_FAILED,
+        Some(Allocation { bytes, mapping, .. }) => {
+            *out = mapping.insert((*out as usize, vec![0xa5; *bytes])).1.as_mut_ptr()
+        }
+        None => {}
+    }
+    result
+}
+
+unsafe fn synchronize(
+    name: &'static str,
+    range: &vk::MappedMemoryRange,
+    copy: unsafe fn(*mut u8, *mut u8, usize),
+) -> vk::Result {
+    enter(name, true).unwrap_or_else(|| {
+        let mut state = state();
+        let (real, seen) = state.allocations.get_mut(&range.memory).unwrap().mapping.as_mut().unwrap();
+        copy(*real as *mut u8, seen.as_mut_ptr(), seen.len());
+        vk::Result::SUCCESS
+    })
+}
+
+unsafe extern "system" fn vkFlushMappedMemoryRanges(
+    _: vk::Device,
+    _: u32,
+    range: &vk::MappedMemoryRange,
+) -> vk::Result {
+    synchronize("vkFlushMappedMemoryRanges", range, |real, seen, bytes| real.copy_from(seen, bytes))
+}
+
+unsafe extern "system" fn vkInvalidateMappedMemoryRanges(
+    _: vk::Device,
+    _: u32,
+    range: &vk::MappedMemoryRange,
+) -> vk::Result {
+    synchronize("vkInvalidateMappedMemoryRanges", range, |real, seen, bytes| seen.copy_from(real, bytes))
+}
+
+unsafe extern "system" fn vkCreateComputePipelines(
+    device: vk::Device,
+    cache: u64,
+    count: u32,
+    infos: Pointer,
+    with: Pointer,
+    out: Pointer,
+) -> vk::Result {
+    let create = || real!(vkCreateComputePipelines(device, cache, count, infos, with, out) -> vk::Result);
+    made(enter("vkCreateComputePipelines", true).unwrap_or_else(create))
+}
+
+unsafe extern "system" fn vkDestroyPipeline(device: vk::Device, pipeline: u64, with: Pointer) {
+    state().live -= 1;
+    real!(vkDestroyPipeline(device, pipeline, with) -> ())
+}
+
+/// A device that is lost has stopped, so the real work is finished first.
+unsafe extern "system" fn vkWaitForFences(
+    device: vk::Device,
+    count: u32,
+    fences: Pointer,
+    all: u32,
+    timeout: u64,
+) -> vk::Result {
+    let wait = || real!(vkWaitForFences(device, count, fences, all, timeout) -> vk::Result);
+    let failure = enter("vkWaitForFences", false);
+    if failure == Some(vk::Result::ERROR_DEVICE_LOST) {
+        assert_eq!(wait(), vk::Result::SUCCESS);
+    }
+    failure.unwrap_or_else(wait)
+}

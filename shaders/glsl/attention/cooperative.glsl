@@ -1,0 +1,143 @@
+// Flash attention on matrix cores. Each of DOWN subgroups takes MM queries, and SPLIT sets of them take SPAN keys each
+// of every tile. A matrix's layout is the driver's secret, so scores pass through shared memory for their softmax.
+
+#define TILE_KEYS (SPLIT * SPAN)
+// Widths are padded with zeros to whole matrices.
+#define KEY_LINE (KEY_PADDED / 8)
+#define VALUE_LINE (VALUE_PADDED / 8)
+#define KEY_LOADS ((TILE_KEYS * KEY_LINE + THREADS - 1) / THREADS)
+#define VALUE_LOADS ((TILE_KEYS * VALUE_LINE + THREADS - 1) / THREADS)
+#define VALUES_START (TILE_KEYS * (KEY_LINE + 1))
+#define SCORES_START (VALUES_START + TILE_KEYS * (VALUE_LINE + 1))
+#define SCORE_STRIDE (SPAN / 4 + 1)
+#define WEIGHT_STRIDE (SPAN / 8 + 1)
+#define RESULT_STRIDE (VALUE_PADDED / 4 + 1)
+// A query's scores are shared by this many threads, each with OWN groups of eight.
+#define SHARERS (SUBGROUP / MM)
+#define OWN (SPAN / 8 / SHARERS)
+
+shared uvec4 tile[SHARED_WORDS];
+shared float fades[DOWN * SPLIT * MM], bests[DOWN * SPLIT * MM];
+shared int limits[DOWN * MM];
+uvec4 next_keys[KEY_LOADS], next_values[VALUE_LOADS];
+
+#define FOR_WORDS(LINES, LINE)                                                                          \
+    [[unroll]] for (int i = 0, at = thread; i * THREADS < LINES * LINE; i++, at += THREADS)             \
+        if (LINES * LINE % THREADS == 0 || at < LINES * LINE)
+
+void fetch(int batch, int key_head, int key, int thread) {
+    FOR_WORDS(TILE_KEYS, KEY_LINE) next_keys[i] = load_k(batch, key_head, key + at / KEY_LINE, at % KEY_LINE);
+    FOR_WORDS(TILE_KEYS, VALUE_LINE) next_values[i] = load_v(batch, key_head, key + at / VALUE_LINE, at % VALUE_LINE);
+}
+
+uint halves(vec2 pair) { return packHalf2x16(pair); }
+
+void run(int group, int thread) {
+    int batch, head, first, subgroup = int(gl_SubgroupID), lane = int(gl_SubgroupInvocationID);
+    find_queries(group, DOWN * MM, batch, head, first);
+    int key_head = head / (HEADS / KEY_HEADS), turn = subgroup % SPLIT, top = subgroup / SPLIT * MM;
+    int row = lane % MM, share = lane / MM, query = min(first + top + row, QUERIES - 1);
+    int scores_start = SCORES_START + subgroup * MM * SCORE_STRIDE;
+
+    if (KEYS > 0) fetch(batch, key_head, 0, thread);
+    FOR_WORDS(DOWN * MM, KEY_LINE) tile[at + at / KEY_LINE] = load_q(batch, head, first + at / KEY_LINE, at % KEY_LINE);
+    // A matrix whose every element is its own row's number tells which rows this thread holds.
+    if (share == 0) UNROLLED(word, MN / 4) tile[NUMBERS_START + (subgroup * MM + row) * (MN / 4) + word] = uvec4(floatBitsToUint(float(row)));
+    if (LIMITED == 1 && turn == 0 && share == 0) limits[top + row] = key_limit(batch, head, query);
+    barrier();
+    Left q[KEY_PADDED / MK];
+    UNROLLED(d, KEY_PADDED / MK) coopMatLoad(q[d], tile, top * (KEY_LINE + 1) + d * (MK / 8), KEY_LINE + 1, BY_ROWS);
+    Sums row_numbers, sums[VALUE_PADDED / MN];
+    coopMatLoad(row_numbers, tile, NUMBERS_START + subgroup * MM * (MN / 4), MN / 4, BY_ROWS);
+    UNROLLED(e, VALUE_PADDED / MN) sums[e] = Sums(0.0);
+    int limit = LIMITED == 1 ? 0 : KEYS;
+    if (LIMITED == 1) UNROLLED(i, DOWN * MM) limit = max(limit, limits[i]);
+    float best = HIDDEN, weight_sum = 0.0;
+
+    for (int start = 0; start < limit; start += TILE_KEYS) {
+        barrier();
+        FOR_WORDS(TILE_KEYS, KEY_LINE) tile[at + at / KEY_LINE] = next_keys[i];
+        FOR_WORDS(TILE_KEYS, VALUE_LINE) tile[VALUES_START + at + at / VALUE_LINE] = next_values[i];
+        barrier();
+        if (start + TILE_KEYS < limit) fetch(batch, key_head, start + TILE_KEYS, thread);
+        int own_key = start + turn * SPAN + share * OWN * 8;
+#if MASK
+        Mask mask[OWN][8];
+        UNROLLED(g, OWN) load_mask(batch, head, query, min(own_key / 8 + g, (KEYS - 1) / 8), mask[g]);
+#endif
+        UNROLLED(j, SPAN / MN) {
+            Sums scores = Sums(0.0);
+            UNROLLED(d, KEY_PADDED / MK) {
+                Right k;
+                coopMatLoad(k, tile, (turn * SPAN + j * MN) * (KEY_LINE + 1) + d * (MK / 8), KEY_LINE + 1, BY_COLUMNS);
+                scores = coopMatMulAdd(q[d], k, scores);
+            }
+            coopMatStore(scores, tile, scores_start + j * (MN / 4), SCORE_STRIDE, BY_ROWS);
+        }
+        subgroup_sync();
+
+        vec4 scores[2 * OWN];
+        float earlier = best;
+        UNROLLED(w, 2 * OWN) {
+            scores[w] = uintBitsToFloat(tile[scores_start + row * SCORE_STRIDE + share * 2 * OWN + w]) * SCALE;
+#if MASK
+            UNROLLED(c, 4) scores[w][c] = masked(scores[w][c], mask[w / 2][w % 2 * 4 + c]);
+#endif
+        }
+        if (start + TILE_KEYS > KEYS) UNROLLED(w, 2 * OWN) UNROLLED(c, 4) if (own_key + 4 * w + c >= KEYS) scores[w][c] = HIDDEN;
+        UNROLLED(w, 2 * OWN) best = max(best, max(max(scores[w].x, scores[w].y), max(scores[w].z, scores[w].w)));
+        [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) best = max(best, subgroupShuffleXor(best, other));
+        float from = reference(best), fade = exp(earlier - from);
+        weight_sum *= fade;
+        subgroup_sync();
+        UNROLLED(g, OWN) {
+            precise vec4 low_gap = scores[2 * g] - from, high_gap = scores[2 * g + 1] - from;
+            vec4 low = exp(low_gap), high = exp(high_gap), both = low + high;
+            weight_sum += (both.x + both.y) + (both.z + both.w);
+            uvec4 weights = uvec4(halves(low.xy), halves(low.zw), halves(high.xy), halves(high.zw));
+            tile[scores_start + row * WEIGHT_STRIDE + share * OWN + g] = weights;
+        }
+        if (share == 0) fades[subgroup * MM + row] = fade;
+        subgroup_sync();
+
+        if (subgroupAny(fade != 1.0)) {
+            Sums factors;
+            UNROLLED(i, factors.length()) factors[i] = fades[subgroup * MM + int(row_numbers[i])];
+            UNROLLED(e, VALUE_PADDED / MN) sums[e] *= factors;
+        }
+        UNROLLED(j, SPAN / MK) {
+            Left weights;
+            coopMatLoad(weights, tile, scores_start + j * (MK / 8), WEIGHT_STRIDE, BY_ROWS);
+            UNROLLED(e, VALUE_PADDED / MN) {
+                Right v;
+                coopMatLoad(v, tile, VALUES_START + (turn * SPAN + j * MK) * (VALUE_LINE + 1) + e * (MN / 8), VALUE_LINE + 1, BY_ROWS);
+                sums[e] = coopMatMulAdd(weights, v, sums[e]);
+            }
+        }
+    }
+
+    [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) weight_sum += subgroupShuffleXor(weight_sum, other);
+    barrier();
+    UNROLLED(e, VALUE_PADDED / MN) coopMatStore(sums[e], tile, subgroup * MM * RESULT_STRIDE + e * (MN / 4), RESULT_STRIDE, BY_ROWS);
+    if (share == 0) {
+        bests[subgroup * MM + row] = best;
+        fades[subgroup * MM + row] = weight_sum;
+    }
+    barrier();
+    FOR_WORDS(DOWN * MM, VALUE_LINE) {
+        int y = at / VALUE_LINE, x = at % VALUE_LINE, line = y / MM * SPLIT * MM + y % MM;
+        float overall = HIDDEN, weights = 0.0;
+        vec4 low = vec4(0.0), high = vec4(0.0);
+        UNROLLED(other, SPLIT) overall = max(overall, bests[line + other * MM]);
+        UNROLLED(other, SPLIT) {
+            int own = line + other * MM;
+            float fade = exp(bests[own] - reference(overall));
+            weights += fade * fades[own];
+            low += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x]);
+            high += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x + 1]);
+        }
+        low *= normaliser(weights);
+        high *= normaliser(weights);
+        finish(batch, head, first + y, x, float[](low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w));
+    }
+}

@@ -1,0 +1,191 @@
+//! The top of a shader: extensions, bindings, and the accessors through which it reaches its slots.
+
+use std::collections::BTreeSet;
+
+use latite_schema::{Feature, PAGE_BYTES, Requirements, Window};
+
+use super::access::{Accessor, words_type};
+use super::{Bound, Draft, Slots};
+use crate::plan::{Plan, Texture};
+
+struct Header<'a> {
+    draft: &'a Draft,
+    slots: &'a Slots,
+    windows: &'a [Window],
+    requires: Requirements,
+    declarations: BTreeSet<String>,
+}
+
+fn unit_type(bits: i64) -> &'static str {
+    match bits {
+        8 => "uint8_t",
+        16 => "uint16_t",
+        _ => words_type(bits),
+    }
+}
+
+impl Draft {
+    pub fn header(&self, plan: &Plan, slots: &Slots, windows: &[Window]) -> (String, Requirements) {
+        let mut header =
+            Header { draft: self, slots, windows, requires: self.requires.clone(), declarations: BTreeSet::new() };
+        let texture_of = |&(bound, _): &(Bound, bool)| match bound {
+            Bound::Tensor(value) => plan.storage(value).texture,
+            Bound::Status => None,
+        };
+        let textures: Vec<Option<Texture>> = slots.list().iter().map(texture_of).collect();
+        header.requires.limits.storage_buffers = windows.iter().map(|window| window.pages).sum();
+        for (slot, texture) in textures.iter().enumerate() {
+            texture.inspect(|&texture| header.declare_image(slot, texture));
+        }
+        let mut functions = String::new();
+        for &(slot, accessor) in &self.accessors {
+            let (name, body) = match textures[slot] {
+                Some(_) => (accessor.name(slot), texture_body(slot, accessor)),
+                None => (accessor.name(slot), header.buffer_body(slot, accessor)),
+            };
+            functions += &match accessor {
+                Accessor::Read(bits) => format!("{} {name}(int at) {{ {body} }}\n", words_type(bits)),
+                Accessor::Write(bits) => format!("void {name}(int at, {} value) {{ {body} }}\n", words_type(bits)),
+                Accessor::CompareAndSwap => format!("uint {name}(int at, uint expected, uint value) {{ {body} }}\n"),
+            };
+        }
+        let preamble = header.preamble();
+        (preamble + &header.declarations.into_iter().collect::<String>() + &functions, header.requires)
+    }
+}
+
+impl Header<'_> {
+    fn need(&mut self, feature: Feature) {
+        if !self.requires.features.contains(&feature) {
+            self.requires.features.push(feature);
+            self.requires.features.sort();
+        }
+    }
+
+    fn preamble(&mut self) -> String {
+        let (draft, tier) = (self.draft, &self.draft.tier);
+        let preserves_nan = tier.preserves_nan && draft.text.contains("float");
+        let wanted = [
+            (draft.addresses, Feature::BufferAddress),
+            (draft.uses_subgroups, Feature::Subgroups),
+            (preserves_nan, Feature::PreserveNan),
+            (draft.text.contains("double"), Feature::Float64),
+            (tier.matrix.is_some(), Feature::CooperativeMatrix),
+            (tier.matrix.is_some(), Feature::Float16),
+        ];
+        wanted.into_iter().filter(|(needed, _)| *needed).for_each(|(_, feature)| self.need(feature));
+        self.requires.matrix_shape = tier.matrix.map(|unit| unit.shape);
+        self.requires.subgroup_size = tier.matrix.map(|unit| unit.subgroup);
+
+        let extensions = self.requires.features.iter().flat_map(|feature| match feature {
+            Feature::BufferAddress => &["GL_EXT_buffer_reference", "GL_EXT_buffer_reference_uvec2"][..],
+            Feature::Storage8 => &["GL_EXT_shader_8bit_storage"],
+            Feature::Storage16 => &["GL_EXT_shader_16bit_storage"],
+            Feature::Float16 => &["GL_EXT_shader_explicit_arithmetic_types_float16"],
+            Feature::Subgroups => &["GL_KHR_shader_subgroup_shuffle", "GL_KHR_shader_subgroup_vote"],
+            Feature::PreserveNan => &["GL_EXT_spirv_intrinsics"],
+            Feature::CooperativeMatrix => &["GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics"],
+            _ => &[],
+        });
+        let mut text = String::from("#version 450\n");
+        text.extend(
+            extensions.chain(&["GL_EXT_control_flow_attributes"]).map(|name| format!("#extension {name} : require\n")),
+        );
+        if preserves_nan {
+            text += "// SignedZeroInfNanPreserve, for f32.\n";
+            text +=
+                "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], 4461, 32);\n";
+        }
+        text += &format!("layout(local_size_x = {}) in;\n", self.requires.limits.invocations);
+        text +=
+            &format!("layout(push_constant) uniform Slots {{ uvec2 slots[{}]; }};\n", self.slots.list().len().max(1));
+        if let vectors @ 1.. = draft.size_vectors {
+            text += &format!("layout(binding = 0) uniform Sizes {{ ivec4 sizes[{vectors}]; }};\n");
+        }
+        text
+    }
+
+    fn declare_image(&mut self, slot: usize, Texture { width, height }: Texture) {
+        let limits = &mut self.requires.limits;
+        let binding = 1 + limits.storage_buffers + limits.storage_images;
+        limits.storage_images += 1;
+        limits.image_extent = limits.image_extent.max(width).max(height);
+        let access = if self.slots.list()[slot].1 { "" } else { "readonly " };
+        self.declarations.insert(format!(
+            "layout(binding = {binding}, rgba32ui) uniform {access}uimage3D image{slot};\n\
+             ivec3 texel{slot}(uint at) {{ return ivec3(at % {width}u, at / {width}u % {height}u, at / {}u); }}\n",
+            width * height
+        ));
+    }
+
+    fn buffer_body(&mut self, slot: usize, accessor: Accessor) -> String {
+        match accessor {
+            Accessor::Read(bits) => self.on_unit(slot, bits, "at", |unit| format!("return {unit};")),
+            Accessor::CompareAndSwap => {
+                self.on_unit(slot, 32, "at", |unit| format!("return atomicCompSwap({unit}, expected, value);"))
+            }
+            Accessor::Write(bits @ 32..) => self.on_unit(slot, bits, "at", |unit| format!("{unit} = value;")),
+            Accessor::Write(bits) if self.draft.tier.narrow_stores => {
+                self.need(if bits == 8 { Feature::Storage8 } else { Feature::Storage16 });
+                self.on_unit(slot, bits, "at", |unit| format!("{unit} = {}(value);", unit_type(bits)))
+            }
+            // Other invocations may be writing the rest of the word.
+            Accessor::Write(bits) => {
+                let mask =
+                    format!("uint shift = (at & {}) * {bits}, mask = {}u << shift; ", 32 / bits - 1, (1 << bits) - 1);
+                let merge = |unit: &str| format!("atomicAnd({unit}, ~mask); atomicOr({unit}, value << shift & mask);");
+                mask + &self.on_unit(slot, 32, &format!("at >> {}", (32 / bits).ilog2()), merge)
+            }
+        }
+    }
+
+    /// The statements that `act` makes of the slot's unit number `at`.
+    fn on_unit(&mut self, slot: usize, bits: i64, at: &str, act: impl Fn(&str) -> String) -> String {
+        let (ty, bytes) = (unit_type(bits), bits / 8);
+        let is_written = |slot: &u32| self.slots.list()[*slot as usize].1;
+        let Some(number) = self.windows.iter().position(|window| window.slots.contains(&(slot as u32))) else {
+            let (name, access) = if is_written(&(slot as u32)) { ("Target", "") } else { ("Source", "readonly ") };
+            self.declarations.insert(format!(
+                "layout(buffer_reference, buffer_reference_align = {bytes}) restrict {access}buffer {name}{bits} {{ {ty} units[]; }};\n"
+            ));
+            return act(&format!("{name}{bits}(slots[{slot}]).units[uint({at})]"));
+        };
+        let window = &self.windows[number];
+        let first = 1 + self.windows[..number].iter().map(|window| window.pages).sum::<u32>();
+        let access = if window.slots.iter().any(is_written) { "" } else { "readonly " };
+        let per_page = PAGE_BYTES / bytes as u64;
+        let mut text = format!("uint unit = slots[{slot}].x / {bytes}u + uint({at}); ");
+        for page in 0..window.pages {
+            let (binding, name) = (first + page, format!("units{bits}_{}", first + page));
+            self.declarations
+                .insert(format!("layout(binding = {binding}) {access}buffer Of_{name} {{ {ty} {name}[]; }};\n"));
+            let statements = act(&format!("{name}[unit - {}u]", u64::from(page) * per_page));
+            text += &if page + 1 < window.pages {
+                format!("if (unit < {}u) {{ {statements} }} else ", u64::from(page + 1) * per_page)
+            } else {
+                format!("{{ {statements} }}")
+            };
+        }
+        text
+    }
+}
+
+/// A write of less than a texel reads it first; the planner sees to it that one invocation owns the whole texel.
+fn texture_body(slot: usize, accessor: Accessor) -> String {
+    let (Accessor::Read(bits) | Accessor::Write(bits)) = accessor else { unreachable!("scatters take no textures") };
+    let find = format!(
+        "ivec3 place = texel{slot}(uint(at) / {}u); int bit = (at & {}) * {bits}; ",
+        128 / bits,
+        128 / bits - 1
+    );
+    let load = format!("uvec4 words = imageLoad(image{slot}, place); ");
+    let store = |change: &str| format!("{find}{load}{change} imageStore(image{slot}, place, words);");
+    match (accessor, bits) {
+        (Accessor::Read(_), 128) => format!("{find}{load}return words;"),
+        (Accessor::Read(_), 64) => format!("{find}{load}return bit == 0 ? words.xy : words.zw;"),
+        (Accessor::Read(_), _) => format!("{find}{load}return words[bit >> 5];"),
+        (_, 128) => format!("{find}imageStore(image{slot}, place, value);"),
+        (_, 64) => store("if (bit == 0) words.xy = value; else words.zw = value;"),
+        _ => store(&format!("words[bit >> 5] = bitfieldInsert(words[bit >> 5], value, bit & 31, {bits});")),
+    }
+}

@@ -1,0 +1,207 @@
+//! Matrix products, and convolutions in that form.
+
+use latite_ir::{DType, Dim, Op, Value};
+
+use super::tiles::{Cooperative, Problem, Registers};
+use super::{Context, matvec};
+use crate::coords::{Coords, broadcast, unflatten};
+use crate::emit::{Axis, Draft, Form, Launch, Reader, Shader, glsl_type};
+use crate::plan::{Plan, Role};
+use crate::tier::MatrixUnit;
+
+const TILES: &str = include_str!("../../glsl/matmul/tiles.glsl");
+pub const MATRICES: &str = include_str!("../../glsl/matrices.glsl");
+/// Where the number of rows is known only at run time, a tile is chosen for each of these.
+const ROW_CLASSES: [i64; 4] = [32, 128, 1024, 8192];
+
+pub struct Operand {
+    pub value: Value,
+    /// M or N.
+    outer: Dim,
+    is_left: bool,
+    pub along_k: bool,
+    /// Per element in memory.
+    pub bits: i64,
+}
+
+pub struct Product<'a> {
+    plan: &'a Plan,
+    pub dtype: DType,
+    pub batch: Vec<Dim>,
+    pub m: Dim,
+    pub n: Dim,
+    pub k: Dim,
+    pub operands: [Operand; 2],
+}
+
+impl<'a> Product<'a> {
+    fn new(context: &Context<'a>) -> Self {
+        let plan = context.plan;
+        let ty = plan.graph.ty(context.kernel.head);
+        let [batch @ .., m, n] = &ty.shape[..] else { unreachable!("a product has two axes or more") };
+        let operand = |number: usize, outer: &Dim| {
+            let value = context.operand(number);
+            let behind = if plan.role(value) == Role::Inline { plan.behind(value) } else { vec![value] };
+            // Weights are packed along K, and a convolution's windows are arranged for it.
+            let prepared = behind
+                .iter()
+                .any(|&node| matches!(plan.graph.op(node), Op::Windows { .. }) && plan.role(node) == Role::Inline)
+                || !behind.iter().any(|&node| matches!(plan.role(node), Role::Given | Role::Owned));
+            let along_outer = context.contiguous_axis(value) == Some(plan.graph.rank(value) - 2 + number);
+            Operand {
+                value,
+                outer: outer.clone(),
+                is_left: number == 0,
+                along_k: prepared || !along_outer,
+                bits: context.element_bits(value),
+            }
+        };
+        let left = plan.graph.shape(context.operand(0));
+        let (k, operands) = (left[left.len() - 1].clone(), [operand(0, m), operand(1, n)]);
+        Self { plan, dtype: ty.dtype, batch: batch.to_vec(), m: m.clone(), n: n.clone(), k, operands }
+    }
+
+    pub fn batches(&self) -> Dim {
+        self.batch.iter().product()
+    }
+
+    /// An operand's coordinates for a batch, a position along M or N, and one along K.
+    pub fn locate(&self, operand: &Operand, batch: &Dim, outer: &Dim, k: &Dim) -> Coords {
+        let shape = self.plan.graph.shape(operand.value);
+        let mut coords = broadcast(&unflatten(batch, &self.batch), &shape[..shape.len() - 2]);
+        coords.extend(if operand.is_left { [outer, k] } else { [k, outer] }.map(Dim::clone));
+        coords
+    }
+
+    /// Defines the sizes and writes the finisher.
+    pub fn begin(&self, shader: &mut Shader, [rows, columns]: [i64; 2], lanes: i64) {
+        shader.define("T", glsl_type(self.dtype));
+        [("M", &self.m), ("N", &self.n), ("K", &self.k)].iter().for_each(|(name, size)| shader.define_size(name, size));
+        let axes = [Axis::exact(&self.batches()), Axis::tiled(&self.m, rows), Axis::tiled(&self.n, columns)];
+        shader.finisher(&axes, lanes, &|at| [&unflatten(&at[0], &self.batch), &at[1..]].concat());
+    }
+
+    /// What the tiled templates share. Gives the number of workgroups.
+    fn tiled(&self, shader: &mut Shader, [bm, bn, bk]: [i64; 3], form: Form) -> Dim {
+        self.begin(shader, [bm, bn], if form == Form::HalfWords { 8 } else { 4 });
+        shader.define_ints(&[("BM", bm), ("BN", bn), ("BK", bk)]);
+        for (operand, (letter, name, side)) in self.operands.iter().zip([('A', "load_a", bm), ('B', "load_b", bn)]) {
+            let lanes = if form == Form::HalfWords || operand.bits < 32 { 8 } else { 4 };
+            shader.define_ints(&[
+                (&format!("{letter}_ALONG_K"), operand.along_k.into()),
+                (&format!("{letter}_LANES"), lanes),
+            ]);
+            let mut axes =
+                vec![Axis::exact(&self.batches()), Axis::tiled(&operand.outer, side), Axis::tiled(&self.k, bk)];
+            let (outer, k) = if operand.along_k { (1, 2) } else { (2, 1) };
+            axes.swap(1, outer);
+            let locate = |at: &[Dim]| self.locate(operand, &at[0], &at[outer], &at[k]);
+            shader.reader(Reader { name, value: operand.value, axes, lanes, form, locate: &locate });
+        }
+        self.batches() * self.m.ceil_div(&bm.into()) * self.n.ceil_div(&bn.into())
+    }
+
+    /// The best of `ranked` for each class of sizes, with the condition for it. With `all`, the runners-up follow.
+    fn by_size<T: PartialEq + Copy>(&self, all: bool, ranked: impl Fn(Problem) -> Vec<T>) -> Vec<(T, Vec<Dim>)> {
+        const RUNNERS_UP: usize = 24;
+        let (fewest, most) = self.m.range();
+        let problem = |m: i64| Problem {
+            batches: self.batches().hint().max(1),
+            m,
+            n: self.n.hint().max(1),
+            k: self.k.hint().max(1),
+        };
+        let mut classes: Vec<i64> = ROW_CLASSES.iter().map(|&rows| rows.clamp(fewest.max(1), most.max(1))).collect();
+        classes.dedup();
+        let mut chosen: Vec<(T, Vec<Dim>)> = Vec::new();
+        for (number, &rows) in classes.iter().enumerate() {
+            let when = classes.get(number + 1).map(|&next| Dim::from((rows * next).isqrt()) - &self.m);
+            for tile in ranked(problem(rows)).into_iter().take(if all { RUNNERS_UP } else { 1 }) {
+                chosen.pop_if(|(last, _)| *last == tile);
+                chosen.push((tile, when.iter().cloned().collect()));
+            }
+        }
+        chosen
+    }
+}
+
+pub fn variants(context: &mut Context) -> Vec<Draft> {
+    let product = Product::new(context);
+    let mut drafts = if context.tier.matrix.is_none() { matvec::variants(context, &product) } else { Vec::new() };
+    if matvec::always_applies(context, &product) {
+        return drafts;
+    }
+    let (tunable, limits) = (context.settings.tunable, context.tier.limits);
+    let in_half = product.dtype == DType::F16 || (product.dtype == DType::F32 && context.settings.half);
+    match context.tier.matrix {
+        Some(unit) if in_half => {
+            for (tile, when) in product.by_size(tunable, |problem| Cooperative::ranked(problem, unit, &limits)) {
+                drafts.push(cooperative(context.shader(), &product, tile, unit).only(when));
+            }
+        }
+        Some(_) => {}
+        None => {
+            for (tile, when) in product.by_size(tunable, |problem| Registers::ranked(problem, &limits)) {
+                drafts.push(registers(context.shader(), &product, tile).only(when));
+            }
+        }
+    }
+    drafts
+}
+
+pub fn define_unit(shader: &mut Shader, MatrixUnit { shape, subgroup }: MatrixUnit) {
+    shader.define_ints(&[
+        ("MM", shape.m.into()),
+        ("MN", shape.n.into()),
+        ("MK", shape.k.into()),
+        ("SUBGROUP", subgroup.into()),
+    ]);
+}
+
+fn cooperative(mut shader: Shader, product: &Product, tile: Cooperative, unit: MatrixUnit) -> Draft {
+    let Cooperative { sides: [bm, bn, bk], down, across, slices, buffers } = tile;
+    let groups = product.tiled(&mut shader, tile.sides, Form::HalfWords);
+    let words = tile.shared_words(unit, product.operands.each_ref().map(|operand| operand.along_k));
+    define_unit(&mut shader, unit);
+    shader.define_ints(&[
+        ("DOWN", down),
+        ("ACROSS", across),
+        ("SLICES", slices),
+        ("BUFFERS", buffers),
+        ("SHARED_WORDS", words),
+    ]);
+    shader.finish(Launch {
+        name: format!("coopmat {bm}x{bn}x{bk} by {down}x{across}x{slices}, {buffers} buffered"),
+        templates: &[TILES, MATRICES, include_str!("../../glsl/matmul/cooperative.glsl")],
+        threads: down * across * slices * i64::from(unit.subgroup),
+        groups,
+        shared_bytes: 16 * words,
+        uses_subgroups: true,
+    })
+}
+
+fn registers(mut shader: Shader, product: &Product, tile: Registers) -> Draft {
+    let Registers { sides: [bm, bn, bk], each: [tm, tn], slices, buffers } = tile;
+    let groups = product.tiled(&mut shader, tile.sides, Form::Scalars);
+    let vector = match glsl_type(product.dtype) {
+        "int" => "ivec4",
+        "uint" => "uvec4",
+        _ => "vec4",
+    };
+    shader.define("T4", vector);
+    shader.define_ints(&[
+        ("TM", tm),
+        ("TN", tn),
+        ("SLICES", slices),
+        ("BUFFERS", buffers),
+        ("SHARED_WORDS", tile.shared_words()),
+    ]);
+    shader.finish(Launch {
+        name: format!("tiled {bm}x{bn}x{bk} in {tm}x{tn} by {slices}, {buffers} buffered"),
+        templates: &[TILES, include_str!("../../glsl/matmul/registers.glsl")],
+        threads: tile.threads(),
+        groups,
+        shared_bytes: 16 * tile.shared_words(),
+        uses_subgroups: false,
+    })
+}

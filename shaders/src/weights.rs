@@ -1,0 +1,200 @@
+//! Weights and states: where each lies in the program's pools, and how its bytes are made.
+//!
+//! A weight is kept as the small graph that computes it, and evaluated only as the program is written, so that the
+//! repacked copy of a model never exists whole. Equal graphs over equal data are stored once.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use bytes::Bytes;
+use latite_ir::{Builder, DType, Graph, Op, Tensor, Value};
+use latite_schema::{ALIGNMENT, Pool, State};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::coords::permuted;
+use crate::plan::{Format, Storage};
+use crate::{Error, Result};
+
+/// The largest allocation that every device grants.
+const POOL_BYTES: u64 = 1 << 30;
+const LARGEST_HALF: f32 = 65504.0;
+
+/// The contents of a weight or of a state's initial value.
+#[derive(Debug)]
+pub struct Blob {
+    /// Its last node is the tensor, in memory order.
+    recipe: Graph,
+    format: Format,
+    len: u64,
+}
+
+impl Blob {
+    #[expect(clippy::len_without_is_empty, reason = "a blob is never empty")]
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Evaluates and packs the bytes.
+    pub fn produce(&self) -> Result<Bytes> {
+        let last = Value::new(self.recipe.nodes.len() - 1);
+        let tensor = latite_cpu::evaluate_value(&self.recipe, last)?;
+        match self.format {
+            Format::Plain(dtype) if dtype == tensor.dtype() => Ok(tensor.bytes().clone()),
+            Format::Plain(_) if !fits_half(&tensor) => {
+                Err(Error::HalfOverflow { node: self.recipe.node(last).origin.name.clone() })
+            }
+            Format::Plain(dtype) => {
+                Ok(latite_cpu::evaluate(&Op::Cast(dtype), &[&tensor], &mut Default::default())?.bytes().clone())
+            }
+            Format::Nibble { bias } => {
+                let nibble = |byte: Option<&u8>| byte.map_or(0, |byte| byte.wrapping_add(bias) & 15);
+                Ok(tensor.bytes().chunks(2).map(|pair| nibble(pair.first()) | nibble(pair.get(1)) << 4).collect())
+            }
+        }
+    }
+}
+
+/// Whether no finite value of an f32 tensor would overflow f16.
+pub fn fits_half(tensor: &Tensor) -> bool {
+    let overflows = |value: &f32| value.abs() > LARGEST_HALF && value.is_finite();
+    !tensor.as_slice::<f32>().iter().fold(false, |any, value| any | overflows(value))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Location {
+    pub pool: u32,
+    pub offset: u64,
+}
+
+#[derive(Default)]
+pub struct Weights {
+    pub pools: Vec<Pool>,
+    pub states: Vec<State>,
+    pub blobs: Vec<Blob>,
+    placed: HashMap<(u128, Format), Location>,
+    narrowest: HashMap<u128, Format>,
+    /// By name: the index in `states`, and the initial value.
+    named: HashMap<String, (usize, Tensor)>,
+    /// By address and length. Holding the bytes keeps the address from being used again.
+    digests: HashMap<(usize, usize), (Bytes, u128)>,
+}
+
+impl Weights {
+    pub fn place_weight(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<Location> {
+        let recipe = recipe(graph, value, storage.order.clone())?;
+        let key = (self.digest(&recipe), storage.format);
+        if let Some(&location) = self.placed.get(&key) {
+            return Ok(location);
+        }
+        let len = packed_bytes(graph.ty(value).elements().hint() as u64, storage.format);
+        let location = self.allocate(false, len, Some(Blob { recipe, format: storage.format, len }));
+        self.placed.insert(key, location);
+        Ok(location)
+    }
+
+    pub fn state_format(&self, name: &str) -> Option<Format> {
+        self.named.get(name).map(|(index, _)| Format::Plain(self.states[*index].dtype))
+    }
+
+    pub fn place_state(&mut self, state: &latite_ir::State, format: Format) -> Result<Location> {
+        let latite_ir::State { name, initial } = state;
+        if let Some((index, known)) = self.named.get(name) {
+            let State { pool, offset, .. } = self.states[*index];
+            let same =
+                known.ty() == initial.ty() && (known.bytes().as_ptr() == initial.bytes().as_ptr() || known == initial);
+            return if same { Ok(Location { pool, offset }) } else { Err(Error::StateMismatch { name: name.clone() }) };
+        }
+        let len = packed_bytes(initial.len() as u64, format);
+        let blob = initial.bytes().iter().any(|&byte| byte != 0).then(|| {
+            let mut builder = Builder::new();
+            builder.constant(initial.clone());
+            Blob { recipe: builder.finish(), format, len }
+        });
+        let Location { pool, offset } = self.allocate(true, len, blob);
+        let dtype = if format == Format::HALF { DType::F16 } else { initial.dtype() };
+        let shape = initial.shape().iter().map(|&extent| extent as u64).collect();
+        self.named.insert(name.clone(), (self.states.len(), initial.clone()));
+        self.states.push(State { name: name.clone(), dtype, shape, pool, offset });
+        Ok(Location { pool, offset })
+    }
+
+    /// Four bits for a weight of bytes whose values all fit them.
+    pub fn narrowest_format(&mut self, graph: &Graph, value: Value) -> Result<Format> {
+        let recipe = recipe(graph, value, (0..graph.rank(value)).collect())?;
+        let key = self.digest(&recipe);
+        if let Some(&format) = self.narrowest.get(&key) {
+            return Ok(format);
+        }
+        let tensor = latite_cpu::evaluate_value(&recipe, Value::new(recipe.nodes.len() - 1))?;
+        let bias = if tensor.dtype().is_signed_int() { 8 } else { 0 };
+        let used_bits = tensor.bytes().iter().fold(0, |bits, byte| bits | byte.wrapping_add(bias));
+        let format = if used_bits < 16 { Format::Nibble { bias } } else { Format::Plain(tensor.dtype()) };
+        self.narrowest.insert(key, format);
+        Ok(format)
+    }
+
+    fn allocate(&mut self, mutable: bool, len: u64, blob: Option<Blob>) -> Location {
+        let bytes = len.max(1).next_multiple_of(ALIGNMENT);
+        let open = self.pools.iter().rposition(|pool| pool.mutable == mutable);
+        let index = open.filter(|&index| self.pools[index].bytes + bytes <= POOL_BYTES).unwrap_or_else(|| {
+            self.pools.push(Pool { mutable, ..Pool::default() });
+            self.pools.len() - 1
+        });
+        let pool = &mut self.pools[index];
+        let offset = pool.bytes;
+        pool.bytes += bytes;
+        if let Some(blob) = blob {
+            pool.contents.push((offset, self.blobs.len() as u32));
+            self.blobs.push(blob);
+        }
+        Location { pool: index as u32, offset }
+    }
+
+    fn digest(&mut self, recipe: &Graph) -> u128 {
+        let mut hasher = Xxh3::new();
+        for node in &recipe.nodes {
+            if let Op::Const(tensor) = &node.op {
+                let bytes = tensor.bytes();
+                let known = self.digests.entry((bytes.as_ptr() as usize, bytes.len()));
+                known.or_insert_with(|| (bytes.clone(), xxh3_128(bytes))).1.hash(&mut hasher);
+            } else {
+                node.op.hash(&mut hasher);
+            }
+            (&node.ty, &node.inputs).hash(&mut hasher);
+        }
+        hasher.digest128()
+    }
+}
+
+fn packed_bytes(elements: u64, format: Format) -> u64 {
+    (elements * format.bits() as u64).div_ceil(8)
+}
+
+/// The nodes that give `value` with its axes in `order`. Views that move no byte are left out, so that a tied table
+/// and its transpose come to the same recipe.
+fn recipe(graph: &Graph, mut value: Value, mut order: Vec<usize>) -> Result<Graph> {
+    loop {
+        let node = graph.node(value);
+        order = match &node.op {
+            Op::Permute(moved) => permuted(moved, &order),
+            Op::Reshape(_) if order.is_sorted() => (0..graph.rank(node.inputs[0])).collect(),
+            _ => break,
+        };
+        value = node.inputs[0];
+    }
+    let (mut needed, mut pending) = (BTreeSet::new(), vec![value]);
+    while let Some(next) = pending.pop() {
+        if needed.insert(next) {
+            pending.extend(&graph.node(next).inputs);
+        }
+    }
+    let (mut builder, mut renamed) = (Builder::new(), HashMap::new());
+    for old in needed {
+        let node = graph.node(old);
+        builder.set_origin(node.origin.clone());
+        let inputs: Vec<Value> = node.inputs.iter().map(|input| renamed[input]).collect();
+        renamed.insert(old, builder.add(node.op.clone(), &inputs)?);
+    }
+    builder.permute(renamed[&value], &order)?;
+    Ok(builder.finish())
+}

@@ -1,1 +1,62 @@
-//! Lowers PyTorch and ONNX models to one Vulkan partition.
+//! Lowers PyTorch (`.pt2`) and ONNX models, ahead of time, to one Vulkan partition, and says why when it cannot.
+//!
+//! ```
+//! use latite::runtime::Device;
+//! use latite::{Options, Precision};
+//!
+//! let mut options = Options::default();
+//! options.precision = Precision::F16;
+//! assert_eq!(latite::report("demo/model.pt2", &options)?.vulkan_partitions, 1);
+//!
+//! let lowered = latite::lower("demo/model.pt2", &options)?; // `lowered.save("model.ltp")` keeps it
+//! let session = lowered.load(&Device::new()?)?.session()?;
+//! assert_eq!(session.signature().inputs[0].name, "tokens");
+//! # Ok::<(), latite::Error>(())
+//! ```
+//!
+//! An app that only runs programs needs [`latite_runtime`] alone.
+
+mod analysis;
+mod assemble;
+mod check;
+pub mod cli;
+mod decoding;
+mod error;
+mod lowered;
+mod model;
+mod operators;
+mod options;
+mod output;
+pub mod report;
+mod samples;
+mod self_test;
+
+pub use check::{Check, Comparison, Culprit, check};
+pub use error::{Error, Result};
+pub use latite_import::DimSetting;
+pub use latite_passes::Target;
+pub use lowered::{Lowered, save_program};
+pub use model::Model;
+pub use options::{Event, Observer, Options, Precision, Quantization, SelfTest, Storage, find_target};
+pub use {latite_ir as ir, latite_runtime as runtime};
+
+use analysis::Analysis;
+
+/// The name of the method that [`lower`] makes.
+pub const DEFAULT_METHOD: &str = "forward";
+
+/// Compiles a model to a program of one method. The same model and options give the same bytes.
+pub fn lower(model: impl Into<Model>, options: &Options) -> Result<Lowered> {
+    lower_methods([(DEFAULT_METHOD, model.into())], options)
+}
+
+/// Compiles named models to the methods of one program, which share equal weights and states of the same name.
+pub fn lower_methods<'a>(methods: impl IntoIterator<Item = (&'a str, Model)>, options: &Options) -> Result<Lowered> {
+    assemble::program(methods.into_iter().collect(), options)
+}
+
+/// Says how a model partitions and what would change that. It needs no GPU, compiles no shader, and works on models
+/// with unknown ops, so [`Options::strict`] and [`Options::max_partitions`] do not apply.
+pub fn report(model: impl Into<Model>, options: &Options) -> Result<report::Report> {
+    Analysis::new(model.into(), options)?.report(options)
+}

@@ -1,0 +1,40 @@
+"""Lowers PyTorch and ONNX models to one Vulkan partition, and runs them."""
+
+from . import ort
+from ._lower import Options, lower, report
+from ._native import VERSION as __version__
+from ._native import devices
+from ._program import Declared, Method, Program, load
+from ._report import Report
+from .errors import (
+    DeviceError,
+    InputError,
+    LatiteError,
+    ModelError,
+    OptionError,
+    ProgramError,
+    RunError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "Declared",
+    "DeviceError",
+    "InputError",
+    "LatiteError",
+    "Method",
+    "ModelError",
+    "OptionError",
+    "Options",
+    "Program",
+    "ProgramError",
+    "Report",
+    "RunError",
+    "UnsupportedError",
+    "__version__",
+    "devices",
+    "load",
+    "lower",
+    "ort",
+    "report",
+]

@@ -1,0 +1,129 @@
+"""Lowers models, and reports on them."""
+
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from . import _native
+from ._program import Path, Program, unopened
+from ._report import Report
+from .errors import ModelError, OptionError
+
+
+class Options(TypedDict, total=False):
+    """The options of `latite lower`."""
+
+    max_partitions: int | None
+    target: Path | None
+    precision: Literal["f32", "f16"]
+    storage: Literal["auto", "buffer", "texture3d"]
+    dims: Mapping[str, int | tuple[int, int]]
+    keep_on_cpu: str | Sequence[str]
+    keep_islands_on_cpu: bool
+    quantize: Literal["q4", "dq8-q4", "q8"] | None
+    group_size: int
+    fuse: bool
+    tunable: bool
+
+
+def flags_of(options: Mapping[str, Any]) -> list[str]:
+    """The options in the command's spelling, so that one parser checks both."""
+    flags = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if name not in Options.__annotations__:
+            raise OptionError(f"there is no option `{name}`; the options are {', '.join(Options.__annotations__)}")
+        if value is None:
+            continue
+        if name == "dims":
+            bounds = {dim: size if isinstance(size, tuple | list) else [size] for dim, size in value.items()}
+            flags += [f"--dim={dim}={'..'.join(map(str, sizes))}" for dim, sizes in bounds.items()]
+        elif name == "fuse":
+            flags += [] if value else ["--no-fuse"]
+        elif isinstance(value, bool):
+            flags += [flag] if value else []
+        else:
+            values = value if isinstance(value, list | tuple | set) else [value]
+            flags += [f"{flag}={one}" for one in values]
+    return flags
+
+
+def _export(module: Any, example_inputs: object, dynamic_shapes: object) -> Any:
+    torch = sys.modules["torch"]
+    if example_inputs is None:
+        raise OptionError("a torch.nn.Module needs example_inputs: a tensor, a tuple, or a dict by name")
+    layers = (torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd)
+    if any(isinstance(layer, layers) and layer.training for layer in module.modules()):
+        warnings.warn("the model has dropout or batch norm in training mode; call model.eval() first", stacklevel=4)
+    positional: tuple[object, ...] = ()
+    named = {}
+    if isinstance(example_inputs, Mapping):
+        named = dict(example_inputs)
+    else:
+        positional = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
+    try:
+        with torch.no_grad():
+            return torch.export.export(module, positional, named, dynamic_shapes=dynamic_shapes)
+    except Exception as error:
+        raise ModelError(f"torch.export could not trace the model: {error}") from error
+
+
+def _file_of(model: Any, example_inputs: object, dynamic_shapes: object, scratch: str) -> Path:
+    """The model's own path, or else `scratch` with the model written to it. Mapping a file saves a copy."""
+    torch, onnx = sys.modules.get("torch"), sys.modules.get("onnx")
+    if torch and isinstance(model, torch.nn.Module):
+        model = _export(model, example_inputs, dynamic_shapes)
+    elif example_inputs is not None or dynamic_shapes is not None:
+        raise OptionError("example_inputs and dynamic_shapes are for a torch.nn.Module; this model is exported already")
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
+    if torch and isinstance(model, torch.export.ExportedProgram):
+        torch.export.save(model, scratch + ".pt2")
+        return scratch + ".pt2"
+    if onnx and isinstance(model, onnx.ModelProto):
+        model = model.SerializeToString()
+    if not isinstance(model, bytes):
+        raise TypeError(f"a {type(model).__name__} is no module, ExportedProgram, ONNX model, path or bytes")
+    with open(scratch, "wb") as file:
+        file.write(model)
+    return scratch
+
+
+def lower(
+    model: Any,
+    example_inputs: object = None,
+    *,
+    output: Path | None = None,
+    strict: bool = False,
+    dynamic_shapes: object = None,
+    self_test: bool = False,
+    device: int | str | None = None,
+    **options: Unpack[Options],
+) -> Program:
+    """Compiles a model, and gives a program that is ready to call. Lowering itself needs no GPU.
+
+    `model` is a `torch.nn.Module`, an `ExportedProgram`, an `onnx.ModelProto`, or a `.pt2` or ONNX file's path or
+    bytes. A dict of exported models makes a program of several methods. For a module, `example_inputs` (a tensor, a
+    tuple, or a dict by name) and `dynamic_shapes` go to `torch.export.export`. With `output`, the program is written
+    there. With `strict`, `UnsupportedError` is raised unless the whole model is one Vulkan partition.
+    """
+    flags = flags_of(options) + ["--strict"] * strict
+    methods = []
+    with tempfile.TemporaryDirectory(prefix="latite-") as folder:
+        for number, (name, source) in enumerate((model if isinstance(model, Mapping) else {"forward": model}).items()):
+            scratch = os.path.join(folder, f"model{number}")
+            methods.append((name, _file_of(source, example_inputs, dynamic_shapes, scratch)))
+        return unopened(_native.lower(methods, flags, self_test, output), device)
+
+
+def report(
+    model: Any, example_inputs: object = None, *, dynamic_shapes: object = None, **options: Unpack[Options]
+) -> Report:
+    """Says how a model partitions and what would change that. It takes what `lower` takes, unknown ops included."""
+    flags = flags_of(options)
+    with tempfile.TemporaryDirectory(prefix="latite-") as folder:
+        path = _file_of(model, example_inputs, dynamic_shapes, os.path.join(folder, "model"))
+        return Report(_native.Report(path, flags))

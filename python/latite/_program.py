@@ -1,0 +1,141 @@
+"""Runs programs."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native, _tensors
+from .errors import InputError
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A tensor's type, such as `f32`, and its extents. A dynamic extent is an expression, such as `2*s0`."""
+
+    dtype: str
+    shape: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+def _by_name(tensors: list[tuple[str, str, list[str]]]) -> dict[str, Declared]:
+    return {name: Declared(dtype, tuple(int(e) if e.isdigit() else e for e in shape)) for name, dtype, shape in tensors}
+
+
+class _LazySession:
+    """Opens on first use, so that a machine with no Vulkan can still lower and save a program."""
+
+    def __init__(self, file: _native.Program, device: str | None, opened: _native.Session | None = None) -> None:
+        self.file, self.device, self.opened = file, device, opened
+        self.opening = threading.Lock()
+
+    def get(self) -> _native.Session:
+        with self.opening:
+            if self.opened is None:
+                self.opened = self.file.session(self.device)
+            return self.opened
+
+
+class Method:
+    """One entry point of a program. Call it with its inputs, in order or by name, to get its outputs by name.
+
+    The outputs are torch tensors if any input is one, and else NumPy arrays.
+    """
+
+    def __init__(
+        self, session: _LazySession, name: str, inputs: dict[str, Declared], outputs: dict[str, Declared]
+    ) -> None:
+        self._session = session
+        self.name, self.inputs, self.outputs = name, inputs, outputs
+
+    def __call__(self, /, *positional: object, **named: object) -> dict[str, Any]:
+        given = dict(zip(self.inputs, positional, strict=False)) | named if positional else named
+        if given.keys() != self.inputs.keys() or len(given) != len(positional) + len(named):
+            passed = ", ".join([f"{len(positional)} by position"] * bool(positional) + list(named)) or "none"
+            raise InputError(f"the inputs are {self._listed(self.inputs)}; the call passed {passed}")
+        raw = []
+        convert = _tensors.to_numpy
+        for name, declared in self.inputs.items():
+            value = given[name]
+            if type(value) is np.ndarray:
+                raw.append(_tensors.from_numpy(name, value))
+            elif _tensors.is_torch(value):
+                raw.append(_tensors.from_torch(name, value))
+                convert = _tensors.to_torch
+            else:
+                raw.append(_tensors.from_other(name, value, declared.dtype))
+        session = self._session.opened or self._session.get()
+        return dict(zip(self.outputs, map(convert, session.run(self.name, raw)), strict=True))
+
+    @staticmethod
+    def _listed(tensors: dict[str, Declared]) -> str:
+        return "(" + ", ".join(f"{name}: {declared}" for name, declared in tensors.items()) + ")"
+
+    def __repr__(self) -> str:
+        return f"{self.name}{self._listed(self.inputs)} -> {self._listed(self.outputs)}"
+
+
+class Program:
+    """A lowered model and its state, from `lower` or `load`. Calling it calls its first method.
+
+    Calls release the GIL. Calls from several threads take turns; `fork` gives each thread a program of its own.
+    """
+
+    def __init__(self, session: _LazySession) -> None:
+        self._session = session
+        self.methods = {
+            name: Method(session, name, _by_name(inputs), _by_name(outputs))
+            for name, inputs, outputs in session.file.methods()
+        }
+        self._first = next(iter(self.methods.values()))
+        self.inputs, self.outputs = self._first.inputs, self._first.outputs
+
+    def __call__(self, /, *positional: object, **named: object) -> dict[str, Any]:
+        return self._first(*positional, **named)
+
+    @property
+    def device(self) -> str:
+        """The name of the device that it runs on."""
+        return self._session.get().device()
+
+    def save(self, path: Path) -> None:
+        """Writes a `.ltp` file, with the initial state."""
+        self._session.file.save(path)
+
+    def state(self, name: str) -> NDArray[Any]:
+        """A copy of a state, such as a KV cache."""
+        return _tensors.to_numpy(self._session.get().state(name))
+
+    def reset(self) -> None:
+        """Puts every state back as the model had it."""
+        self._session.get().reset()
+
+    def fork(self) -> "Program":
+        """Another program on the same weights, with the initial state."""
+        return Program(_LazySession(self._session.file, self._session.device, self._session.get().fork()))
+
+    def self_test(self) -> None:
+        """Raises `DeviceError` unless the device reproduces the sample that `lower(self_test=True)` stored."""
+        self._session.get().self_test()
+
+    def __repr__(self) -> str:
+        return f"<latite.Program {'; '.join(map(repr, self.methods.values()))}>"
+
+
+def unopened(file: _native.Program, device: int | str | None) -> Program:
+    return Program(_LazySession(file, None if device is None else str(device)))
+
+
+def load(program: Path | bytes, *, device: int | str | None = None) -> Program:
+    """Verifies a `.ltp` file, or its contents, and puts it on a device: a number or part of a name, or the best."""
+    file = _native.Program.from_bytes(program) if isinstance(program, bytes) else _native.Program.open(program)
+    loaded = unopened(file, device)
+    loaded._session.get()
+    return loaded

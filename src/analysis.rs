@@ -1,0 +1,116 @@
+//! The steps that lowering and a report share: import, quantize, optimise and partition.
+
+use latite_ir::{Graph, Symbol};
+use latite_passes::{Backend, PartitionOptions, Partitioning, Statistics};
+use latite_shaders::{Compiler, Settings};
+
+use crate::options::check_group_size;
+use crate::report::{self, Facts, Report};
+use crate::{Error, Event, Model, Options, Precision, Quantization, Result, Storage, operators};
+
+pub(crate) struct Analysis {
+    name: String,
+    pub graph: Graph,
+    statistics: Statistics,
+    pub partitioning: Partitioning,
+}
+
+impl Analysis {
+    pub fn new(model: Model, options: &Options) -> Result<Self> {
+        Ok(Self::of_methods(vec![("", model)], options)?.remove(0).1)
+    }
+
+    /// An option that names a size or an op need only suit one of several models.
+    pub fn of_methods<'a>(methods: Vec<(&'a str, Model)>, options: &Options) -> Result<Vec<(&'a str, Self)>> {
+        options.begin("importing");
+        let (labels, models): (Vec<_>, _) = methods.into_iter().map(|(label, m)| ((label, m.name()), m)).unzip();
+        let graphs = Model::import_all(models, options)?;
+        for op in &options.keep_on_cpu {
+            let checks = graphs.iter().map(|graph| operators::check_names(std::slice::from_ref(op), graph));
+            checks.reduce(Result::or).transpose().map_err(|error| Error::Option(error.to_string()))?;
+        }
+        let analyse = |((label, name), graph): ((&'a str, String), Graph)| {
+            options.tell(Event::Graph { stage: "imported", graph: &graph });
+            let analysis = Self::of_graph(name, graph, options)?;
+            if options.quantize.is_some() && analysis.statistics.quantized.is_empty() {
+                let warning =
+                    format!("--quantize changed nothing: {} has no float linear layer or embedding", analysis.name);
+                options.tell(Event::Warning(&warning));
+            }
+            options.tell(Event::Graph { stage: "optimised", graph: &analysis.graph });
+            Ok((label, analysis))
+        };
+        labels.into_iter().zip(graphs).map(analyse).collect()
+    }
+
+    /// The same model where each of `sizes` is 1, unless its shapes do not allow that.
+    pub fn at_one(&self, sizes: &[Symbol], options: &Options) -> Result<Option<Self>> {
+        let ones: Vec<_> = sizes.iter().map(|symbol| (symbol.clone(), 1)).collect();
+        let graph = latite_passes::specialize(&self.graph, &ones).ok();
+        graph.map(|graph| Self::of_graph(self.name.clone(), graph, options)).transpose()
+    }
+
+    fn of_graph(name: String, graph: Graph, options: &Options) -> Result<Self> {
+        options.begin("optimising");
+        let mut passes = latite_passes::Options::default();
+        passes.quantize = quantization(options)?;
+        passes.verify_each_pass = cfg!(debug_assertions);
+        let (graph, statistics) = latite_passes::optimize(graph, &passes)?;
+        let settings = PartitionOptions {
+            keep_on_cpu: options.keep_on_cpu.clone(),
+            keep_islands_on_cpu: options.keep_islands_on_cpu,
+            ..Default::default()
+        };
+        let partitioning = latite_passes::partition(&graph, &options.target, &settings);
+        Ok(Self { name, graph, statistics, partitioning })
+    }
+
+    /// Applies `strict` and `max_partitions`.
+    pub fn meets_demands(&self, options: &Options) -> Result<()> {
+        if options.strict {
+            report::check_strict(&self.graph, &self.partitioning)?;
+        }
+        if let Some(most) = options.max_partitions {
+            report::check_max_partitions(&self.partitioning, most)?;
+        }
+        Ok(())
+    }
+
+    /// Plans the kernels, and compiles no shader.
+    pub fn report(&self, options: &Options) -> Result<Report> {
+        options.begin("planning kernels");
+        let mut compiler = compiler_for(options);
+        let plan = self.partitioning.plan(&self.graph);
+        let on_vulkan = plan.pieces.iter().filter(|piece| piece.backend == Backend::Vulkan);
+        let partitions = on_vulkan.map(|piece| compiler.add(&piece.graph)).collect::<Result<Vec<_>, _>>()?;
+        Ok(Report::new(Facts {
+            model: &self.name,
+            graph: &self.graph,
+            target: &options.target,
+            partitioning: &self.partitioning,
+            plan: &plan,
+            statistics: &self.statistics,
+            partitions: &partitions,
+        }))
+    }
+}
+
+fn quantization(options: &Options) -> Result<Option<latite_passes::Quantization>> {
+    let group_size = check_group_size(options.group_size)?;
+    Ok(options.quantize.map(|scheme| match scheme {
+        Quantization::Q4 => latite_passes::Quantization::Q4 { group_size },
+        Quantization::Dq8Q4 => latite_passes::Quantization::Dq8Q4 { group_size },
+        Quantization::Q8 => latite_passes::Quantization::Q8,
+    }))
+}
+
+pub(crate) fn compiler_for(options: &Options) -> Compiler {
+    Compiler::new(Settings {
+        target: options.target.clone(),
+        half: options.precision == Precision::F16,
+        textures: options.storage == Storage::Texture3d,
+        fuse: options.fuse,
+        tunable: options.tunable,
+        ..Settings::default()
+    })
+}

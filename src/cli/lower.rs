@@ -1,0 +1,183 @@
+//! The commands that take a model: `lower`, `report` and `check`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use latite_schema::Segment;
+
+use super::arguments::{DeviceArguments, OptionArguments, keep_apart};
+use super::{Failure, Result, data, note, say, text};
+use crate::output::write_text;
+use crate::{DEFAULT_METHOD, Event, Model, Options, SelfTest};
+
+#[derive(Args)]
+pub struct Lower {
+    /// A .pt2 or ONNX file; or several as NAME=MODEL, for methods that share weights and state
+    #[arg(required = true, value_name = "[NAME=]MODEL")]
+    models: Vec<PathBuf>,
+    /// The program to write
+    #[arg(short, long, value_name = "OUT.ltp")]
+    output: PathBuf,
+    /// Store inputs and the CPU's outputs for `latite run --self-test`; without a file, the inputs are generated
+    #[arg(long, value_name = "IN", num_args = 0..=1, require_equals = true)]
+    self_test: Option<Option<PathBuf>>,
+    /// Print the IR as imported and as optimised
+    #[arg(long)]
+    dump_ir: bool,
+    #[command(flatten)]
+    options: OptionArguments,
+}
+
+impl Lower {
+    pub fn execute(self) -> Result<()> {
+        let methods: Vec<_> = self.models.iter().map(|argument| method_of(argument)).collect();
+        if methods.len() > 1 && methods.iter().any(|(name, _)| name.is_none()) {
+            return Err(Failure::Usage("name each of several models, as in encoder=A.pt2 decoder=B.pt2".into()));
+        }
+        methods.iter().try_for_each(|(_, path)| keep_apart(&self.output, path))?;
+        crate::output::check_destination(&self.output)?;
+        let mut options = self.options.resolve()?;
+        options.self_test = match self.self_test {
+            None => SelfTest::None,
+            Some(None) => SelfTest::Generated,
+            Some(Some(path)) => SelfTest::Given(data::read(&path)?),
+        };
+        let bar = show_progress(&mut options, self.dump_ir);
+        let named = methods.into_iter().map(|(name, path)| (name.unwrap_or(DEFAULT_METHOD), Model::from(path)));
+        let lowered = crate::lower_methods(named, &options)?;
+        let length = lowered.save(&self.output)?;
+        bar.finish_and_clear();
+
+        note(format_args!("wrote {} ({})", self.output.display(), text::bytes(length)));
+        for method in &lowered.program().methods {
+            note(format_args!("  {}: {}", method.name, summary(method)));
+        }
+        Ok(())
+    }
+}
+
+/// Splits `NAME=MODEL`, unless the whole is a path.
+fn method_of(argument: &Path) -> (Option<&str>, &Path) {
+    let split = argument.to_str().and_then(|text| text.split_once('='));
+    match split.filter(|(name, _)| !name.is_empty() && !name.contains(std::path::is_separator) && !argument.exists()) {
+        Some((name, path)) => (Some(name), Path::new(path)),
+        None => (None, argument),
+    }
+}
+
+/// What the method's general plan is made of.
+pub fn summary(method: &latite_schema::Method) -> String {
+    let (mut partitions, mut dispatches, mut cpu_nodes) = (0, 0, 0);
+    for segment in method.plans.last().into_iter().flat_map(|plan| &plan.segments) {
+        match segment {
+            Segment::Vulkan(partition) => {
+                partitions += 1;
+                dispatches += partition.dispatches.len();
+            }
+            Segment::Cpu(segment) => cpu_nodes += segment.nodes.len(),
+        }
+    }
+    let partitions = text::counted(partitions, "Vulkan partition", "Vulkan partitions");
+    let dispatches = text::counted(dispatches, "dispatch", "dispatches");
+    match cpu_nodes {
+        0 => format!("{partitions}, {dispatches}, no CPU node"),
+        _ => {
+            let cpu_nodes = text::counted(cpu_nodes, "CPU node", "CPU nodes");
+            format!("{partitions}, {dispatches}, {cpu_nodes} (`latite report` says why)")
+        }
+    }
+}
+
+/// The bar shows only on a terminal.
+fn show_progress(options: &mut Options, dump_ir: bool) -> ProgressBar {
+    let style = |template| ProgressStyle::with_template(template).expect("the templates below are well formed");
+    let (spinning, filling) = (style("{spinner} {msg} {elapsed}"), style("{spinner} {msg} {bar:30} {percent}%"));
+    let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    let shown = bar.downgrade();
+    options.observer = Some(Arc::new(move |event| {
+        let Some(bar) = shown.upgrade() else { return };
+        match event {
+            Event::Progress { stage, done, total } => {
+                bar.set_style(if total == 0 { spinning.clone() } else { filling.clone() });
+                bar.set_message(stage);
+                bar.set_length(total);
+                bar.set_position(done);
+            }
+            Event::Graph { stage, graph } if dump_ir => {
+                drop(bar.suspend(|| say(format_args!("# {stage}\n{}", graph.abbreviated()))))
+            }
+            Event::Graph { .. } => {}
+            Event::Warning(warning) => bar.suspend(|| note(format_args!("warning: {warning}"))),
+        }
+    }));
+    bar
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// A .pt2 or ONNX file
+    model: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write a page that draws the graph
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write the graph for Graphviz
+    #[arg(long, value_name = "FILE")]
+    dot: Option<PathBuf>,
+    /// Print the IR as imported and as optimised
+    #[arg(long, conflicts_with = "json")]
+    dump_ir: bool,
+    #[command(flatten)]
+    options: OptionArguments,
+}
+
+impl Report {
+    pub fn execute(self) -> Result<()> {
+        self.html.iter().chain(&self.dot).try_for_each(|path| keep_apart(path, &self.model))?;
+        let mut options = self.options.resolve()?;
+        let bar = show_progress(&mut options, self.dump_ir);
+        let analysis = crate::analysis::Analysis::new(self.model.into(), &options)?;
+        let report = analysis.report(&options)?;
+        bar.finish_and_clear();
+        if let Some(path) = &self.html {
+            write_text(path, &report.html())?;
+        }
+        if let Some(path) = &self.dot {
+            write_text(path, &report.dot())?;
+        }
+        say(if self.json { report.json() } else { report.summary() })?;
+        Ok(analysis.meets_demands(&options)?)
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A .pt2 or ONNX file
+    model: PathBuf,
+    /// A .safetensors, .npz or .npy file [default: generated]
+    #[arg(long, value_name = "IN")]
+    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArguments,
+    #[command(flatten)]
+    options: OptionArguments,
+}
+
+impl Check {
+    pub fn execute(self) -> Result<()> {
+        let options = self.options.resolve()?;
+        let graph = Model::from(self.model).import(&options)?;
+        let inputs = self.inputs.map(|path| data::read_inputs(&path, &graph.inputs)).transpose()?;
+        let check = crate::check(graph, &options, &self.device.open()?, inputs)?;
+        say(&check)?;
+        if check.passed() { Ok(()) } else { Err(Failure::Refused("the GPU and the CPU disagree".into())) }
+    }
+}

@@ -1,0 +1,148 @@
+//! How a model is lowered.
+
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use latite_import::DimSetting;
+use latite_ir::{Graph, Tensor};
+use latite_passes::Target;
+
+use crate::{Error, Result};
+
+/// How floats are stored. Inputs and outputs keep the model's types.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The model's own types
+    #[default]
+    F32,
+    /// Half precision, with sums in f32
+    F16,
+}
+
+/// Where activations live.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Storage {
+    /// latite's choice, which is buffers
+    #[default]
+    Auto,
+    /// Storage buffers
+    Buffer,
+    /// 3-D images, for the ops and sizes that allow them
+    #[value(name = "texture3d")]
+    Texture3d,
+}
+
+/// How a float model's weights are quantized.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Quantization {
+    /// 4-bit weights in groups
+    Q4,
+    /// 4-bit weights in groups, and 8-bit activations scaled for each token
+    Dq8Q4,
+    /// 8-bit weights with a scale for each channel
+    Q8,
+}
+
+/// The inputs that a program carries, with the CPU's outputs, so that a device can be tested.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub enum SelfTest {
+    #[default]
+    None,
+    Generated,
+    /// By name. Each method takes those that it has.
+    Given(Vec<(String, Tensor)>),
+}
+
+/// What lowering tells [`Options::observer`].
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// `total` is 0 for a stage whose length is not known.
+    Progress { stage: &'static str, done: u64, total: u64 },
+    /// The graph as a stage left it.
+    Graph { stage: &'static str, graph: &'a Graph },
+    /// Lowering goes on, and the user should know this.
+    Warning(&'a str),
+}
+
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// The options of `latite lower`. Start from [`Options::default`] and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    pub target: Target,
+    /// Fail unless the whole model is one Vulkan partition.
+    pub strict: bool,
+    /// Fail if there are more Vulkan partitions than this.
+    pub max_partitions: Option<usize>,
+    pub precision: Precision,
+    pub storage: Storage,
+    pub dims: Vec<DimSetting>,
+    /// Ops to run on the CPU, by latite's name or the source model's.
+    pub keep_on_cpu: Vec<String>,
+    /// Leave on the CPU a partition that costs more to reach than it saves.
+    pub keep_islands_on_cpu: bool,
+    pub quantize: Option<Quantization>,
+    /// How many 4-bit weights share a scale.
+    pub group_size: usize,
+    /// Whether neighbouring ops may share a dispatch.
+    pub fuse: bool,
+    /// Add more kernel variants, for tuning to choose from.
+    pub tunable: bool,
+    pub self_test: SelfTest,
+    pub observer: Option<Observer>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            target: Target::default(),
+            strict: false,
+            max_partitions: None,
+            precision: Precision::default(),
+            storage: Storage::default(),
+            dims: Vec::new(),
+            keep_on_cpu: Vec::new(),
+            keep_islands_on_cpu: false,
+            quantize: None,
+            group_size: 32,
+            fuse: true,
+            tunable: false,
+            self_test: SelfTest::default(),
+            observer: None,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn begin(&self, stage: &'static str) {
+        self.tell(Event::Progress { stage, done: 0, total: 0 });
+    }
+}
+
+pub(crate) fn check_group_size(size: usize) -> Result<usize> {
+    match (16..=256).contains(&size) && size.is_power_of_two() {
+        true => Ok(size),
+        false => Err(Error::Option("the group size must be 16, 32, 64, 128 or 256".into())),
+    }
+}
+
+/// A built-in target, `host` for this machine's best device, or the path of a JSON file.
+pub fn find_target(name: &str) -> Result<Target> {
+    let host = || {
+        let device = latite_runtime::Device::new().map_err(|error| error.to_string())?;
+        Ok(Target::of_device(&device.info().name, device.info().capabilities.clone()))
+    };
+    Ok(Target::resolve(name, host)?)
+}

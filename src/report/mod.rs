@@ -1,0 +1,145 @@
+//! Says whether a model is one partition, what split it, what that costs and what to change.
+
+mod blockers;
+mod diagram;
+mod dot;
+mod figures;
+mod nodes;
+mod refusal;
+mod summary;
+
+use std::collections::BTreeMap;
+
+use latite_ir::Graph;
+use latite_passes::{Backend, Partitioning, Plan, QuantizedLayer, Statistics, Target};
+use latite_schema::Partition;
+use serde::Serialize;
+
+pub use blockers::{Blocker, Outcome};
+use diagram::Diagram;
+pub use figures::SegmentFigures;
+pub use nodes::OffGpuNode;
+pub use refusal::Refusal;
+pub(crate) use refusal::{check_known, check_max_partitions, check_strict};
+
+/// Rises when a key of the JSON goes away or changes its meaning. New keys leave it alone.
+const SCHEMA_VERSION: u32 = 1;
+
+/// What a report is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts<'a> {
+    pub model: &'a str,
+    pub graph: &'a Graph,
+    pub target: &'a Target,
+    pub partitioning: &'a Partitioning,
+    pub plan: &'a Plan,
+    pub statistics: &'a Statistics,
+    /// The Vulkan segments, in order.
+    pub partitions: &'a [Partition],
+}
+
+/// The fields are the keys of the JSON form, which `docs/report.md` describes. Figures are for one run at `sizes`.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    pub schema_version: u32,
+    pub model: String,
+    pub target: String,
+    /// The typical value of each symbolic size.
+    pub sizes: BTreeMap<String, i64>,
+    pub vulkan_partitions: usize,
+    /// Nodes that run, but on the CPU.
+    pub cpu_nodes: Vec<OffGpuNode>,
+    /// Nodes that nothing can run, so that the model does not lower.
+    pub unsupported_nodes: Vec<OffGpuNode>,
+    /// Greatest gain first.
+    pub blockers: Vec<Blocker>,
+    pub segments: Vec<SegmentFigures>,
+    /// Copied between host and device because the model is split.
+    pub transfer_bytes: u64,
+    pub dispatches: usize,
+    pub flops: u64,
+    pub weight_bytes: u64,
+    pub state_bytes: u64,
+    pub activation_bytes: u64,
+    /// How often each rewrite applied.
+    pub rewrites: BTreeMap<String, usize>,
+    /// How many dispatches each kind of kernel has.
+    pub kernels: BTreeMap<String, usize>,
+    /// How many dispatches do the work of each set of several source nodes.
+    pub fusions: BTreeMap<String, usize>,
+    /// What `--quantize` did to each weight, and the bytes that it saved in all.
+    pub quantized: Vec<QuantizedLayer>,
+    pub quantized_bytes_saved: u64,
+    #[serde(skip)]
+    diagram: Diagram,
+}
+
+impl Report {
+    pub(crate) fn new(facts: Facts<'_>) -> Self {
+        let Facts { graph, partitioning, partitions, .. } = facts;
+        let (unsupported_nodes, cpu_nodes) =
+            nodes::off_gpu(graph, partitioning).into_iter().partition(OffGpuNode::is_unknown);
+        let segments = figures::segments(facts);
+        let (weight_bytes, state_bytes) = figures::lasting_bytes(facts);
+        let quantized = facts.statistics.quantized.clone();
+        let dispatches = || partitions.iter().flat_map(|partition| &partition.dispatches);
+        Self {
+            schema_version: SCHEMA_VERSION,
+            model: facts.model.into(),
+            target: facts.target.name.clone(),
+            sizes: graph.symbols().iter().map(|symbol| (symbol.name().into(), symbol.hint())).collect(),
+            vulkan_partitions: partitioning.vulkan_partitions(),
+            cpu_nodes,
+            unsupported_nodes,
+            blockers: blockers::ranked(graph, partitioning),
+            transfer_bytes: partitioning.transfer_bytes,
+            dispatches: dispatches().count(),
+            flops: total(segments.iter().map(|segment| segment.flops)),
+            weight_bytes,
+            state_bytes,
+            activation_bytes: total(partitions.iter().map(figures::activation_bytes)),
+            rewrites: facts.statistics.rewrites.iter().map(|(name, &count)| (name.to_string(), count)).collect(),
+            kernels: tally(dispatches().map(|dispatch| dispatch.kernel.clone())),
+            fusions: tally(figures::fusions(graph, dispatches())),
+            quantized_bytes_saved: total(quantized.iter().map(|it| it.bytes_before.saturating_sub(it.bytes_after))),
+            quantized,
+            segments,
+            diagram: Diagram::new(facts),
+        }
+    }
+
+    pub fn json(&self) -> String {
+        crate::cli::text::json(self)
+    }
+
+    /// One page that needs no other file and no network.
+    pub fn html(&self) -> String {
+        let headline = self.headline();
+        let gains: Vec<String> = self.blockers.iter().map(|blocker| self.gain_of(blocker)).collect();
+        let data = serde_json::json!({
+            "report": self, "diagram": self.diagram, "headline": headline, "figures": self.figures(), "gains": gains,
+        });
+        // With no `<` in the data, nothing in a model can end the element that holds it.
+        let data = data.to_string().replace('<', "\\u003c");
+        let script = [include_str!("page/layout.js"), include_str!("page/page.js")].join("\n");
+        format!(include_str!("page/page.html"), style = include_str!("page/page.css"), data = data, script = script)
+    }
+}
+
+fn backend_name(backend: Backend) -> &'static str {
+    match backend {
+        Backend::Vulkan => "vulkan",
+        Backend::Cpu => "cpu",
+    }
+}
+
+fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
+}
+
+fn tally(names: impl IntoIterator<Item = String>) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    counts
+}

@@ -1,0 +1,132 @@
+// Arranges nodes in nested boxes, one for each module. An item is a node, which has an index, or a box of children.
+"use strict";
+
+const NODE_HEIGHT = 40, TITLE_HEIGHT = 26, PADDING = 12, COLUMN_GAP = 14, ROW_GAP = 22, CHAR_WIDTH = 7.3;
+const MAX_LABEL = 36, MAX_ROW_WIDTH = 2400, MAX_DEPTH = 32, MAX_CHILDREN = 200;
+
+function shortened(text) {
+  return text.length > MAX_LABEL ? "…" + text.slice(1 - MAX_LABEL) : text;
+}
+
+function buildTree(nodes) {
+  const box = (label) => ({ label, children: [], boxes: new Map(), open: false });
+  const root = box("");
+  const leaves = nodes.map((node, index) => {
+    let parent = root;
+    for (const part of node.module.split(".").filter(Boolean).slice(0, MAX_DEPTH)) {
+      if (!parent.boxes.has(part)) {
+        parent.boxes.set(part, box(part));
+        parent.children.push(parent.boxes.get(part));
+      }
+      parent = parent.boxes.get(part);
+    }
+    const leaf = { label: node.name, note: node.op, index };
+    parent.children.push(leaf);
+    return leaf;
+  });
+
+  function tidy(item, depth) {
+    item.depth = depth;
+    if (!item.children) return [item.index];
+    while (item !== root && item.children.length === 1 && item.children[0].children) {
+      item.label += "." + item.children[0].label;
+      item.children = item.children[0].children;
+    }
+    // A module that is just one node needs no box, and a long flat run needs several to fold at all.
+    item.children = item.children.map((child) => (child.children?.length === 1 && !child.boxes.size ? child.children[0] : child));
+    while (item.children.length > MAX_CHILDREN) {
+      const all = item.children;
+      item.children = [];
+      for (let start = 0; start < all.length; start += MAX_CHILDREN) {
+        const children = all.slice(start, start + MAX_CHILDREN);
+        item.children.push({ ...box(`from ${children[0].label}`), children });
+      }
+    }
+    item.children.forEach((child) => Object.assign(child, { parent: item, sources: new Set(), users: new Set() }));
+    item.members = item.children.flatMap((child) => tidy(child, depth + 1));
+    item.note = `${item.members.length} nodes`;
+    item.children.forEach((child, order) => (child.order = order));
+    return item.members;
+  }
+  tidy(root, 0);
+  root.open = true;
+
+  // An edge orders the two siblings that hold its ends.
+  nodes.forEach((node, index) => {
+    for (const operand of node.operands) {
+      let [from, to] = [leaves[operand], leaves[index]];
+      while (from.parent !== to.parent) {
+        if (from.depth > to.depth) from = from.parent;
+        else to = to.parent;
+      }
+      if (from.order < to.order) {
+        to.sources.add(from);
+        from.users.add(to);
+      }
+    }
+  });
+  return { root, leaves };
+}
+
+// Puts each child below its sources, and one with no source just above its first user.
+function rowsOf(children) {
+  for (const child of children) child.row = Math.max(0, ...[...child.sources].map((source) => source.row + 1));
+  for (const child of children.filter((child) => !child.sources.size && child.users.size)) {
+    child.row = Math.min(...[...child.users].map((user) => user.row)) - 1;
+  }
+  const ranks = [];
+  for (const child of children) (ranks[child.row] ??= []).push(child);
+  const rows = [];
+  ranks.forEach((rank) => {
+    let row;
+    for (const child of rank) {
+      if (!row || row.width + child.width > MAX_ROW_WIDTH) rows.push((row = { items: [], width: -COLUMN_GAP, height: 0 }));
+      row.items.push(child);
+      row.width += COLUMN_GAP + child.width;
+      row.height = Math.max(row.height, child.height);
+    }
+  });
+  return rows;
+}
+
+function measure(item) {
+  const chars = Math.max(shortened(item.label).length + (item.children ? 2 : 0), shortened(item.note).length);
+  item.width = chars * CHAR_WIDTH + 2 * PADDING;
+  item.height = NODE_HEIGHT;
+  if (!item.open) return;
+  item.children.forEach(measure);
+  item.rows = rowsOf(item.children);
+  item.width = Math.max(item.width, ...item.rows.map((row) => row.width + 2 * PADDING));
+  item.height = item.rows.reduce((height, row) => height + row.height + ROW_GAP, TITLE_HEIGHT + PADDING - ROW_GAP);
+}
+
+// Gives a position to every item that shows, and lists them, boxes before their contents.
+function place(item, x, y, shown) {
+  Object.assign(item, { x, y });
+  shown.push(item);
+  let top = y + TITLE_HEIGHT;
+  for (const row of item.open ? item.rows : []) {
+    let left = x + (item.width - row.width) / 2;
+    for (const child of row.items) {
+      place(child, left, top, shown);
+      left += child.width + COLUMN_GAP;
+    }
+    top += row.height + ROW_GAP;
+  }
+  return shown;
+}
+
+// The item itself, or the folded box that hides it.
+function standIn(item) {
+  let shown = item;
+  for (let box = item.parent; box; box = box.parent) if (!box.open) shown = box;
+  return shown;
+}
+
+// An edge that skips rows bows out to the side, so that it does not hide behind the nodes between.
+function curve(from, to) {
+  const [x1, y1, x2, y2] = [from.x + from.width / 2, from.y + from.height, to.x + to.width / 2, to.y];
+  const span = Math.abs(y2 - y1), reach = Math.min(Math.max(span / 2, 10), 80);
+  const bow = span > 2 * NODE_HEIGHT && Math.abs(x2 - x1) < 60 ? Math.min(span, from.width + to.width, 200) : 0;
+  return `M${x1} ${y1}C${x1 + bow} ${y1 + reach} ${x2 + bow} ${y2 - reach} ${x2} ${y2}`;
+}

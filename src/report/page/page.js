@@ -1,0 +1,199 @@
+// Draws the page. Text from the model only ever goes into `textContent`.
+
+const { report, diagram, headline, figures, gains } = JSON.parse(document.getElementById("data").textContent);
+const { nodes } = diagram;
+const { root, leaves } = buildTree(nodes);
+const [view, graph, search] = ["view", "graph", "search"].map((id) => document.getElementById(id));
+const VULKAN_COLOURS = ["#bfdbfe", "#bbf7d0", "#ddd6fe", "#a5f3fc", "#d9f99d"];
+const FIRST_SHOWN = 60, NAMES_LISTED = 12;
+
+let partitions = 0;
+const segments = report.segments.map(({ backend }) =>
+  backend === "cpu"
+    ? { title: "CPU", colour: "#fca5a5" }
+    : { colour: VULKAN_COLOURS[partitions % VULKAN_COLOURS.length], title: `Vulkan ${++partitions}` });
+const colourOf = (node) => segments[node.segment]?.colour ?? "#fff";
+let zoom = 1, shown = [], selected = null, matches = [], position = -1;
+
+function add(parent, tag, text = "", attributes = {}) {
+  const element = document.createElementNS(parent.namespaceURI ?? graph.namespaceURI, tag);
+  element.textContent = text;
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return parent.appendChild(element);
+}
+
+function addPairs(list, pairs) {
+  for (const [label, text] of pairs.filter(([, text]) => text)) {
+    add(list, "dt", label);
+    add(list, "dd", text);
+  }
+}
+
+function drawItem(parent, item) {
+  const kind = item.children ? (item.open ? "open" : "folded") : "node";
+  const group = add(parent, "g", "", { class: kind, transform: `translate(${item.x} ${item.y})`, tabindex: 0, role: "button" });
+  const frame = add(group, "rect", "", { width: item.width, height: item.height });
+  if (kind === "node") frame.setAttribute("fill", colourOf(nodes[item.index]));
+  if (kind === "folded") {
+    const colours = [...new Set(item.members.map((index) => colourOf(nodes[index])))];
+    const width = (item.width - 4) / colours.length;
+    colours.forEach((fill, i) => add(group, "rect", "", { class: "share", fill, x: 2 + i * width, y: 2, width, height: item.height - 4 }));
+  }
+  add(group, "text", { open: "▾ ", folded: "▸ ", node: "" }[kind] + shortened(item.label), { x: PADDING, y: 17 });
+  if (kind !== "open") add(group, "text", shortened(item.note), { class: "note", x: PADDING, y: 32 });
+  group.item = item;
+  item.element = group;
+}
+
+function drawEdges(parent) {
+  const ends = leaves.map(standIn);
+  const curves = { inside: new Set(), crossing: new Set() };
+  nodes.forEach((node, index) => {
+    for (const operand of node.operands.filter((operand) => ends[operand] !== ends[index])) {
+      const from = nodes[operand].segment;
+      const crosses = from !== null && node.segment !== null && from !== node.segment;
+      curves[crosses ? "crossing" : "inside"].add(curve(ends[operand], ends[index]));
+    }
+  });
+  for (const [kind, paths] of Object.entries(curves)) paths.forEach((d) => add(parent, "path", "", { class: kind, d }));
+}
+
+function draw() {
+  measure(root);
+  shown = place(root, 0, 0, []).slice(1);
+  const drawing = document.createDocumentFragment();
+  shown.filter((item) => item.open).forEach((item) => drawItem(drawing, item));
+  drawEdges(drawing);
+  shown.filter((item) => !item.open).forEach((item) => drawItem(drawing, item));
+  graph.replaceChildren(drawing);
+  graph.setAttribute("viewBox", `-60 0 ${root.width + 120} ${root.height}`);
+  resize(1);
+  highlight();
+}
+
+function resize(factor) {
+  const middle = (view.scrollTop + view.clientHeight / 2) / zoom;
+  zoom = Math.min(Math.max(zoom * factor, 0.1), 3);
+  graph.setAttribute("width", (root.width + 120) * zoom);
+  graph.setAttribute("height", root.height * zoom);
+  view.scrollTop = middle * zoom - view.clientHeight / 2;
+}
+
+function highlight() {
+  const marked = new Set(matches.map(standIn));
+  for (const item of shown) {
+    item.element.classList.toggle("match", marked.has(item));
+    item.element.classList.toggle("selected", item === selected);
+  }
+}
+
+function select(leaf) {
+  selected = leaf;
+  const node = nodes[leaf.index], details = document.getElementById("details");
+  details.replaceChildren();
+  add(details, "h2", node.name);
+  addPairs(add(details, "dl"), [
+    ["op", node.op], ["runs on", segments[node.segment]?.title], ["reason", node.reason?.[0]], ["remedy", node.reason?.[1]],
+    ["reads", node.operands.map((operand) => nodes[operand].result).join(", ")], ["gives", node.result],
+    ["module", node.module], ["source", node.line], ["lowered to", node.primitives.join(", ")],
+  ]);
+  details.scrollIntoView({ block: "nearest" });
+  highlight();
+}
+
+function reveal(leaf) {
+  const hidden = standIn(leaf) !== leaf;
+  for (let box = leaf.parent; box; box = box.parent) box.open = true;
+  if (hidden) draw();
+  select(leaf);
+  leaf.element.scrollIntoView({ block: "center", inline: "center" });
+}
+
+function activate(item) {
+  if (!item) return;
+  if (!item.children) return select(item);
+  const top = item.y;
+  item.open = !item.open;
+  draw();
+  view.scrollTop += (item.y - top) * zoom;
+  item.element.focus({ preventScroll: true });
+}
+
+function setOpen(box, open) {
+  for (const child of box.children.filter((child) => child.children)) {
+    child.open = open;
+    setOpen(child, open);
+  }
+}
+
+function countMatches() {
+  const text = position < 0 ? `${matches.length} found; Enter steps through` : `${position + 1} of ${matches.length}`;
+  document.getElementById("matches").textContent = search.value ? text : "";
+}
+
+const searchable = nodes.map((node) => [node.name, node.op, node.module, node.line, node.reason?.[0]].join("\n").toLowerCase());
+search.oninput = () => {
+  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  matches = words.length ? leaves.filter(({ index }) => words.every((word) => searchable[index].includes(word))) : [];
+  position = -1;
+  countMatches();
+  highlight();
+};
+search.onkeydown = ({ key, shiftKey }) => {
+  if (key !== "Enter" || !matches.length) return;
+  position = (shiftKey ? Math.max(position, 0) + matches.length - 1 : position + 1) % matches.length;
+  countMatches();
+  reveal(matches[position]);
+};
+graph.onclick = ({ target }) => activate(target.closest("g")?.item);
+graph.onkeydown = ({ key, target }) => key === "Enter" && activate(target.item);
+for (const [id, open] of [["unfold", true], ["fold", false]]) {
+  document.getElementById(id).onclick = () => (setOpen(root, open), draw());
+}
+document.getElementById("smaller").onclick = () => resize(0.8);
+document.getElementById("larger").onclick = () => resize(1.25);
+
+function fillSidebar() {
+  document.title = `latite report: ${report.model}`;
+  document.getElementById("model").textContent = `${report.model} for target ${report.target}`;
+  document.getElementById("headline").textContent = headline;
+  addPairs(document.getElementById("figures"), figures);
+  const errors = report.quantized.map((layer) => [`${(100 * layer.relative_error).toFixed(1)}% error`, layer.name]);
+  addPairs(document.getElementById("quantized"), errors);
+  const firstOf = new Map(), offGpu = new Map();
+  for (const leaf of leaves) {
+    const node = nodes[leaf.index];
+    if (!firstOf.has(node.segment)) firstOf.set(node.segment, leaf);
+    if (node.reason) offGpu.set(node.name, leaf);
+  }
+  segments.forEach(({ title, colour }, index) => {
+    const button = add(document.getElementById("legend"), "button", title, { style: `background: ${colour}` });
+    button.onclick = () => firstOf.has(index) && reveal(firstOf.get(index));
+  });
+  report.blockers.forEach((blocker, index) => {
+    const card = add(document.getElementById("blockers"), "div", "", { class: "blocker" });
+    add(card, "h2", `${index + 1}. ${blocker.ops.join(", ")}`);
+    addPairs(add(card, "dl"), [["reason", blocker.reason], ["gain", gains[index]], ["remedy", blocker.remedy]]);
+    for (const name of blocker.nodes.slice(0, NAMES_LISTED)) add(card, "button", name).onclick = () => reveal(offGpu.get(name));
+    if (blocker.nodes.length > NAMES_LISTED) add(card, "span", `and ${blocker.nodes.length - NAMES_LISTED} more`);
+  });
+  return offGpu.get(report.blockers[0]?.nodes[0]);
+}
+
+// Opens the outermost boxes for as long as the picture stays small.
+function openFirstBoxes() {
+  let count = root.children.length;
+  const queue = [...root.children];
+  for (const item of queue) {
+    if (!item.children || count + item.children.length > FIRST_SHOWN) continue;
+    item.open = true;
+    count += item.children.length;
+    queue.push(...item.children);
+  }
+}
+
+const worst = fillSidebar();
+openFirstBoxes();
+draw();
+view.scrollTop = 0;
+if (worst) reveal(worst);

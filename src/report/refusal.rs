@@ -1,0 +1,55 @@
+//! The errors for a partitioning that the user did not accept, or that cannot run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use latite_ir::Graph;
+use latite_passes::Partitioning;
+
+use super::nodes::{OffGpuNode, off_gpu};
+use crate::cli::text::counted;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    #[error("--strict needs the whole model in one Vulkan partition, and {}", every_reason(nodes))]
+    Strict { nodes: Vec<OffGpuNode> },
+    #[error("{}", every_unknown_op(nodes))]
+    UnknownOps { nodes: Vec<OffGpuNode> },
+    #[error("the model takes {found} Vulkan partitions, and --max-partitions is {most}; `latite report` says why")]
+    TooManyPartitions { found: usize, most: usize },
+}
+
+fn every_reason(nodes: &[OffGpuNode]) -> String {
+    let mut lines = vec![format!("{} off the GPU:", counted(nodes.len(), "node is", "nodes are"))];
+    lines.extend(nodes.iter().map(|node| format!("  {node}")));
+    let remedies: BTreeSet<&str> = nodes.iter().map(|node| node.remedy.as_str()).collect();
+    lines.extend(remedies.into_iter().map(|remedy| format!("remedy: {remedy}")));
+    lines.join("\n")
+}
+
+fn every_unknown_op(nodes: &[OffGpuNode]) -> String {
+    let mut by_op: BTreeMap<&str, Vec<&OffGpuNode>> = BTreeMap::new();
+    nodes.iter().for_each(|node| by_op.entry(&node.op).or_default().push(node));
+    let mut lines = vec![format!("the model has {} that latite does not know:", counted(by_op.len(), "op", "ops"))];
+    for (op, nodes) in by_op {
+        lines.push(format!("  {op}"));
+        lines.extend(nodes.iter().map(|node| format!("    node `{}`{}", node.name, node.place())));
+    }
+    lines.extend(nodes.first().map(|node| format!("remedy for each: {}", node.remedy)));
+    lines.join("\n")
+}
+
+pub(crate) fn check_strict(graph: &Graph, partitioning: &Partitioning) -> Result<(), Refusal> {
+    let nodes = off_gpu(graph, partitioning);
+    if nodes.is_empty() { Ok(()) } else { Err(Refusal::Strict { nodes }) }
+}
+
+pub(crate) fn check_known(graph: &Graph, partitioning: &Partitioning) -> Result<(), Refusal> {
+    let nodes: Vec<_> = off_gpu(graph, partitioning).into_iter().filter(OffGpuNode::is_unknown).collect();
+    if nodes.is_empty() { Ok(()) } else { Err(Refusal::UnknownOps { nodes }) }
+}
+
+pub(crate) fn check_max_partitions(partitioning: &Partitioning, most: usize) -> Result<(), Refusal> {
+    let found = partitioning.vulkan_partitions();
+    if found <= most { Ok(()) } else { Err(Refusal::TooManyPartitions { found, most }) }
+}

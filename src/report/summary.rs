@@ -1,0 +1,122 @@
+//! The report in words, for one screen.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{Blocker, Outcome, Report};
+use crate::cli::text::{abridged, bytes, counted, scaled};
+
+const COLUMNS: usize = 120;
+const BLOCKERS_SHOWN: usize = 3;
+
+impl Report {
+    /// At most 24 lines of 120 columns.
+    pub fn summary(&self) -> String {
+        let mut lines = vec![format!("{} for target {}", self.model, self.target), self.headline(), String::new()];
+        lines.extend(self.figures().into_iter().map(|(label, text)| format!("{label:9}{text}")));
+        if !self.blockers.is_empty() {
+            lines.push(String::new());
+        }
+        for (number, blocker) in (1..).zip(self.blockers.iter().take(BLOCKERS_SHOWN)) {
+            let mut nodes = self.cpu_nodes.iter().chain(&self.unsupported_nodes);
+            let place = nodes.find(|node| node.name == blocker.nodes[0]).map(|node| node.place()).unwrap_or_default();
+            let first = if blocker.nodes.len() > 1 && !place.is_empty() { "; the first is" } else { "" };
+            lines.extend([
+                format!("{number}. {}: {}", abridged(&blocker.ops), blocker.reason),
+                format!("   nodes   {}{first}{place}", abridged(&blocker.nodes)),
+                format!("   gain    {}", self.gain_of(blocker)),
+                format!("   remedy  {}", blocker.remedy),
+            ]);
+        }
+        if let Some(rest) = self.blockers.get(BLOCKERS_SHOWN..).filter(|rest| !rest.is_empty()) {
+            let ops: Vec<&str> = rest.iter().flat_map(|blocker| &blocker.ops).map(String::as_str).collect();
+            lines.push(format!("{} more, listed by --json and --html: {}", rest.len(), ops.join(", ")));
+        }
+        lines.iter().map(|line| fitted(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let mut parts = vec![counted(self.vulkan_partitions, "Vulkan partition", "Vulkan partitions")];
+        parts.push(match self.cpu_nodes.len() {
+            0 => "no CPU node".into(),
+            count => counted(count, "CPU node", "CPU nodes"),
+        });
+        if self.transfer_bytes > 0 {
+            parts.push(format!("{} a run across boundaries", bytes(self.transfer_bytes)));
+        }
+        if !self.unsupported_nodes.is_empty() {
+            let nodes = counted(self.unsupported_nodes.len(), "node", "nodes");
+            parts.push(format!("{nodes} with an unknown op: the model does not lower"));
+        }
+        parts.join(", ")
+    }
+
+    /// Labelled lines.
+    pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
+        let dispatches = counted(self.dispatches, "dispatch", "dispatches");
+        let mut memory = format!("{} weights, {} activations", bytes(self.weight_bytes), bytes(self.activation_bytes));
+        if self.state_bytes > 0 {
+            memory += &format!(", {} state", bytes(self.state_bytes));
+        }
+        let sizes: Vec<String> = self.sizes.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let mut figures = vec![
+            ("at sizes", sizes.join(", ")),
+            ("work", format!("{dispatches}, {}", scaled(self.flops as f64, "FLOP"))),
+            ("memory", memory),
+            ("quantize", self.quantization().unwrap_or_default()),
+            ("kernels", commonest_first(&self.kernels)),
+            ("fusions", commonest_first(&self.fusions)),
+            ("rewrites", commonest_first(&self.rewrites)),
+        ];
+        figures.retain(|(_, text)| !text.is_empty());
+        figures
+    }
+
+    fn quantization(&self) -> Option<String> {
+        let worst = self.quantized.iter().max_by(|a, b| a.relative_error.total_cmp(&b.relative_error))?;
+        let (layers, saved) = (counted(self.quantized.len(), "layer", "layers"), bytes(self.quantized_bytes_saved));
+        let percent = 100.0 * worst.relative_error;
+        Some(format!("{layers}, {saved} saved; largest error {percent:.1}%, in {} (--json has each)", worst.name))
+    }
+
+    pub(super) fn gain_of(&self, blocker: &Blocker) -> String {
+        let these = match blocker.nodes.len() {
+            1 => "this node".into(),
+            count => format!("these {count} nodes"),
+        };
+        match (blocker.alone.and_then(|alone| self.change_to(alone)), blocker.with_earlier) {
+            (Some(change), _) => format!("supporting {these} {change}"),
+            (None, Some(together)) => match self.change_to(together).filter(|_| blocker.alone != Some(together)) {
+                Some(change) => format!("none alone; with those above, supporting {these} {change}"),
+                None => format!("supporting {these} moves their work to the GPU, and saves no partition or copy"),
+            },
+            (None, None) => "not estimated".into(),
+        }
+    }
+
+    fn change_to(&self, outcome: Outcome) -> Option<String> {
+        let mut changes = Vec::new();
+        if outcome.vulkan_partitions < self.vulkan_partitions {
+            changes.push(format!("takes {} partitions to {}", self.vulkan_partitions, outcome.vulkan_partitions));
+        }
+        if outcome.transfer_bytes < self.transfer_bytes {
+            changes.push(format!("saves {} a run", bytes(self.transfer_bytes - outcome.transfer_bytes)));
+        }
+        (!changes.is_empty()).then(|| changes.join(" and "))
+    }
+}
+
+fn commonest_first(counts: &BTreeMap<String, usize>) -> String {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
+}
+
+/// One line of the screen, whatever the model's names hold.
+fn fitted(line: &str) -> String {
+    let mut shown: Vec<char> = line.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();
+    if shown.len() > COLUMNS {
+        shown.splice(COLUMNS - 3.., "...".chars());
+    }
+    shown.into_iter().collect()
+}

@@ -1,0 +1,175 @@
+//! The Vulkan backend beside the CPU kernels.
+
+mod layers;
+mod limits;
+mod random;
+#[path = "../../../passes/tests/passes/random_graph.rs"]
+mod random_graph;
+mod rows;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use latite::ir::{DType, Graph, Scalar, Tensor};
+use latite::runtime::{Argument, Device, Session};
+use latite::{Options, Precision, Storage};
+use latite_passes::Target;
+use pretty_assertions::assert_eq;
+
+use crate::support::{device, graph, run_cpu, strict};
+
+/// A way to lower and run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Setup {
+    Default,
+    Half,
+    Textures,
+    Unfused,
+    /// The least that Vulkan 1.1 promises, on a device that is held to it.
+    Minimum,
+    MinimumHalf,
+    MinimumTexturesUnfused,
+}
+
+impl Setup {
+    fn is_minimum(self) -> bool {
+        matches!(self, Self::Minimum | Self::MinimumHalf | Self::MinimumTexturesUnfused)
+    }
+
+    fn is_half(self) -> bool {
+        matches!(self, Self::Half | Self::MinimumHalf)
+    }
+
+    fn options(self) -> Options {
+        let mut options = strict();
+        options.fuse = !matches!(self, Self::Unfused | Self::MinimumTexturesUnfused);
+        if self.is_minimum() {
+            options.target = minimum_target();
+        }
+        if self.is_half() {
+            options.precision = Precision::F16;
+        }
+        if matches!(self, Self::Textures | Self::MinimumTexturesUnfused) {
+            options.storage = Storage::Texture3d;
+        }
+        options
+    }
+
+    fn session(self, graph: &Graph) -> latite::Result<Session> {
+        static HELD: LazyLock<Device> = LazyLock::new(|| {
+            let mut options = latite::runtime::Options::from_env().unwrap();
+            (options.validate, options.hold_to) = (true, Some(minimum_target().capabilities));
+            Device::open(&options).unwrap()
+        });
+        let device = if self.is_minimum() { &HELD } else { device() };
+        Ok(latite::lower(graph.clone(), &self.options())?.load(device)?.session()?)
+    }
+}
+
+fn minimum_target() -> Target {
+    Target::built_in("vulkan-1.1-minimum").unwrap()
+}
+
+/// Many small cases in one graph, since loading a program costs more than running it.
+#[derive(Default)]
+struct Suite {
+    parameters: Vec<String>,
+    inputs: Vec<Tensor>,
+    statements: Vec<String>,
+    returned: Vec<String>,
+    seed: u64,
+}
+
+impl Suite {
+    /// Declares an input, and gives its name. `shape` may have symbols.
+    fn input_as(&mut self, tensor: Tensor, shape: &str) -> String {
+        let name = format!("%x{}", self.inputs.len());
+        self.parameters.push(format!("{name}: {}{shape}", tensor.dtype()));
+        self.inputs.push(tensor);
+        name
+    }
+
+    fn input(&mut self, tensor: Tensor) -> String {
+        let shape = format!("{:?}", tensor.shape());
+        self.input_as(tensor, &shape)
+    }
+
+    /// Quarters up to 4, which every float type holds, or integers of any size.
+    fn random(&mut self, dtype: DType, shape: &[usize]) -> Tensor {
+        self.seed += 1;
+        random_graph::tensor(&mut fastrand::Rng::with_seed(self.seed), dtype, shape.to_vec())
+    }
+
+    fn random_input(&mut self, dtype: DType, shape: &[usize]) -> String {
+        let tensor = self.random(dtype, shape);
+        self.input(tensor)
+    }
+
+    fn constant(&mut self, tensor: &Tensor) -> String {
+        let digits: String = tensor.bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+        self.node(format!("const {}{:?} \"{digits}\"", tensor.dtype(), tensor.shape()))
+    }
+
+    fn random_constant(&mut self, dtype: DType, shape: &[usize]) -> String {
+        let tensor = self.random(dtype, shape);
+        self.constant(&tensor)
+    }
+
+    fn node(&mut self, expression: String) -> String {
+        let name = format!("%v{}", self.statements.len());
+        self.statements.push(format!("{name} = {expression}"));
+        name
+    }
+
+    /// Adds a node whose result is compared.
+    fn case(&mut self, expression: String) {
+        let name = self.node(expression);
+        self.returned.push(name);
+    }
+
+    fn graph(&self) -> Graph {
+        let [parameters, returned] = [&self.parameters, &self.returned].map(|list| list.join(", "));
+        graph(&format!("graph({parameters}) {{\n{}\nreturn {returned} }}", self.statements.join("\n")))
+    }
+
+    /// Runs on both sides, and gives the names of the kernel variants that ran. A float may differ by a few roundings
+    /// of its own size plus `scale`, the size of the terms that were summed to make it.
+    #[track_caller]
+    fn check(&self, setup: Setup, scale: f64) -> BTreeSet<String> {
+        let graph = self.graph();
+        let mut session = setup.session(&graph).unwrap_or_else(|error| panic!("{setup:?}: {error}"));
+        let arguments: Vec<Argument> = self.inputs.iter().map(Argument::from).collect();
+        let variants = session.profile(&arguments).unwrap().0.into_iter().map(|step| step.variant).collect();
+        let (got, want) = (session.run(&self.inputs).unwrap(), run_cpu(&graph, &self.inputs));
+        let mut failures = Vec::new();
+        for (output, (got, want)) in graph.outputs.iter().zip(got.iter().zip(&want)) {
+            assert_eq!(got.ty(), want.ty());
+            let tolerance = tolerance(if setup.is_half() { DType::F16 } else { want.dtype() });
+            let pairs = got.values().zip(want.values()).enumerate();
+            let wrong: Vec<_> = pairs.filter(|&(_, (a, b))| !agree(a, b, tolerance, scale)).take(3).collect();
+            if !wrong.is_empty() {
+                let node = graph.node(output.value);
+                let operands: Vec<String> = node.inputs.iter().map(|&input| graph.ty(input).to_string()).collect();
+                failures.push(format!("{:?} on {operands:?}: (element, (GPU, CPU)) {wrong:?}", node.op));
+            }
+        }
+        assert!(failures.is_empty(), "{setup:?}:\n{}", failures.join("\n"));
+        variants
+    }
+}
+
+fn tolerance(dtype: DType) -> f64 {
+    match dtype {
+        DType::BF16 => 8e-3,
+        DType::F16 => 2e-3,
+        DType::F32 => 1e-5,
+        _ => 1e-12,
+    }
+}
+
+fn agree(got: Scalar, want: Scalar, tolerance: f64, scale: f64) -> bool {
+    let (Scalar::Float(got), Scalar::Float(want)) = (got, want) else { return got == want };
+    got == want
+        || got.is_nan() && want.is_nan()
+        || want.is_finite() && (got - want).abs() <= tolerance * (want.abs() + scale)
+}

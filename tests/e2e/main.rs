@@ -1,0 +1,6 @@
+//! Tests that lower models and run them on Vulkan.
+
+mod bad_input;
+mod cli;
+mod lowering;
+mod support;

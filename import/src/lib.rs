@@ -3,6 +3,7 @@
 //! Each source op becomes a few primitives. An op that no importer knows becomes [`latite_ir::Op::Foreign`] nodes, so
 //! that a report can list them all at once. Weights stay in the mapped file.
 
+mod aten;
 mod compose;
 mod dims;
 mod error;
@@ -10,31 +11,45 @@ mod file;
 pub mod onnx;
 mod pt2;
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use latite_ir::Graph;
+use latite_ir::{Float, Graph, Type};
 
 pub use dims::DimSetting;
 pub use error::Error;
 use error::Result;
 use file::Format;
 pub use onnx::ops::onnx_ops;
+pub use pt2::aten_ops;
 
 /// The most nodes that an imported graph may have, counting the primitives that its ops become.
 pub const MAX_NODES: usize = 4_000_000;
 /// How deep graphs may nest, in branches, wrappers and functions.
 pub const MAX_NESTING: usize = 32;
 
-#[derive(Debug, Clone, Default)]
+/// The result types of a custom op, from its operands' types and its numeric attributes.
+pub type ShapeRule = Arc<dyn Fn(&[Type], &[(String, Vec<Float>)]) -> Result<Vec<Type>, String> + Send + Sync>;
+
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
     pub dims: Vec<DimSetting>,
+    /// By the name of the op. Without a rule, an unknown op has the types that the model declares for it.
+    pub shape_rules: BTreeMap<String, ShapeRule>,
+}
+
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Options").field("dims", &self.dims).field("shape_rules", &self.shape_rules.keys()).finish()
+    }
 }
 
 impl Options {
     pub fn with_dims(dims: Vec<DimSetting>) -> Self {
-        Self { dims }
+        Self { dims, ..Self::default() }
     }
 }
 

@@ -114,6 +114,10 @@ impl<'s> Term<'s> {
         self.max(least).min(most)
     }
 
+    pub fn power_of(self, base: f64) -> Self {
+        base.beside(self).pow(self)
+    }
+
     pub fn square(self) -> Self {
         self * self
     }

@@ -148,10 +148,29 @@ pub fn diagonal(b: &mut Builder, x: Value, first: usize, second: usize) -> Resul
 
 /// `i64[count, rank]`: where `x` is not zero. The count depends on data.
 pub fn nonzero(b: &mut Builder, x: Value) -> Result<Value> {
+    if let Some(found) = constant_nonzero(b, x) {
+        return Ok(b.constant(found));
+    }
     let elements = b.ty(x).elements();
     let most = elements.range().1.min(latite_ir::Symbol::UNBOUNDED);
     let count = b.fresh_symbol(0, Some(most), elements.hint() / 2);
     b.add(Op::NonZero(count), &[x])
+}
+
+/// A constant mask has a fixed count, and needs no CPU segment.
+fn constant_nonzero(b: &Builder, x: Value) -> Option<latite_ir::Tensor> {
+    const MOST_ELEMENTS: i64 = 1 << 24;
+    let (mut seen, mut pending) = (std::collections::HashSet::new(), vec![x]);
+    while let Some(next) = pending.pop() {
+        let node = b.node(next);
+        if matches!(node.op, Op::Input(_) | Op::State(_)) || node.ty.elements().as_const()? > MOST_ELEMENTS {
+            return None;
+        }
+        pending.extend(node.inputs.iter().filter(|&&input| seen.insert(input)));
+    }
+    let mask = latite_cpu::evaluate_value(b, x).ok()?;
+    latite_cpu::evaluate(&Op::NonZero(latite_ir::Symbol::new("count", 0, None, 0)), &[&mask], &mut Default::default())
+        .ok()
 }
 
 /// The indices, one vector for each axis, of where `x` is not zero.

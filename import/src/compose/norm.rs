@@ -25,7 +25,7 @@ impl Affine {
         Ok(x)
     }
 
-    fn per_channel(self, b: &mut Builder, rank: usize) -> Result<Self> {
+    pub fn per_channel(self, b: &mut Builder, rank: usize) -> Result<Self> {
         let mut lay = |vector: Option<Value>| vector.map(|vector| along(b, vector, 1, rank)).transpose();
         Ok(Self { scale: lay(self.scale)?, bias: lay(self.bias)? })
     }

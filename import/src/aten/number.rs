@@ -1,0 +1,289 @@
+//! Python's numbers, which may depend on sizes or on data.
+
+use latite_ir::{Atom, Binary, Builder, DType, Dim, Error, Result, Unary, Value};
+
+use crate::compose::compute_type;
+
+/// The most symbols and operators in a size expression.
+const MAX_EXPRESSION: usize = 512;
+const MAX_EXPONENT: i64 = 62;
+
+#[derive(Debug, Clone)]
+pub enum Number {
+    /// 0 or 1.
+    Bool(Dim),
+    Int(Dim),
+    Float(f64),
+    /// A float that is a quotient of sizes, and so can be rounded to a size again.
+    Ratio(Dim, Dim),
+    /// A float that is only known on the device, as a tensor of rank 0.
+    Data(Value),
+}
+
+impl From<bool> for Number {
+    fn from(value: bool) -> Self {
+        Self::Bool(i64::from(value).into())
+    }
+}
+
+impl From<i64> for Number {
+    fn from(value: i64) -> Self {
+        Self::Int(value.into())
+    }
+}
+
+impl Number {
+    pub fn size(&self) -> Option<Dim> {
+        if let Self::Bool(size) | Self::Int(size) = self { Some(size.clone()) } else { None }
+    }
+
+    /// The value, if it is the same in every run.
+    pub fn literal(&self) -> Option<f64> {
+        match self {
+            Self::Float(value) => Some(*value),
+            _ => self.ratio().and_then(|(above, below)| Some(above.as_const()? as f64 / below.as_const()? as f64)),
+        }
+    }
+
+    /// The dtype that PyTorch gives it by default.
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Bool(_) => DType::Bool,
+            Self::Int(_) => DType::I64,
+            _ => DType::F32,
+        }
+    }
+
+    pub fn tensor(&self, b: &mut Builder, dtype: DType) -> Result<Value> {
+        match self {
+            Self::Bool(size) | Self::Int(size) => b.size_scalar(dtype, size),
+            Self::Float(value) => Ok(b.scalar(dtype, *value)),
+            Self::Data(value) => b.cast(*value, dtype),
+            Self::Ratio(above, below) => {
+                let float = if dtype.is_float() { compute_type(dtype) } else { DType::F32 };
+                let (above, below) = (b.size_scalar(float, above)?, b.size_scalar(float, below)?);
+                b.divide(above, below).and_then(|quotient| b.cast(quotient, dtype))
+            }
+        }
+    }
+
+    fn ratio(&self) -> Option<(Dim, Dim)> {
+        match self {
+            Self::Bool(size) | Self::Int(size) => Some((size.clone(), 1.into())),
+            Self::Ratio(above, below) => Some((above.clone(), below.clone())),
+            Self::Float(value) => fraction(*value).map(|(above, below)| (above.into(), below.into())),
+            Self::Data(_) => None,
+        }
+    }
+
+    /// Calls a function by its name in Python's `operator` and `math`, in `torch` or in SymPy. `None` if it is unknown,
+    /// or does not take such numbers.
+    pub fn apply(b: &mut Builder, function: &str, arguments: &[Self]) -> Result<Option<Self>> {
+        let name = canonical(function.rsplit('.').next().unwrap_or(function));
+        if let ("add" | "mul" | "min" | "max" | "and" | "or", [first, rest @ ..]) = (name, arguments) {
+            return rest.iter().try_fold(Some(first.clone()), |sum, next| match sum {
+                Some(sum) => Self::call(b, name, &[sum, next.clone()]),
+                None => Ok(None),
+            });
+        }
+        Self::call(b, name, arguments)
+    }
+
+    fn call(b: &mut Builder, name: &str, arguments: &[Self]) -> Result<Option<Self>> {
+        let sizes: Option<Vec<Dim>> = arguments.iter().map(Self::size).collect();
+        let literals: Option<Vec<f64>> = arguments.iter().map(Self::literal).collect();
+        let ratios = || arguments.iter().map(Self::ratio).collect::<Option<Vec<_>>>();
+        let result = sizes
+            .and_then(|sizes| {
+                on_sizes(name, &sizes, arguments.iter().all(|argument| matches!(argument, Self::Bool(_))))
+            })
+            .or_else(|| on_literals(name, &literals?))
+            .or_else(|| on_ratios(name, &ratios()?));
+        match result {
+            Some(result)
+                if result.ratio().is_some_and(|(above, below)| weight(&above) + weight(&below) > MAX_EXPRESSION) =>
+            {
+                Err(Error::operands(name, format!("a size has over {MAX_EXPRESSION} terms, which is the limit")))
+            }
+            Some(result) => Ok(Some(result)),
+            None => on_data(b, name, arguments),
+        }
+    }
+}
+
+fn canonical(function: &str) -> &str {
+    match function {
+        "Add" | "sym_sum" => "add",
+        "Mul" => "mul",
+        "Pow" | "PowByNatural" | "FloatPow" => "pow",
+        "FloorDiv" | "CleanDiv" => "floordiv",
+        "Mod" | "PythonMod" => "mod",
+        "Rational" | "IntTrueDiv" | "FloatTrueDiv" => "truediv",
+        "Min" | "sym_min" => "min",
+        "Max" | "sym_max" => "max",
+        "Abs" => "abs",
+        "FloorToInt" => "floor",
+        "CeilToInt" | "ceiling" => "ceil",
+        "TruncToInt" | "sym_int" | "int" => "trunc",
+        "RoundToInt" => "round",
+        "ToFloat" | "sym_float" => "float",
+        "Integer" | "Identity" => "pos",
+        "sym_sqrt" | "_sym_sqrt" | "OpaqueUnaryFn_sqrt" => "sqrt",
+        "LShift" => "lshift",
+        "RShift" => "rshift",
+        "Where" | "sym_ite" => "where",
+        "And" | "and_" => "and",
+        "Or" | "or_" => "or",
+        "Not" | "sym_not" | "not_" => "not",
+        "Equality" | "Eq" => "eq",
+        "Unequality" | "Ne" => "ne",
+        "StrictLessThan" => "lt",
+        "LessThan" => "le",
+        "StrictGreaterThan" => "gt",
+        "GreaterThan" => "ge",
+        other => other,
+    }
+}
+
+fn on_sizes(name: &str, sizes: &[Dim], all_bools: bool) -> Option<Number> {
+    let exponent = |size: &Dim| size.as_const().filter(|exponent| (0..=MAX_EXPONENT).contains(exponent));
+    Some(Number::Int(match (name, sizes) {
+        ("not", [a]) => return compare("eq", a),
+        ("and", [a, b]) if all_bools => return Some(Number::Bool(a.minimum(b))),
+        ("or", [a, b]) if all_bools => return Some(Number::Bool(a.maximum(b))),
+        ("and", [a, mask]) => {
+            a.modulo(&mask.as_usize().map(|mask| mask + 1).filter(|size| size.is_power_of_two())?.into())
+        }
+        ("pos" | "floor" | "ceil" | "trunc" | "round", [a]) => a.clone(),
+        ("neg", [a]) => -a,
+        ("abs", [a]) => a.abs(),
+        ("add", [a, b]) => a + b,
+        ("sub", [a, b]) => a - b,
+        ("mul", [a, b]) => a * b,
+        ("floordiv", [a, b]) => a.floor_div(b),
+        ("CeilDiv", [a, b]) => a.ceil_div(b),
+        ("mod", [a, b]) => a.modulo(b),
+        ("ModularIndexing", [a, divisor, modulus]) => a.floor_div(divisor).modulo(modulus),
+        ("min", [a, b]) => a.minimum(b),
+        ("max", [a, b]) => a.maximum(b),
+        ("lshift", [a, b]) => a * (1i64 << exponent(b)?),
+        ("rshift", [a, b]) => a.floor_div(&(1i64 << exponent(b)?).into()),
+        ("pow", [a, b]) => (0..exponent(b)?)
+            .try_fold(Dim::from(1), |power, _| (weight(&power) <= MAX_EXPRESSION).then(|| power * a))?,
+        ("where", [condition, a, b]) => b + condition * (a - b),
+        (_, [a, b]) => return compare(name, &(a - b)),
+        _ => return None,
+    }))
+}
+
+/// Compares two numbers by their difference.
+fn compare(name: &str, gap: &Dim) -> Option<Number> {
+    let differs = || gap.abs().minimum(&1.into());
+    Some(Number::Bool(match name {
+        "eq" => -differs() + 1,
+        "ne" => differs(),
+        "ge" => gap.step(),
+        "gt" => (gap - 1).step(),
+        "le" => (-gap).step(),
+        "lt" => (-gap - 1).step(),
+        _ => return None,
+    }))
+}
+
+fn on_literals(name: &str, literals: &[f64]) -> Option<Number> {
+    Some(Number::Float(match (name, literals) {
+        ("floor", &[a]) => return Some((a.floor() as i64).into()),
+        ("ceil", &[a]) => return Some((a.ceil() as i64).into()),
+        ("trunc", &[a]) => return Some((a as i64).into()),
+        ("round", &[a]) => return Some((a.round_ties_even() as i64).into()),
+        ("float" | "pos", &[a]) => a,
+        ("neg", &[a]) => -a,
+        ("abs", &[a]) => a.abs(),
+        ("sqrt", &[a]) => a.sqrt(),
+        ("add", &[a, b]) => a + b,
+        ("sub", &[a, b]) => a - b,
+        ("mul", &[a, b]) => a * b,
+        ("truediv", &[a, b]) => a / b,
+        ("floordiv", &[a, b]) => (a / b).floor(),
+        ("pow", &[a, b]) => a.powf(b),
+        ("min", &[a, b]) => a.min(b),
+        ("max", &[a, b]) => a.max(b),
+        (_, &[a, b]) => return compare(name, &(a.partial_cmp(&b)? as i64).into()),
+        _ => return None,
+    }))
+}
+
+fn on_ratios(name: &str, ratios: &[(Dim, Dim)]) -> Option<Number> {
+    let positive = |below: &Dim| below.is_non_negative();
+    Some(match (name, ratios) {
+        ("float" | "pos", [(a, b)]) => Number::Ratio(a.clone(), b.clone()),
+        ("neg", [(a, b)]) => Number::Ratio(-a, b.clone()),
+        ("abs", [(a, b)]) => Number::Ratio(a.abs(), b.abs()),
+        ("floor", [(a, b)]) => Number::Int(a.floor_div(b)),
+        ("ceil", [(a, b)]) => Number::Int(-(-a).floor_div(b)),
+        ("trunc", [(a, b)]) if positive(b) => {
+            Number::Int(a.maximum(&0.into()).floor_div(b) - (-a).maximum(&0.into()).floor_div(b))
+        }
+        ("round", [(a, b)]) if positive(b) => {
+            // Half up, less 1 where that took a tie to an odd number.
+            let (raised, twice) = (a * 2 + b, b * 2);
+            Number::Int(raised.floor_div(&twice) - 1 + (&raised + &twice).modulo(&(b * 4)).minimum(&1.into()))
+        }
+        ("add", [(a, b), (c, d)]) => Number::Ratio(a * d + c * b, b * d),
+        ("sub", [(a, b), (c, d)]) => Number::Ratio(a * d - c * b, b * d),
+        ("mul", [(a, b), (c, d)]) => Number::Ratio(a * c, b * d),
+        ("truediv", [(a, b), (c, d)]) => Number::Ratio(a * d, b * c),
+        ("floordiv", [(a, b), (c, d)]) => Number::Ratio((a * d).floor_div(&(b * c)), 1.into()),
+        ("pow", [(a, b), (c, d)]) if c.is(-1) && d.is(1) => Number::Ratio(b.clone(), a.clone()),
+        ("min", [(a, b), (c, d)]) if positive(b) && positive(d) => Number::Ratio((a * d).minimum(&(c * b)), b * d),
+        ("max", [(a, b), (c, d)]) if positive(b) && positive(d) => Number::Ratio((a * d).maximum(&(c * b)), b * d),
+        (_, [(a, b), (c, d)]) => compare(name, &((a * d - c * b) * b * d))?,
+        _ => return None,
+    })
+}
+
+/// Computes on the device, in f32. A result that Python has as an integer or a bool is then read back.
+fn on_data(b: &mut Builder, name: &str, arguments: &[Number]) -> Result<Option<Number>> {
+    let operands = arguments.iter().map(|argument| argument.tensor(b, DType::F32)).collect::<Result<Vec<_>>>()?;
+    let binary = if name == "truediv" { Some(Binary::Div) } else { Binary::from_name(name) };
+    let result = match (&operands[..], Unary::from_name(name), binary) {
+        (&[x], ..) if matches!(name, "float" | "pos") => x,
+        (&[x], Some(op @ (Unary::Floor | Unary::Ceil | Unary::Trunc | Unary::Round)), _) => {
+            let rounded = b.unary(op, x).and_then(|rounded| b.cast(rounded, DType::I64))?;
+            return b.item(rounded).map(|size| Some(Number::Int(size)));
+        }
+        (&[x], Some(op), _) => b.unary(op, x)?,
+        (&[x, y], _, Some(op)) if op.is_comparison() => {
+            return b.binary(op, x, y).and_then(|truth| b.item(truth)).map(|truth| Some(Number::Bool(truth)));
+        }
+        (&[x, y], _, Some(op)) if arguments.iter().any(|argument| argument.size().is_none()) => b.binary(op, x, y)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(Number::Data(result)))
+}
+
+/// The fraction with small terms whose nearest f64 is `value`, from its continued fraction.
+fn fraction(value: f64) -> Option<(i64, i64)> {
+    const LARGEST_TERM: f64 = (1 << 24) as f64;
+    let (mut rest, mut previous, mut current) = (value, (0.0, 1.0), (1.0, 0.0));
+    loop {
+        let whole = rest.floor();
+        (previous, current) = (current, (whole * current.0 + previous.0, whole * current.1 + previous.1));
+        if !(current.0.abs() <= LARGEST_TERM && current.1 <= LARGEST_TERM) {
+            return None;
+        }
+        if current.0 / current.1 == value {
+            return Some((current.0 as i64, current.1 as i64));
+        }
+        rest = 1.0 / (rest - whole);
+    }
+}
+
+fn weight(size: &Dim) -> usize {
+    let inner = |atom: &Atom| match atom {
+        Atom::Symbol(_) => 0,
+        Atom::FloorDiv(a, b) | Atom::Mod(a, b) => weight(a) + weight(b),
+        Atom::Min(sizes) | Atom::Max(sizes) => sizes.iter().map(weight).sum(),
+    };
+    size.terms().iter().flat_map(|term| &term.atoms).map(|atom| 1 + inner(atom)).sum()
+}

@@ -69,11 +69,13 @@ fn identity<L: Lane>(combine: Combine, dtype: DType) -> L {
 pub fn softmax(log: bool, row: &[f64], out: &mut [f64]) {
     let greatest = row.iter().fold(f64::NEG_INFINITY, |most, &value| most.max(value));
     out.iter_mut().zip(row).for_each(|(out, value)| *out = libm::exp(value - greatest));
-    let total: f64 = out.iter().sum();
     if log {
-        let log_total = libm::log(total);
+        // The greatest term is 1, and would swallow the tiny ones that make up its own result.
+        out.iter_mut().find(|term| **term == 1.0).into_iter().for_each(|term| *term = 0.0);
+        let log_total = libm::log1p(out.iter().sum());
         out.iter_mut().zip(row).for_each(|(out, value)| *out = value - greatest - log_total);
     } else {
+        let total: f64 = out.iter().sum();
         out.iter_mut().for_each(|out| *out /= total);
     }
 }

@@ -44,7 +44,7 @@ pub struct Statistics {
 
 /// Rules that every pass applies.
 const TIDY: &[&[Rule]] = &[logical::REQUIRED, views::RULES, constants::SCALAR_RULES, algebra::RULES, logical::RULES];
-const SIMPLIFY: &[&[Rule]] = &[indexing::RULES, constants::RULES];
+const SIMPLIFY: &[&[Rule]] = &[indexing::RULES, positions::RULES, constants::RULES];
 const PATTERNS: &[&[Rule]] = &[norms::RULES, rotary::RULES, attention::RULES, masks::RULES, heads::RULES];
 
 struct Pipeline<'a> {

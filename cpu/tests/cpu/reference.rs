@@ -70,6 +70,12 @@ fn weights_quantize_as_in_torchao() {
     }
 }
 
+#[test]
+fn a_log_softmax_near_zero_keeps_its_digits() {
+    let first = evaluate("softmax log=true axis=0", &["f64[3] [0.0, -40.0, -40.0]"]).values().next().unwrap().to_f64();
+    assert!((first / (-2.0 * f64::exp(-40.0)) - 1.0).abs() < 1e-12);
+}
+
 /// The frameworks leave these undefined, and the IR does not.
 #[test]
 fn undefined_corners_follow_the_op_definitions() {

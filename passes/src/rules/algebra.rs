@@ -13,6 +13,7 @@ pub const RULES: &[Rule] = &[
     Rule("divide-by-power-of-two", divide_by_power_of_two),
     Rule("small-power", small_power),
     Rule("reciprocal-square-root", reciprocal_square_root),
+    Rule("scalar-operand", scalar_operand),
     Rule("redundant-cast", redundant_cast),
     Rule("single-element-axes", single_element_axes),
 ];
@@ -84,6 +85,17 @@ fn reciprocal_square_root(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let [one, root] = operands_of(node, &Op::Binary(Binary::Div))?;
     let x = rw.as_unary(Unary::Sqrt, root).filter(|_| rw.number(one) == Some(1.0))?;
     rw.unary(Unary::Rsqrt, x)
+}
+
+/// A constant of one element takes rank 0, so that equal ones are shared.
+fn scalar_operand(rw: &mut Rewriter, node: &Node) -> Option<Value> {
+    let broadcasts = node.op.is_elementwise() && node.inputs.len() > 1;
+    let is_raised = |&x: &Value| rw.rank(x) > 0 && rw.constant_of(x).is_some_and(|tensor| tensor.len() == 1);
+    let at = node.inputs.iter().position(is_raised).filter(|_| broadcasts)?;
+    let mut inputs = node.inputs.clone();
+    inputs[at] = rw.reshape(inputs[at], &[])?;
+    let result = rw.add(node.op.clone(), &inputs)?;
+    rw.reshape(result, &node.ty.shape)
 }
 
 fn redundant_cast(rw: &mut Rewriter, node: &Node) -> Option<Value> {

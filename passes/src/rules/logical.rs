@@ -100,6 +100,7 @@ fn select_identity(rw: &mut Rewriter, node: &Node) -> Option<Value> {
         (Some(truth), ..) => [if_false, if_true][usize::from(truth != 0.0)],
         _ if if_true == if_false => if_true,
         (_, Some(1.0), Some(0.0)) if node.ty.dtype == DType::Bool => condition,
+        (_, Some(0.0), Some(1.0)) if node.ty.dtype == DType::Bool => rw.unary(Unary::BitNot, condition)?,
         _ => return None,
     };
     rw.expand(kept, &node.ty.shape)

@@ -1,14 +1,13 @@
 //! Simplifies an attention's mask. A bool is smaller than a float, and lets a kernel skip what is hidden.
 
-use latite_ir::{Binary, Combine, DType, Dim, Node, Op, Unary, Value};
+use latite_ir::{Binary, Bounds, Combine, DType, Node, Op, Symbol, Unary, Value};
 
-use crate::rewrite::{Rewriter, Rule, with_rank};
+use crate::rewrite::{Facts, Rewriter, Rule};
 
 pub const RULES: &[Rule] = &[
     Rule("unexpand-mask", unexpand_mask),
     Rule("drop-open-mask", drop_open_mask),
     Rule("additive-mask-to-bool", additive_mask_to_bool),
-    Rule("causal-mask-from-indices", causal_mask_from_indices),
 ];
 
 /// A score this far below a row's greatest has a weight of exactly zero.
@@ -60,31 +59,27 @@ fn visibility(rw: &mut Rewriter, mask: Value, depth: usize) -> Option<(Value, f6
     Some((rw.replay(visible, &views)?, hidden))
 }
 
+/// Whether every row of a bool mask is known to be true somewhere.
+fn no_row_is_empty(rw: &mut Rewriter, mask: Value) -> Option<bool> {
+    let last = rw.rank(mask).checked_sub(1)?;
+    if rw.facts(mask).is_cheap(Facts::TABLE) {
+        let sees_any = rw.add(Op::Reduce { combine: Combine::Max, axes: vec![last] }, &[mask])?;
+        return Some(rw.small_constant(sees_any)?.bytes().iter().all(|&seen| seen == 1));
+    }
+    // A causal mask lets every query see the first key.
+    let [keys, last_seen] = rw.as_binary(Binary::Le, rw.without_expand(mask))?;
+    let keeps_values =
+        |op: &Op| op.is_view() || matches!(op, Op::Gather { bounds: Bounds::Strict | Bounds::Signed, .. });
+    let (positions, _) = rw.follow(last_seen, |value| rw.under(value, keeps_values));
+    let any_position = rw.element(positions, &Symbol::index("#row", &rw.ty(positions).elements()).into())?;
+    let keys_vary_alone = rw.shape(keys).last() == Some(&rw.ty(keys).elements());
+    Some(keys_vary_alone && rw.element(keys, &0.into())?.is_at_most(&any_position))
+}
+
 /// A finite constant means the same as -inf only in a row that sees something.
 fn additive_mask_to_bool(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let mask = mask_of(node).filter(|&mask| rw.dtype(mask).is_float())?;
     let (visible, hidden) = visibility(rw, mask, 4)?;
-    if hidden != f64::NEG_INFINITY {
-        let last = rw.rank(visible).checked_sub(1).filter(|_| hidden <= NEGLIGIBLE && rw.is_constant(visible))?;
-        let sees_any = rw.add(Op::Reduce { combine: Combine::Max, axes: vec![last] }, &[visible])?;
-        rw.small_constant(sees_any)?.bytes().iter().all(|&seen| seen == 1).then_some(())?;
-    }
-    with_mask(rw, node, Some(visible))
-}
-
-/// A stored triangle becomes `key <= query + offset`, which costs no memory.
-fn causal_mask_from_indices(rw: &mut Rewriter, node: &Node) -> Option<Value> {
-    let mask = mask_of(node).filter(|&mask| rw.dtype(mask) == DType::Bool && !rw.facts(mask).from_indices)?;
-    let shape = with_rank(rw.shape(mask), 2);
-    let (batch, [queries, keys]) = shape.split_last_chunk()?;
-    let table = batch.iter().all(|extent| extent.is(1)).then(|| rw.small_constant(mask))??;
-    let (truths, width) = (table.bytes(), keys.as_usize().filter(|&width| width > 1)?);
-    let offset = truths.iter().take(width).filter(|&&seen| seen == 1).count() as i64 - 1;
-    let is_causal = |(at, &seen): (usize, &u8)| (seen == 1) == ((at % width) as i64 <= (at / width) as i64 + offset);
-    truths.iter().enumerate().all(is_causal).then_some(())?;
-    let (key, query) = (rw.add(Op::Iota(keys.clone()), &[])?, rw.add(Op::Iota(queries.clone()), &[])?);
-    let query = rw.reshape(query, &[queries.clone(), Dim::from(1)])?;
-    let last_seen = rw.scalar_op(Binary::Add, query, offset)?;
-    let causal = rw.binary(Binary::Le, key, last_seen)?;
-    with_mask(rw, node, Some(causal))
+    let is_same = hidden == f64::NEG_INFINITY || hidden <= NEGLIGIBLE && no_row_is_empty(rw, visible)?;
+    is_same.then(|| with_mask(rw, node, Some(visible)))?
 }

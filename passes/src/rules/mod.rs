@@ -11,6 +11,7 @@ pub(crate) mod linear;
 pub(crate) mod logical;
 pub(crate) mod masks;
 pub(crate) mod norms;
+pub(crate) mod positions;
 pub(crate) mod rotary;
 pub(crate) mod siblings;
 pub(crate) mod views;

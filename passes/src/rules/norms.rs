@@ -9,6 +9,7 @@ pub const RULES: &[Rule] = &[
     Rule("log-softmax", log_softmax),
     Rule("rms-norm", rms_norm),
     Rule("layer-norm", layer_norm),
+    Rule("unflatten-softmax", unflatten_softmax),
 ];
 
 /// A tensor and the axes over which a statistic of it was taken.
@@ -118,4 +119,16 @@ fn layer_norm(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let mean = centred(rw, node.inputs[0], |centre| Reduced::by_mean(rw, centre)).filter(|mean| mean.axes == *axes)?;
     let x = rw.cast(mean.x, node.ty.dtype)?;
     rw.add(Op::Norm { kind: NormKind::Layer, axes: mean.axes, epsilon: *epsilon }, &[x])
+}
+
+/// Old ONNX models flatten the operand of a softmax, and then restore its shape.
+fn unflatten_softmax(rw: &mut Rewriter, node: &Node) -> Option<Value> {
+    let softmax = *node.inputs.first().filter(|_| matches!(node.op, Op::Reshape(_)))?;
+    let Op::Softmax { log, axis } = *rw.op(softmax) else { return None };
+    let keeps_rows = axis + 1 == rw.rank(softmax) && rw.shape(softmax).last() == node.ty.shape.last();
+    if !keeps_rows || node.ty.rank() <= rw.rank(softmax) || !rw.is_private(softmax) {
+        return None;
+    }
+    let (x, origin) = (rw.reshape(rw.operand(softmax), &node.ty.shape)?, rw.node(softmax).origin.clone());
+    rw.with_origin(&origin, |rw| rw.add(Op::Softmax { log, axis: node.ty.rank() - 1 }, &[x]))
 }

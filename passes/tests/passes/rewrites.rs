@@ -89,4 +89,4 @@ macro_rules! files {
         }
     )*};
 }
-files!(algebra, attention, constants, conv, dequantize, indexing, linear, logical, norms, rotary, sharing, views);
+files!(algebra, attention, constants, conv, dequantize, indexing, linear, logical, norms, positions, rotary, sharing, views);

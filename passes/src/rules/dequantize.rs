@@ -5,7 +5,8 @@ use latite_ir::{Binary, DType, Dim, Node, Op, Value};
 
 use crate::rewrite::{Rewriter, Rule, both_orders, operands_of, with_rank};
 
-pub const RULES: &[Rule] = &[Rule("dequantize", dequantize), Rule("join-blocks", join_blocks)];
+pub const RULES: &[Rule] =
+    &[Rule("dequantize", dequantize), Rule("join-blocks", join_blocks), Rule("unexpand-table", unexpand_table)];
 
 /// Skips casts that keep every value.
 fn narrowest(rw: &Rewriter, value: Value) -> Value {
@@ -58,4 +59,12 @@ fn join_blocks(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     });
     let (q, block) = (rw.reshape(q, shape)?, [&block[..axis], &[size], &block[axis + 2..]].concat());
     rw.add(Op::Dequantize { block }, &[q, scale?, zero?])
+}
+
+/// Scales or zeros that are all alike need not be stored for each block.
+fn unexpand_table(rw: &mut Rewriter, node: &Node) -> Option<Value> {
+    let (Op::Dequantize { .. }, &[q, scale, zero]) = (&node.op, &node.inputs[..]) else { return None };
+    let small = Some([scale, zero].map(|table| rw.without_expand(table))).filter(|&small| small != [scale, zero])?;
+    let [scale, zero] = small.map(|table| rw.raise(table, node.ty.rank()));
+    rw.add(node.op.clone(), &[q, scale?, zero?])
 }

@@ -160,12 +160,12 @@ def run(jobs: list[Job], at_once: int) -> Iterator[tuple[Job, Figures]]:
         worker.wait()
         return worker
 
+    pool = ThreadPoolExecutor(at_once)
     try:
-        with ThreadPoolExecutor(at_once) as pool:
-            prepared = list(pool.map(prepare, jobs))
-        for worker in prepared:
+        for worker in list(pool.map(prepare, jobs)):
             yield worker.job, worker.finish()
     finally:
+        pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.stop()
 

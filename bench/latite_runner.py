@@ -1,6 +1,7 @@
 """Lowers, checks and times a case with the `latite` command."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -19,11 +20,13 @@ class Program:
         settings = case.settings
         self.flags = [*flags, *settings.lower_flags, *(["--tunable"] if settings.tune else [])]
         self.call("lower", case.folder / "model.pt2", "-o", self.path, "--strict", *self.flags)
-        # Also fills the driver's pipeline cache, while other jobs still share the machine.
+        # Checking, and a trial of tuning, also fill the pipeline cache, while other jobs still share the machine.
         self.agreement = self.check()
+        inputs = [word for path in self.inputs() for word in ("--inputs", str(path))]
+        if settings.tune:
+            self.call("tune", self.path, "--rounds", "1", "-o", os.devnull, *inputs)
         wait_for_turn()
         if settings.tune:
-            inputs = [word for path in self.inputs() for word in ("--inputs", str(path))]
             self.tuning = self.call("tune", self.path, "--verbose", *inputs).stdout
             self.agreement = self.check()
 

@@ -4,6 +4,7 @@ import argparse
 import os
 import shlex
 import shutil
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -81,6 +82,8 @@ def main() -> int:
     arguments = parse_arguments()
     exports, measurements = plan(arguments)
     os.environ.setdefault("OMP_NUM_THREADS", "4")
+    # So that the jobs' processes are stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     started = time.monotonic()
     for job, figures in harness.run(exports, arguments.jobs):
         if figures:

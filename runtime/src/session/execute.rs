@@ -28,7 +28,10 @@ impl PlanState {
         let mut values: Vec<_> = (0..inputs).map(Data::Argument).collect();
         for value in &plan.values[inputs..] {
             let shape: Vec<_> = value.shape.iter().filter_map(|extent| extent.as_usize()).collect();
-            let constant = value.blob.map(|blob| Tensor::new(value.dtype, shape, loaded.file.blob(blob)));
+            // A program inside a larger file may start anywhere, and C callers read outputs through typed pointers.
+            let aligned = |blob| Some(loaded.file.blob(blob)).filter(|bytes| bytes.as_ptr().cast::<u64>().is_aligned());
+            let bytes = |blob| aligned(blob).unwrap_or_else(|| loaded.file.blob(blob).to_vec().into());
+            let constant = value.blob.map(|blob| Tensor::new(value.dtype, shape, bytes(blob)));
             values.push(constant.transpose().map_err(Error::malformed)?.map_or(Data::Unset, Data::Host));
         }
         Ok(Self { values, runners: plan.segments.iter().map(|_| None).collect() })

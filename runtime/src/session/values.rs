@@ -98,6 +98,11 @@ impl<'a> Outputs<'a> {
         Err(Error::Input(format!("output {index} is kept on the device, so the host cannot view it")))
     }
 
+    /// Whether an output is for [`Outputs::on_device`] rather than [`Outputs::view`].
+    pub fn is_on_device(&self, index: usize) -> bool {
+        matches!(self.outputs.get(index), Some(Output::Device(_)))
+    }
+
     /// An output that [`Session::keep_on_device`](crate::Session::keep_on_device) named. It outlives the run.
     pub fn on_device(&self, index: usize) -> Result<DeviceTensor> {
         match self.get(index)? {

@@ -1,6 +1,7 @@
 //! Damaged and malformed programs never reach the driver.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom, Write};
 
 use latite_ir::{Atom, DType, Dim};
 use latite_runtime::ProgramFile;
@@ -135,4 +136,38 @@ fn size_expressions_are_bounded() {
         kit.first_partition().sizes = vec![dim];
         assert!(matches!(kit.try_bytes(), Err(Error::Malformed(message)) if message.ends_with(expected)));
     }
+}
+
+/// Leaves a hole in place of each large write, all of which are zeros here.
+struct Sparse<'a>(&'a File);
+
+impl Write for Sparse<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.len() < 1 << 20 {
+            self.0.write(bytes)
+        } else {
+            self.0.seek_relative(bytes.len() as i64).map(|()| bytes.len())
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Sparse<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
+#[test]
+fn a_program_may_pass_two_gibibytes() {
+    let (mut program, zeros, file) =
+        (increment(&1.into()).program, vec![0; 1 << 24], tempfile::NamedTempFile::new().unwrap());
+    program.blobs = [vec![1 << 24; 129], vec![4]].concat();
+    let blob = |index| Ok::<_, Error>(if index < 129 { &zeros[..] } else { b"last" });
+    latite_schema::write(&program, Sparse(file.as_file()), blob).unwrap();
+    let read = ProgramFile::open(file.path()).unwrap();
+    assert_eq!((read.len() >> 31, &read.blob(129)[..]), (1, &b"last"[..]));
 }

@@ -4,6 +4,7 @@ mod corruption;
 mod devices;
 mod driver;
 mod failures;
+mod format1;
 mod kit;
 mod running;
 mod sizes;

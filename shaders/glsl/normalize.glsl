@@ -38,20 +38,26 @@ void run(int group, int thread) {
     centre = DIVIDE(team_total(centre, thread), T(LEN));
 #endif
 
-    T sum = T(0);
+    // A logarithm counts the maxima apart, so that the small terms are not rounded away beside their 1.
+    T sum = T(0), maxima = T(0);
     maximising = false;
     FOR_GROUPS {
         READ;
         FOR_LANES {
             precise T gap = lanes[lane] - centre;
-            sum += SOFTMAX == 1 ? EXP(gap) : gap * gap;
+            if (LOGARITHM == 1 && gap == T(0)) maxima += T(1);
+            else sum += SOFTMAX == 1 ? EXP(gap) : gap * gap;
         }
     }
     sum = team_total(sum, thread);
+#if LOGARITHM
+    precise T other_maxima = team_total(maxima, thread) - T(1);
+    sum += other_maxima;
+#endif
     if (item >= ITEMS) return;
 
 #if SOFTMAX
-    T factor = LOGARITHM == 1 ? LOG(sum) : T(1) / sum;
+    T factor = LOGARITHM == 1 ? LOG1P(sum) : T(1) / sum;
 #else
     T factor = inversesqrt(sum / T(LEN) + EPSILON);
 #endif

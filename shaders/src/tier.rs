@@ -9,6 +9,14 @@ pub struct MatrixUnit {
     pub subgroup: u32,
 }
 
+impl MatrixUnit {
+    /// Subgroups this narrow are a CPU's vector lanes. Such a driver spells out each matrix op, and takes many seconds
+    /// to compile a large tile.
+    pub fn is_emulated(self) -> bool {
+        self.subgroup < 16
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Tier {
     pub addresses: bool,
@@ -49,7 +57,7 @@ pub fn tiers(target: &Target) -> Vec<Tier> {
         limits: Limits { invocations: 1024, shared_bytes, ..limits },
         matrix,
     };
-    let with_matrices = COMMON_UNITS.map(|unit| modern(if unit.subgroup < 32 { 32768 } else { 49152 }, Some(unit)));
+    let with_matrices = COMMON_UNITS.map(|unit| modern(if unit.is_emulated() { 32768 } else { 49152 }, Some(unit)));
     with_matrices.into_iter().chain([modern(32768, None), promised]).collect()
 }
 

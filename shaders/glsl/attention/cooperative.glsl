@@ -51,7 +51,7 @@ void run(int group, int thread) {
     coopMatLoad(row_numbers, tile, NUMBERS_START + subgroup * MM * (MN / 4), MN / 4, BY_ROWS);
     UNROLLED(e, VALUE_PADDED / MN) sums[e] = Sums(0.0);
     int limit = LIMITED == 1 ? 0 : KEYS;
-    if (LIMITED == 1) UNROLLED(i, DOWN * MM) limit = max(limit, limits[i]);
+    if (LIMITED == 1) for (int i = 0; i < DOWN * MM; i++) limit = max(limit, limits[i]);
     float best = HIDDEN, weight_sum = 0.0;
 
     for (int start = 0; start < limit; start += TILE_KEYS) {

@@ -77,7 +77,7 @@ void run(int group, int thread) {
     UNROLLED(r, ROWS) {
         int line = team_start + r * SPLIT;
         float overall = HIDDEN;
-        UNROLLED(other, SPLIT) overall = max(overall, bests[line + other]);
+        for (int other = 0; other < SPLIT; other++) overall = max(overall, bests[line + other]);
         float fade = exp(best[r] - reference(overall));
         UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) {
             lines[line + turn][(p * CLUSTER + part) * LANES + lane] = sums[r][p][lane] * fade;
@@ -88,7 +88,7 @@ void run(int group, int thread) {
     for (int at = thread % TEAM; at < ROWS * VALUE_WIDTH; at += TEAM) {
         int r = at / VALUE_WIDTH, column = at % VALUE_WIDTH;
         float sum = 0.0, weights = 0.0;
-        UNROLLED(other, SPLIT) {
+        for (int other = 0; other < SPLIT; other++) {
             sum += lines[team_start + r * SPLIT + other][column];
             weights += lines[team_start + r * SPLIT + other][LINE - 1];
         }

@@ -69,7 +69,7 @@ void run(int group, int thread) {
         stash(start, thread);
         barrier();
         if (step + 1 < STEPS) fetch(batch, row, column, (step + 1) * BK, thread);
-        UNROLLED(part, BK / SLICES) {
+        for (int part = 0; part < BK / SLICES; part++) {
             int k = slice * (BK / SLICES) + part;
             T4 a[TM / 4], b[TN / 4];
             UNROLLED(i, TM / 4) a[i] = tile[start + k * A_STRIDE + i * DOWN + y];

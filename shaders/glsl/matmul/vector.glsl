@@ -22,7 +22,7 @@ void publish(int line, int position, T sum) {
 
 T total(int line) {
     T sum = T(0);
-    UNROLLED(i, PARTIALS) sum += partials[line][i];
+    for (int i = 0; i < PARTIALS; i++) sum += partials[line][i];
     return sum;
 }
 

@@ -189,6 +189,10 @@ impl Flash {
 
     fn ranked(context: &Context, heads: &Heads, unit: MatrixUnit) -> Vec<Self> {
         let (rows, subgroup) = (i64::from(unit.shape.m), i64::from(unit.subgroup));
+        if unit.is_emulated() {
+            let split = if heads.lines[2].hint() <= 2 * rows { 2 } else { 1 };
+            return [Self { down: 4 / split, split, span: 8 }].into_iter().filter(|tile| tile.shared_bytes(heads, unit) <= context.shared_bytes()).collect();
+        }
         let fits = |tile: &Self| {
             tile.shared_bytes(heads, unit) <= context.shared_bytes()
                 && tile.down * tile.split * subgroup <= context.threads(1024)

@@ -104,6 +104,7 @@ pub fn custom(context: &mut Context, foreign: &Foreign) -> Draft {
         shader.define(&format!("ATTR_{name}"), list);
     }
     shader.define("T", glsl_type(node.ty.dtype));
+    shader.define("RESULT", foreign.result);
     shader.append(source.map_or("", String::as_str));
     shader.finisher(&[Axis::exact(&node.ty.elements())], 1, &|at| unflatten(&at[0], &node.ty.shape));
     launch(shader, "custom".into(), &[include_str!("../../glsl/custom.glsl")], threads, &node.ty.elements())

@@ -160,7 +160,7 @@ pub fn normalize(context: &mut Context) -> Draft {
     shader.define("Partial", "T");
     shader.define_ints(&[("LANES", lanes), ("STEPS", if steps * lanes <= MOST_KEPT { steps } else { 0 })]);
     shader.define_ints(&[("SOFTMAX", softmax.into()), ("LOGARITHM", logarithm.into()), ("CENTRED", centred.into())]);
-    for (name, function, used) in [("EXP", "exp", softmax), ("LOG", "log", logarithm), ("DIVIDE", "div", centred)] {
+    for (name, function, used) in [("EXP", "exp", softmax), ("LOG1P", "log1p", logarithm), ("DIVIDE", "div", centred)] {
         shader.define(name, if used { format!("{function}_{dtype}") } else { "T".into() });
     }
     shader.define_scalar("LOWEST", dtype, f64::NEG_INFINITY.into());

@@ -75,6 +75,11 @@ impl Cooperative {
 
     pub fn ranked(problem: Problem, unit: MatrixUnit, limits: &Limits) -> Vec<Self> {
         let (subgroup, depth) = (i64::from(unit.subgroup), i64::from(unit.shape.k));
+        if unit.is_emulated() {
+            let thin = Self { sides: [16, 16, 4 * depth], down: 1, across: 1, slices: 4, buffers: 1 };
+            let square = Self { sides: [32, 32, 2 * depth], down: 2, across: 2, slices: 1, buffers: 2 };
+            return if problem.m.min(problem.n) <= 16 { vec![thin, square] } else { vec![square, thin] };
+        }
         let mut tiles = Vec::new();
         for [bm, bn, down, across, slices] in Self::SHAPES {
             let threads = down * across * slices * subgroup;

@@ -1,10 +1,8 @@
-# Sourced by the other scripts, from the repository's root. Installs what is missing under ~/.cache, and nowhere else.
+# Sourced by the other scripts. Each function installs what is missing, and says so; only from_apt leaves ~/.cache.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}
 vulkan=$cache/latite/vulkan
 torch=$cache/latite-torch
-# Links to the ready shaderc, which saves building a GLSL compiler.
-ready_shaderc=(--no-default-features --features shaderc)
 
 say() {
     echo "latite: $*" >&2
@@ -45,7 +43,7 @@ from_conda_forge() {
 
 need_rust() {
     type -P cargo >/dev/null || fail "Rust is missing; install it from https://rustup.rs"
-    type -P cc >/dev/null || fail "a C compiler is missing; on Debian or Ubuntu, install build-essential"
+    from_apt cc=gcc c++=g++
 }
 
 # shaderc, the Vulkan loader, the validation layers, and lavapipe: a driver that runs on the CPU and has cooperative
@@ -75,4 +73,18 @@ need_python() {
         "$PY" -m pip install --quiet --requirement scripts/requirements.txt
         cp scripts/requirements.txt "$torch/"
     fi
+}
+
+# Usage: from_apt COMMAND=PACKAGE...    Installs the package of each command that is missing.
+from_apt() {
+    local pair packages=() sudo=()
+    for pair in "$@"; do
+        type -P "${pair%=*}" >/dev/null || packages+=("${pair#*=}")
+    done
+    [ ${#packages[@]} -gt 0 ] || return 0
+    type -P apt-get >/dev/null || fail "install these with your package manager, and run this again: ${packages[*]}"
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    say "installing with apt-get: ${packages[*]}"
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
 }

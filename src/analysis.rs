@@ -17,11 +17,11 @@ pub(crate) struct Analysis {
 
 impl Analysis {
     pub fn new(model: Model, options: &Options) -> Result<Self> {
-        Ok(Self::of_methods(vec![("", model)], options)?.remove(0).1)
+        Ok(Self::of_methods(vec![(String::new(), model)], options)?.remove(0).1)
     }
 
     /// An option that names a size or an op need only suit one of several models.
-    pub fn of_methods<'a>(methods: Vec<(&'a str, Model)>, options: &Options) -> Result<Vec<(&'a str, Self)>> {
+    pub fn of_methods(methods: Vec<(String, Model)>, options: &Options) -> Result<Vec<(String, Self)>> {
         options.begin("importing");
         let (labels, models): (Vec<_>, _) = methods.into_iter().map(|(label, m)| ((label, m.name()), m)).unzip();
         let graphs = Model::import_all(models, options)?;
@@ -29,8 +29,9 @@ impl Analysis {
             let checks = graphs.iter().map(|graph| operators::check_names(std::slice::from_ref(op), graph));
             checks.reduce(Result::or).transpose().map_err(|error| Error::Option(error.to_string()))?;
         }
-        let analyse = |((label, name), graph): ((&'a str, String), Graph)| {
+        let analyse = |((label, name), graph): ((String, String), Graph)| {
             options.tell(Event::Graph { stage: "imported", graph: &graph });
+            options.custom_ops.check(&graph)?;
             let analysis = Self::of_graph(name, graph, options)?;
             if options.quantize.is_some() && analysis.statistics.quantized.is_empty() {
                 let warning =
@@ -59,7 +60,8 @@ impl Analysis {
         let settings = PartitionOptions {
             keep_on_cpu: options.keep_on_cpu.clone(),
             keep_islands_on_cpu: options.keep_islands_on_cpu,
-            ..Default::default()
+            glsl_ops: options.custom_ops.glsl().into_keys().collect(),
+            cpu_ops: options.custom_ops.callbacks().into_keys().collect(),
         };
         let partitioning = latite_passes::partition(&graph, &options.target, &settings);
         Ok(Self { name, graph, statistics, partitioning })
@@ -86,7 +88,7 @@ impl Analysis {
         Ok(Report::new(Facts {
             model: &self.name,
             graph: &self.graph,
-            target: &options.target,
+            options,
             partitioning: &self.partitioning,
             plan: &plan,
             statistics: &self.statistics,
@@ -111,6 +113,6 @@ pub(crate) fn compiler_for(options: &Options) -> Compiler {
         textures: options.storage == Storage::Texture3d,
         fuse: options.fuse,
         tunable: options.tunable,
-        ..Settings::default()
+        custom: options.custom_ops.glsl(),
     })
 }

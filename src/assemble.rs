@@ -11,9 +11,9 @@ use latite_shaders::Compiler;
 use crate::analysis::{Analysis, compiler_for};
 use crate::{Error, Event, Lowered, Model, Options, Result, decoding, report, self_test};
 
-pub(crate) fn program(methods: Vec<(&str, Model)>, options: &Options) -> Result<Lowered> {
+pub(crate) fn program(methods: Vec<(String, Model)>, options: &Options) -> Result<Lowered> {
     let mut names = BTreeSet::new();
-    if let Some((name, _)) = methods.iter().find(|(name, _)| !names.insert(*name)) {
+    if let Some((name, _)) = methods.iter().find(|(name, _)| !names.insert(name)) {
         return Err(Error::Option(format!("two methods are named `{name}`")));
     }
     if methods.is_empty() {
@@ -24,7 +24,7 @@ pub(crate) fn program(methods: Vec<(&str, Model)>, options: &Options) -> Result<
     for (name, analysis) in Analysis::of_methods(methods, options)? {
         report::check_known(&analysis.graph, &analysis.partitioning)?;
         analysis.meets_demands(options)?;
-        assembler.add_method(name.into(), &analysis)?;
+        assembler.add_method(name, &analysis)?;
     }
     assembler.finish()
 }

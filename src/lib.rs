@@ -20,6 +20,7 @@ mod analysis;
 mod assemble;
 mod check;
 pub mod cli;
+mod custom;
 mod decoding;
 mod error;
 mod lowered;
@@ -32,6 +33,7 @@ mod samples;
 mod self_test;
 
 pub use check::{Check, Comparison, Culprit, check};
+pub use custom::{CustomOp, CustomOps};
 pub use error::{Error, Result};
 pub use latite_import::DimSetting;
 pub use latite_passes::Target;
@@ -51,8 +53,11 @@ pub fn lower(model: impl Into<Model>, options: &Options) -> Result<Lowered> {
 }
 
 /// Compiles named models to the methods of one program, which share equal weights and states of the same name.
-pub fn lower_methods<'a>(methods: impl IntoIterator<Item = (&'a str, Model)>, options: &Options) -> Result<Lowered> {
-    assemble::program(methods.into_iter().collect(), options)
+pub fn lower_methods(
+    methods: impl IntoIterator<Item = (impl Into<String>, Model)>,
+    options: &Options,
+) -> Result<Lowered> {
+    assemble::program(methods.into_iter().map(|(name, model)| (name.into(), model)).collect(), options)
 }
 
 /// Says how a model partitions and what would change that. It needs no GPU, compiles no shader, and works on models

@@ -1,9 +1,8 @@
 """Lowers models, and reports on them."""
 
+import io
 import os
 import sys
-import tempfile
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -55,9 +54,6 @@ def _export(module: Any, example_inputs: object, dynamic_shapes: object) -> Any:
     torch = sys.modules["torch"]
     if example_inputs is None:
         raise OptionError("a torch.nn.Module needs example_inputs: a tensor, a tuple, or a dict by name")
-    layers = (torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd)
-    if any(isinstance(layer, layers) and layer.training for layer in module.modules()):
-        warnings.warn("the model has dropout or batch norm in training mode; call model.eval() first", stacklevel=4)
     positional: tuple[object, ...] = ()
     named = {}
     if isinstance(example_inputs, Mapping):
@@ -71,25 +67,21 @@ def _export(module: Any, example_inputs: object, dynamic_shapes: object) -> Any:
         raise ModelError(f"torch.export could not trace the model: {error}") from error
 
 
-def _file_of(model: Any, example_inputs: object, dynamic_shapes: object, scratch: str) -> Path:
-    """The model's own path, or else `scratch` with the model written to it. Mapping a file saves a copy."""
+def _source_of(model: Any, example_inputs: object, dynamic_shapes: object) -> Path | bytes:
     torch, onnx = sys.modules.get("torch"), sys.modules.get("onnx")
     if torch and isinstance(model, torch.nn.Module):
         model = _export(model, example_inputs, dynamic_shapes)
     elif example_inputs is not None or dynamic_shapes is not None:
         raise OptionError("example_inputs and dynamic_shapes are for a torch.nn.Module; this model is exported already")
-    if isinstance(model, str | os.PathLike):
-        return os.fspath(model)
     if torch and isinstance(model, torch.export.ExportedProgram):
-        torch.export.save(model, scratch + ".pt2")
-        return scratch + ".pt2"
+        archive = io.BytesIO()
+        torch.export.save(model, archive)
+        return archive.getvalue()
     if onnx and isinstance(model, onnx.ModelProto):
-        model = model.SerializeToString()
-    if not isinstance(model, bytes):
+        return model.SerializeToString()
+    if not isinstance(model, str | os.PathLike | bytes):
         raise TypeError(f"a {type(model).__name__} is no module, ExportedProgram, ONNX model, path or bytes")
-    with open(scratch, "wb") as file:
-        file.write(model)
-    return scratch
+    return model
 
 
 def lower(
@@ -111,12 +103,9 @@ def lower(
     there. With `strict`, `UnsupportedError` is raised unless the whole model is one Vulkan partition.
     """
     flags = flags_of(options) + ["--strict"] * strict
-    methods = []
-    with tempfile.TemporaryDirectory(prefix="latite-") as folder:
-        for number, (name, source) in enumerate((model if isinstance(model, Mapping) else {"forward": model}).items()):
-            scratch = os.path.join(folder, f"model{number}")
-            methods.append((name, _file_of(source, example_inputs, dynamic_shapes, scratch)))
-        return unopened(_native.lower(methods, flags, self_test, output), device)
+    models = model if isinstance(model, Mapping) else {"forward": model}
+    methods = [(name, _source_of(one, example_inputs, dynamic_shapes)) for name, one in models.items()]
+    return unopened(_native.lower(methods, flags, self_test, output), device)
 
 
 def report(
@@ -124,6 +113,4 @@ def report(
 ) -> Report:
     """Says how a model partitions and what would change that. It takes what `lower` takes, unknown ops included."""
     flags = flags_of(options)
-    with tempfile.TemporaryDirectory(prefix="latite-") as folder:
-        path = _file_of(model, example_inputs, dynamic_shapes, os.path.join(folder, "model"))
-        return Report(_native.Report(path, flags))
+    return Report(_native.Report(_source_of(model, example_inputs, dynamic_shapes), flags))

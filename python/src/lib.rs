@@ -7,10 +7,12 @@ use std::ffi::{CString, OsString};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
 use latite::runtime::ProgramFile;
 use latite::{Event, Model, Options};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use errors::raise;
 use program::{Program, Session};
@@ -38,10 +40,25 @@ fn with_options<T: Send>(
     result.map_err(raise)
 }
 
+#[derive(FromPyObject)]
+enum Source {
+    Contents(PyBackedBytes),
+    Path(PathBuf),
+}
+
+impl From<Source> for Model {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::Contents(contents) => Self::Bytes(Bytes::from_owner(contents)),
+            Source::Path(path) => Self::Path(path),
+        }
+    }
+}
+
 #[pyfunction]
 fn lower(
     py: Python,
-    methods: Vec<(String, PathBuf)>,
+    methods: Vec<(String, Source)>,
     flags: Vec<String>,
     self_test: bool,
     output: Option<PathBuf>,
@@ -51,7 +68,7 @@ fn lower(
         if self_test {
             options.self_test = latite::SelfTest::Generated;
         }
-        let methods = methods.iter().map(|(name, path)| (name.as_str(), Model::from(path)));
+        let methods = methods.into_iter().map(|(name, source)| (name, source.into()));
         let lowered = latite::lower_methods(methods, &options)?;
         Ok(Program::from(match output {
             Some(path) => lowered.save(&path).and_then(|_| Ok(ProgramFile::open(path)?))?,
@@ -66,7 +83,7 @@ struct Report(latite::report::Report);
 #[pymethods]
 impl Report {
     #[new]
-    fn new(py: Python, model: PathBuf, flags: Vec<String>) -> PyResult<Self> {
+    fn new(py: Python, model: Source, flags: Vec<String>) -> PyResult<Self> {
         with_options(py, flags, |options| latite::report(model, options)).map(Self)
     }
 

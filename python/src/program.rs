@@ -60,7 +60,7 @@ impl Program {
 
     #[staticmethod]
     fn from_bytes(py: Python, contents: PyBackedBytes) -> PyResult<Self> {
-        py.detach(|| ProgramFile::from_bytes(contents.to_vec())).map(Self).map_err(raise)
+        py.detach(|| ProgramFile::from_bytes(bytes::Bytes::from_owner(contents))).map(Self).map_err(raise)
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {

@@ -63,11 +63,11 @@ fn assert_runs_to_pytorchs_answer(folder: &Path, program: &str) {
     assert_close(&[got], &[want], 1e-4);
 }
 
-pub const DOUBLE: &str = "symbol n 1..8 hint 3\ngraph(%x: i32[n]) { %y = add %x, %x; return %y }";
+pub const DOUBLE: &str = "symbol n 1..8 hint 3\ngraph(%x: i32[n]) { %y = add %x, %x; return %y as y }";
 const ADD_TO_TOTAL: &str = "state total = i32[2] [0, 0]
     graph(%x: i32[2]) { %old = state total; %new = add %old, %x; update total = %new; return %new as y }";
 const NEGATED_TOTAL: &str = "state total = i32[2] [0, 0]
-    graph(%x: i32[2]) { %old = state total; %y = sub %x, %old; return %y }";
+    graph(%x: i32[2]) { %old = state total; %y = sub %x, %old; return %y as y }";
 
 #[test]
 fn lowering_is_repeatable_and_runs_to_pytorchs_answer() {
@@ -125,7 +125,7 @@ fn runs_and_methods_share_state() {
 #[test]
 fn an_output_feeds_the_next_run() {
     let grow = "symbol n 1..8 hint 1
-        graph(%past_0: i32[n]) { %y = concat %past_0, %past_0 axis=0; %z = neg %y; return %y as present_0, %z }";
+        graph(%past_0: i32[n]) { %y = concat %past_0, %past_0 axis=0; %z = neg %y; return %y as present_0, %z as z }";
     let folder = program_folder(&[("forward", grow)]);
     let folder = folder.path();
     write_ints(&folder.join("x.npy"), &[7]);

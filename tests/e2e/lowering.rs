@@ -91,5 +91,5 @@ fn a_self_test_catches_a_wrong_kernel() {
 fn methods_need_distinct_names() {
     let methods = ["a", "a"].map(|name| (name, graph(WITH_STATE).into()));
     assert!(matches!(latite::lower_methods(methods, &strict()), Err(Error::Option(_))));
-    assert!(matches!(latite::lower_methods([], &strict()), Err(Error::Option(_))));
+    assert!(matches!(latite::lower_methods(Vec::<(&str, _)>::new(), &strict()), Err(Error::Option(_))));
 }

@@ -10,14 +10,19 @@ import time
 from pathlib import Path
 
 import harness
-import kernels
 import language
 import publish
 import results
+import single_kernels
 import whole_models
 from harness import Case, Figures, Job, Settings
 
-SUITES = {"models": whole_models.SUITE, "matmul": kernels.MATMUL, "bitwise": kernels.BITWISE, "llm": language.SUITE}
+SUITES = {
+    "models": whole_models.SUITE,
+    "matmul": single_kernels.MATMUL,
+    "bitwise": single_kernels.BITWISE,
+    "llm": language.SUITE,
+}
 
 
 def parse_arguments() -> argparse.Namespace:

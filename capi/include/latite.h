@@ -221,13 +221,18 @@ enum LatiteStatus latite_session_reset(struct LatiteSession *session);
 // Copies a state to the host. `out` points into the session, and lasts until its next use.
 enum LatiteStatus latite_session_state(struct LatiteSession *session, const char *name, struct LatiteTensor *out);
 
+// Replaces a state with a tensor of the type that `latite_session_state` gives.
+enum LatiteStatus latite_session_set_state(struct LatiteSession *session,
+                                           const char *name,
+                                           const struct LatiteTensor *tensor);
+
 // Waits for a run that timed out. `session` may be null.
 void latite_session_free(struct LatiteSession *session);
 
 // The message of this thread's last failure, or "". It lasts until the thread's next failure.
 const char *latite_last_error(void);
 
-// Copies a tensor from the host to the device.
+// Copies a tensor to the device.
 enum LatiteStatus latite_device_tensor_create(const struct LatiteDevice *device,
                                               const struct LatiteTensor *tensor,
                                               struct LatiteDeviceTensor **out);

@@ -115,6 +115,20 @@ pub unsafe extern "C" fn latite_session_state(
     })
 }
 
+/// Replaces a state with a tensor of the type that `latite_session_state` gives.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn latite_session_set_state(
+    session: Option<&mut LatiteSession>,
+    name: *const c_char,
+    tensor: Option<&LatiteTensor>,
+) -> LatiteStatus {
+    guarded(|| {
+        // SAFETY: the crate's contract.
+        let (name, tensor) = unsafe { (text(name, "name")?, present(tensor, "tensor")?.to_tensor()?) };
+        Ok(present(session, "session")?.session.set_state(name, &tensor)?)
+    })
+}
+
 /// Waits for a run that timed out. `session` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn latite_session_free(session: *mut LatiteSession) {

@@ -1,6 +1,6 @@
 use std::ffi::c_void;
 
-use latite_runtime::{Argument, DType, DeviceTensor, TensorView};
+use latite_runtime::{Argument, DType, DeviceTensor, Tensor, TensorView};
 
 use crate::device::LatiteDevice;
 use crate::pointers::{create, free, present, slice};
@@ -70,13 +70,23 @@ impl From<TensorView<'_>> for LatiteTensor {
 impl From<DeviceTensor> for LatiteTensor {
     fn from(tensor: DeviceTensor) -> Self {
         let (dtype, rank, shape) = (dtype_number(tensor.dtype()), tensor.shape().len(), tensor.shape().as_ptr());
-        let bytes = tensor.shape().iter().product::<usize>() * tensor.dtype().size();
+        let bytes = tensor.shape().iter().fold(tensor.dtype().size(), |bytes, &extent| bytes.saturating_mul(extent));
         let on_device = Box::into_raw(Box::new(LatiteDeviceTensor(tensor)));
         Self { dtype, rank, shape, data: std::ptr::null(), bytes, on_device }
     }
 }
 
 impl LatiteTensor {
+    /// # Safety
+    /// Its pointers are null or valid.
+    pub(crate) unsafe fn to_tensor(&self) -> Result<Tensor> {
+        // SAFETY: the caller's duty.
+        Ok(match unsafe { self.argument() }? {
+            Argument::Host(view) => view.to_tensor()?,
+            Argument::Device(tensor) => tensor.to_tensor()?,
+        })
+    }
+
     /// # Safety
     /// Its pointers are null or valid, and outlive `'a`.
     pub(crate) unsafe fn argument<'a>(&self) -> Result<Argument<'a>> {
@@ -95,7 +105,7 @@ impl LatiteTensor {
     }
 }
 
-/// Copies a tensor from the host to the device.
+/// Copies a tensor to the device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn latite_device_tensor_create(
     device: Option<&LatiteDevice>,
@@ -104,11 +114,9 @@ pub unsafe extern "C" fn latite_device_tensor_create(
 ) -> LatiteStatus {
     // SAFETY: the crate's contract.
     unsafe {
-        create(out, || match present(tensor, "tensor")?.argument()? {
-            Argument::Host(view) => {
-                Ok(LatiteDeviceTensor(DeviceTensor::new(&present(device, "device")?.device, &view.to_tensor()?)?))
-            }
-            Argument::Device(_) => Err(usage("`tensor` is already on a device")),
+        create(out, || {
+            let tensor = present(tensor, "tensor")?.to_tensor()?;
+            Ok(LatiteDeviceTensor(DeviceTensor::new(&present(device, "device")?.device, &tensor)?))
         })
     }
 }

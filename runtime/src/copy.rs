@@ -48,15 +48,22 @@ pub(crate) fn elements(to: &mut [u8], from: &[u8], dtype: DType) {
     }
 }
 
-/// Sets a device buffer to zeros, but for `contents`, which are `(offset, bytes)` inside it and do not overlap.
-pub(crate) fn fill(buffer: &Buffer, contents: &[(u64, &[u8])]) -> Result<()> {
+/// What becomes of the bytes that an upload does not cover.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Rest {
+    Zeroed,
+    Kept,
+}
+
+/// Writes `contents` to a device buffer. They are `(offset, bytes)` inside it, and do not overlap.
+pub(crate) fn upload(buffer: &Buffer, contents: &[(u64, &[u8])], rest: Rest) -> Result<()> {
     let gpu = buffer.gpu();
     let total: u64 = contents.iter().map(|(_, bytes)| bytes.len() as u64).sum();
     let mut staging = Buffer::new(gpu, total.min(STAGING_BYTES), Purpose::Staging)?;
     let pieces = contents.iter().flat_map(|&(offset, contents)| {
         (offset..).step_by(STAGING_BYTES as usize).zip(contents.chunks(STAGING_BYTES as usize))
     });
-    let (mut pieces, mut zeroed) = (pieces.peekable(), false);
+    let (mut pieces, mut zeroed) = (pieces.peekable(), rest == Rest::Kept);
     while !zeroed || pieces.peek().is_some() {
         let (mut used, mut copies) = (0, Vec::new());
         while let Some((offset, piece)) = pieces.next_if(|(_, piece)| used + piece.len() as u64 <= STAGING_BYTES) {

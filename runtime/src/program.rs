@@ -65,7 +65,8 @@ impl Loaded {
 
     pub fn fill_pool(&self, pool: &Pool, buffer: &Buffer) -> Result<()> {
         let blobs: Vec<_> = pool.contents.iter().map(|&(offset, blob)| (offset, self.file.blob(blob))).collect();
-        copy::fill(buffer, &blobs.iter().map(|(offset, bytes)| (*offset, &bytes[..])).collect::<Vec<_>>())
+        let contents: Vec<_> = blobs.iter().map(|(offset, bytes)| (*offset, &bytes[..])).collect();
+        copy::upload(buffer, &contents, copy::Rest::Zeroed)
     }
 }
 

@@ -39,7 +39,7 @@ pub struct DeviceTensor {
 impl DeviceTensor {
     pub fn new(device: &Device, tensor: &Tensor) -> Result<Self> {
         let buffer = Buffer::new(&device.gpu, tensor.bytes().len() as u64, Purpose::Device)?;
-        copy::fill(&buffer, &[(0, tensor.bytes())])?;
+        copy::upload(&buffer, &[(0, tensor.bytes())], copy::Rest::Kept)?;
         Ok(Self { dtype: tensor.dtype(), shape: tensor.shape().into(), buffer: buffer.into() })
     }
 

@@ -58,6 +58,8 @@ impl Program {
                 break;
             }
             for _ in 0..rounds.max(1) {
+                // A model that counts its own position would otherwise run off the end of its cache.
+                session.reset()?;
                 for sample in session.measure(inputs, mode)?.2 {
                     let segment = &program.methods[method].plans[plan].segments[sample.segment];
                     let (Segment::Vulkan(partition), Some((dispatch, variant))) = (segment, sample.dispatch) else {

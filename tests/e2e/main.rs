@@ -1,6 +1,12 @@
 //! Tests that lower models and run them on Vulkan.
 
 mod bad_input;
+mod check;
 mod cli;
+mod custom_ops;
+mod environment;
+mod kernels;
 mod lowering;
+mod report;
 mod support;
+mod targets;

@@ -85,6 +85,11 @@ int main(int argc, char **argv) {
     EXPECT(!outputs[1].on_device && outputs[1].bytes == 8 && *(const int64_t *)outputs[1].data == 70);
     OK(latite_session_state(session, "total", &state));
     EXPECT(state.bytes == sizeof expected && memcmp(state.data, expected, sizeof expected) == 0);
+    FAILS(latite_session_set_state(session, "total", &input), INPUT, "f32[4]");
+    OK(latite_session_reset(session));
+    OK(latite_session_set_state(session, "total", &outputs[0]));
+    OK(latite_session_state(session, "total", &state));
+    EXPECT(memcmp(state.data, expected, sizeof expected) == 0);
     latite_session_free(session);
 
     FAILS(latite_device_tensor_read(outputs[0].on_device, total, 4), USAGE, "16 bytes");

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use cpu::CpuWork;
 use latite_ir::Tensor;
+use latite_schema::State;
 pub use profile::Step;
 use symbols::Binding;
 pub(crate) use symbols::Symbols;
@@ -101,7 +102,7 @@ impl Session {
     }
 
     /// Runs on borrowed inputs, and lends the outputs. With the same sizes as last time, a program that is all Vulkan
-    /// evaluates, records and allocates nothing.
+    /// evaluates, records and allocates nothing, but for the threads that copy an input of 4 MiB or more.
     pub fn call(&mut self, inputs: &[Argument]) -> Result<Outputs<'_>> {
         self.execute(inputs, Mode::default())?;
         Ok(self.outputs())
@@ -130,11 +131,25 @@ impl Session {
     /// A copy of a state, in the type in which it is stored.
     pub fn state(&mut self, name: &str) -> Result<Tensor> {
         self.settle()?;
+        let (state, shape) = self.find_state(name)?;
+        copy::download(&self.pools[state.pool as usize], state.offset, state.dtype, &shape)
+    }
+
+    /// Replaces a state with a tensor of the type that [`Session::state`] gives, as when resuming from a saved cache.
+    pub fn set_state(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
+        self.settle()?;
+        let (State { dtype, pool, offset, .. }, shape) = self.find_state(name)?;
+        if (tensor.dtype(), tensor.shape()) != (*dtype, &shape) {
+            return Err(Error::Input(format!("state `{name}` is {dtype}{shape:?}, and was given {}", tensor.ty())));
+        }
+        copy::upload(&self.pools[*pool as usize], &[(*offset, tensor.bytes())], copy::Rest::Kept)
+    }
+
+    fn find_state(&self, name: &str) -> Result<(&State, Vec<usize>)> {
         let states = &self.program.file().program().states;
         let unknown = || Error::unknown("state", name, states.iter().map(|state| &state.name));
         let state = states.iter().find(|state| state.name == name).ok_or_else(unknown)?;
-        let shape: Vec<_> = state.shape.iter().map(|&extent| extent as usize).collect();
-        copy::download(&self.pools[state.pool as usize], state.offset, state.dtype, &shape)
+        Ok((state, state.shape.iter().map(|&extent| extent as usize).collect()))
     }
 
     /// Waits for a run that timed out, and lets go of the last run's tensors.

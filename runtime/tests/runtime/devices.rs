@@ -127,3 +127,34 @@ fn the_app_s_own_device_is_used_and_left_open() {
         instance.destroy_instance(None);
     }
 }
+
+/// The layer follows shaders' accesses only on request, as it takes a whole window to be used, and so raises false alarms
+/// where windows overlap. It reads that request from the environment, so this test runs itself again.
+#[test]
+fn barriers_satisfy_a_layer_that_follows_shaders() {
+    const SETTING: &str = "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC";
+    if std::env::var_os(SETTING).is_none() {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = again.arg("a_layer_that_follows_shaders").env(SETTING, "1").output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        return assert!(printed.contains(" 1 passed"), "{printed}");
+    }
+    for mut options in routes().split_off(2) {
+        options.submission_flops = options.direct_input_bytes;
+        let (device, mut kit) = (Device::open(&options).unwrap(), lookup(&9.into(), true));
+        let mut session = kit.load(&device).session().unwrap();
+        for (inputs, expected) in [0, 1].map(|calls| lookup_case(9, calls)) {
+            assert_eq!(session.run(&inputs).unwrap(), expected);
+        }
+        let texels = latite_runtime::Tensor::from_values(latite_runtime::DType::U8, [8], 0..8).unwrap();
+        textured(4, &2.into()).load(&device).session().unwrap().run(&[texels]).unwrap();
+
+        // A write that is not declared gets no barrier, and the layer must notice.
+        kit.first_partition().dispatches[0].slots[2].written = false;
+        let outcome = kit.load(&device).session().unwrap().run(&lookup_case(9, 0).0);
+        assert!(
+            matches!(&outcome, Err(Error::Validation(message)) if message.contains("READ_AFTER_WRITE")),
+            "{outcome:?}"
+        );
+    }
+}

@@ -28,6 +28,9 @@ fn every_route_gives_the_same_answers_as_sizes_change() {
             assert_eq!(session.state("calls").unwrap(), ints([20]));
             session.reset().unwrap();
             assert_eq!(session.state("calls").unwrap(), ints([10]));
+            assert!(matches!(session.set_state("calls", &ints([1, 2])), Err(Error::Input(_))));
+            session.set_state("calls", &ints([17])).unwrap();
+            assert_eq!(session.run(&lookup_case(2, 0).0).unwrap(), lookup_case(2, 7).1);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use latite_cpu::Interpreter;
 use latite_ir::{Graph, Op, Origin, Output, Scalar, Tensor, Type, Value};
 use latite_runtime::Device;
 
@@ -69,7 +68,8 @@ pub fn check(
     let reference = if options.quantize.is_some() { &optimised } else { &imported };
 
     options.begin("running on the GPU and the CPU");
-    let (mut gpu, mut cpu) = (program.session()?, Interpreter::new(reference));
+    let (mut gpu, mut cpu) = (program.session()?, options.custom_ops.interpreter(reference));
+    options.custom_ops.install(&mut gpu);
     let mut results = compare_outputs(reference, &gpu.run(&inputs)?, &cpu.run(&inputs)?);
     for update in &optimised.updates {
         let name = &optimised.states[update.state].name;
@@ -106,8 +106,9 @@ fn find_culprit(
         let part = cut_after(graph, count);
         options.keep_on_cpu.clone_from(&keep_on_cpu);
         options.keep_on_cpu.retain(|op| crate::operators::check_names(std::slice::from_ref(op), &part).is_ok());
-        let gpu = crate::lower(part.clone(), &options)?.load(device)?.session()?.run(inputs)?;
-        let comparisons = compare_outputs(&part, &gpu, &Interpreter::new(&part).run(inputs)?);
+        let mut gpu = crate::lower(part.clone(), &options)?.load(device)?.session()?;
+        options.custom_ops.install(&mut gpu);
+        let comparisons = compare_outputs(&part, &gpu.run(inputs)?, &options.custom_ops.interpreter(&part).run(inputs)?);
         match part.outputs.iter().zip(comparisons).rfind(|(_, comparison)| comparison.error > tolerance) {
             Some((output, comparison)) => {
                 let node = graph.node(output.value);

@@ -53,7 +53,7 @@ impl CustomOps {
 
     /// Gives a session the CPU callbacks, which a program's file cannot hold.
     pub fn install(&self, session: &mut Session) {
-        for (name, callback) in self.each(|op| op.callback.clone()) {
+        for (name, callback) in self.callbacks() {
             session.register_kernel(name, callback);
         }
     }
@@ -67,17 +67,18 @@ impl CustomOps {
     }
 
     pub(crate) fn glsl(&self) -> BTreeMap<String, String> {
-        self.each(|op| op.glsl.clone())
+        // The compiler's messages then count lines as the author does.
+        self.each(|op| Some(format!("#line 1\n{}", op.glsl.as_ref()?)))
     }
 
-    pub(crate) fn names_with_callback(&self) -> impl Iterator<Item = String> {
-        self.each(|op| op.callback.clone()).into_keys()
+    pub(crate) fn callbacks(&self) -> BTreeMap<String, Callback> {
+        self.each(|op| op.callback.clone())
     }
 
-    pub(crate) fn interpreter<'a>(&'a self, graph: &'a Graph) -> Interpreter<'a> {
-        Interpreter::new(graph).with_foreign(|foreign, operands| {
-            let callback = self.0.get(&foreign.name).and_then(|op| op.callback.as_ref());
-            callback.ok_or("no CPU callback is registered for it")?(foreign, operands)
+    pub(crate) fn interpreter<'g>(&self, graph: &'g Graph) -> Interpreter<'g> {
+        let callbacks = self.callbacks();
+        Interpreter::new(graph).with_foreign(move |foreign, operands| {
+            callbacks.get(&foreign.name).ok_or("no CPU callback is registered for it")?(foreign, operands)
         })
     }
 

@@ -20,7 +20,7 @@ pub enum Model {
 impl Model {
     /// The model as a graph, before any pass.
     pub fn import(self, options: &Options) -> Result<Graph> {
-        self.import_with(&options.dims)
+        self.import_with(&options.dims, options)
     }
 
     /// Each model takes the size settings that it knows, and each setting must be known to one.
@@ -32,7 +32,7 @@ impl Model {
         for model in &models {
             let mut dims = options.dims.clone();
             graphs.push(loop {
-                let imported = model.clone().import_with(&dims);
+                let imported = model.clone().import_with(&dims, options);
                 let Some(name) = imported.as_ref().err().and_then(unknown_dim) else { break imported? };
                 let count = unknown_to.entry(name.to_owned()).or_insert(0);
                 *count += 1;
@@ -45,8 +45,9 @@ impl Model {
         Ok(graphs)
     }
 
-    fn import_with(self, dims: &[DimSetting]) -> Result<Graph> {
-        let settings = latite_import::Options::with_dims(dims.into());
+    fn import_with(self, dims: &[DimSetting], options: &Options) -> Result<Graph> {
+        let mut settings = latite_import::Options::with_dims(dims.into());
+        settings.shape_rules = options.custom_ops.shape_rules();
         match self {
             Self::Path(path) => Ok(latite_import::import(&path, &settings)?),
             Self::Bytes(bytes) => Ok(latite_import::import_bytes(bytes, &settings)?),

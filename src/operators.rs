@@ -32,7 +32,7 @@ fn importers() -> [(&'static str, Vec<String>); 2] {
         ops.dedup();
         ops
     };
-    [("PyTorch", sorted(Vec::<String>::new() /* ATEN */)), ("ONNX", sorted(latite_import::onnx_ops()))]
+    [("PyTorch", sorted(latite_import::aten_ops())), ("ONNX", sorted(latite_import::onnx_ops()))]
 }
 
 fn dtypes(row: &Row) -> String {

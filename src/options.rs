@@ -7,7 +7,7 @@ use latite_import::DimSetting;
 use latite_ir::{Graph, Tensor};
 use latite_passes::Target;
 
-use crate::{Error, Result};
+use crate::{CustomOps, Error, Result};
 
 /// How floats are stored. Inputs and outputs keep the model's types.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -87,6 +87,7 @@ pub struct Options {
     pub keep_on_cpu: Vec<String>,
     /// Leave on the CPU a partition that costs more to reach than it saves.
     pub keep_islands_on_cpu: bool,
+    pub custom_ops: CustomOps,
     pub quantize: Option<Quantization>,
     /// How many 4-bit weights share a scale.
     pub group_size: usize,
@@ -109,6 +110,7 @@ impl Default for Options {
             dims: Vec::new(),
             keep_on_cpu: Vec::new(),
             keep_islands_on_cpu: false,
+            custom_ops: CustomOps::default(),
             quantize: None,
             group_size: 32,
             fuse: true,

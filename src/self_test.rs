@@ -1,6 +1,5 @@
 //! The sample that lets a device check itself against the CPU kernels.
 
-use latite_cpu::Interpreter;
 use latite_ir::{DType, Graph, Op, Tensor, Unary};
 
 use crate::{Error, Options, Precision, Result, SelfTest, samples};
@@ -29,7 +28,7 @@ pub(crate) fn sample(graph: &Graph, options: &Options) -> Result<Option<Sample>>
         }
     };
     options.begin("running the self-test's sample on the CPU");
-    let outputs = Interpreter::new(graph).run(&inputs)?;
+    let outputs = options.custom_ops.interpreter(graph).run(&inputs)?;
     let tolerance = tolerance(graph, options);
     let scale = outputs.iter().filter(|output| output.dtype().is_float()).map(typical_size).fold(0.0, f64::max);
     Ok(Some(Sample { inputs, outputs, relative_tolerance: tolerance, absolute_tolerance: tolerance * scale }))

@@ -61,23 +61,25 @@ pub(super) fn lasting_bytes(facts: Facts<'_>) -> (u64, u64) {
     (total(on_host.map(|value| typical(&value.ty.bytes())).chain([bytes(false)])), bytes(true))
 }
 
-/// The arena and the textures.
-pub(super) fn activation_bytes(partition: &Partition) -> u64 {
-    let (mut ends, mut textures) = (Vec::<u64>::new(), Vec::new());
-    for tensor in &partition.tensors {
-        let bytes = typical(&tensor.bytes).next_multiple_of(ALIGNMENT);
-        ends.push(match &tensor.place {
-            Place::Arena { above } => {
-                above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0).saturating_add(bytes)
+/// The arena, which partitions use in turn, and the textures.
+pub(super) fn activation_bytes(partitions: &[Partition]) -> u64 {
+    let (mut arena, mut textures) = (0, 0u64);
+    for partition in partitions {
+        let mut ends: Vec<u64> = vec![0; partition.tensors.len()];
+        for (index, tensor) in partition.tensors.iter().enumerate() {
+            let bytes = typical(&tensor.bytes).next_multiple_of(ALIGNMENT);
+            match &tensor.place {
+                Place::Arena { above } => {
+                    let start = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
+                    ends[index] = start.saturating_add(bytes);
+                }
+                Place::Texture { .. } => textures = textures.saturating_add(bytes),
+                Place::Pool { .. } => {}
             }
-            Place::Texture { .. } => {
-                textures.push(bytes);
-                0
-            }
-            Place::Pool { .. } => 0,
-        });
+        }
+        arena = ends.into_iter().fold(arena, u64::max);
     }
-    total(textures.into_iter().chain(ends.into_iter().max()))
+    arena.saturating_add(textures)
 }
 
 /// A name for each dispatch that serves several source nodes, such as `matmul(linear, silu)`.

@@ -8,12 +8,15 @@ mod nodes;
 mod refusal;
 mod summary;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use latite_ir::Graph;
-use latite_passes::{Backend, Partitioning, Plan, QuantizedLayer, Statistics, Target};
+use latite_ir::{DType, Graph};
+use latite_passes::registry::same_op;
+use latite_passes::{Backend, Partitioning, Plan, QuantizedLayer, Statistics};
 use latite_schema::Partition;
 use serde::Serialize;
+
+use crate::Options;
 
 pub use blockers::{Blocker, Outcome};
 use diagram::Diagram;
@@ -30,7 +33,7 @@ const SCHEMA_VERSION: u32 = 1;
 pub(crate) struct Facts<'a> {
     pub model: &'a str,
     pub graph: &'a Graph,
-    pub target: &'a Target,
+    pub options: &'a Options,
     pub partitioning: &'a Partitioning,
     pub plan: &'a Plan,
     pub statistics: &'a Statistics,
@@ -54,6 +57,8 @@ pub struct Report {
     pub unsupported_nodes: Vec<OffGpuNode>,
     /// Greatest gain first.
     pub blockers: Vec<Blocker>,
+    /// What else may surprise.
+    pub notes: Vec<String>,
     pub segments: Vec<SegmentFigures>,
     /// Copied between host and device because the model is split.
     pub transfer_bytes: u64,
@@ -87,18 +92,19 @@ impl Report {
         Self {
             schema_version: SCHEMA_VERSION,
             model: facts.model.into(),
-            target: facts.target.name.clone(),
+            target: facts.options.target.name.clone(),
             sizes: graph.symbols().iter().map(|symbol| (symbol.name().into(), symbol.hint())).collect(),
             vulkan_partitions: partitioning.vulkan_partitions(),
             cpu_nodes,
             unsupported_nodes,
             blockers: blockers::ranked(graph, partitioning),
+            notes: notes(facts),
             transfer_bytes: partitioning.transfer_bytes,
             dispatches: dispatches().count(),
             flops: total(segments.iter().map(|segment| segment.flops)),
             weight_bytes,
             state_bytes,
-            activation_bytes: total(partitions.iter().map(figures::activation_bytes)),
+            activation_bytes: figures::activation_bytes(partitions),
             rewrites: facts.statistics.rewrites.iter().map(|(name, &count)| (name.to_string(), count)).collect(),
             kernels: tally(dispatches().map(|dispatch| dispatch.kernel.clone())),
             fusions: tally(figures::fusions(graph, dispatches())),
@@ -118,13 +124,29 @@ impl Report {
         let headline = self.headline();
         let gains: Vec<String> = self.blockers.iter().map(|blocker| self.gain_of(blocker)).collect();
         let data = serde_json::json!({
-            "report": self, "diagram": self.diagram, "headline": headline, "figures": self.figures(), "gains": gains,
+            "report": self, "diagram": self.diagram, "headline": headline, "figures": self.figures(usize::MAX), "gains": gains,
         });
         // With no `<` in the data, nothing in a model can end the element that holds it.
         let data = data.to_string().replace('<', "\\u003c");
         let script = [include_str!("page/layout.js"), include_str!("page/page.js")].join("\n");
         format!(include_str!("page/page.html"), style = include_str!("page/page.css"), data = data, script = script)
     }
+}
+
+fn notes(Facts { graph, options, partitioning, .. }: Facts<'_>) -> Vec<String> {
+    let segments = &partitioning.segments;
+    let computed = segments.iter().flat_map(|segment| &segment.nodes).map(|&value| graph.node(value));
+    let ops: BTreeSet<&str> = computed.flat_map(|node| [node.op.name(), &node.origin.op]).collect();
+    let idle = options.keep_on_cpu.iter().filter(|pattern| !ops.iter().any(|op| same_op(pattern, op)));
+    let mut notes: Vec<String> =
+        idle.map(|pattern| format!("--keep-on-cpu {pattern} matches no node that is left after rewriting")).collect();
+    let on_vulkan = segments.iter().filter(|segment| segment.backend == Backend::Vulkan);
+    let mut touched =
+        on_vulkan.flat_map(|it| &it.nodes).flat_map(|value| graph.node(*value).inputs.iter().chain([value]));
+    if options.target.open && touched.any(|&value| graph.dtype(value) == DType::F64) {
+        notes.push("the model has f64, so its program needs shaderFloat64, which most phones lack".into());
+    }
+    notes
 }
 
 fn backend_name(backend: Backend) -> &'static str {

@@ -7,23 +7,27 @@ use super::{Blocker, Outcome, Report};
 use crate::cli::text::{abridged, bytes, counted, scaled};
 
 const COLUMNS: usize = 120;
+const LABEL: usize = 9;
 const BLOCKERS_SHOWN: usize = 3;
 
 impl Report {
     /// At most 24 lines of 120 columns.
     pub fn summary(&self) -> String {
-        let mut lines = vec![format!("{} for target {}", self.model, self.target), self.headline(), String::new()];
-        lines.extend(self.figures().into_iter().map(|(label, text)| format!("{label:9}{text}")));
+        let mut lines = vec![format!("{} for target {}", self.model, self.target), self.headline()];
+        lines.extend(self.figures(COLUMNS - LABEL).into_iter().map(|(label, text)| format!("{label:LABEL$}{text}")));
         if !self.blockers.is_empty() {
             lines.push(String::new());
         }
         for (number, blocker) in (1..).zip(self.blockers.iter().take(BLOCKERS_SHOWN)) {
             let mut nodes = self.cpu_nodes.iter().chain(&self.unsupported_nodes);
             let place = nodes.find(|node| node.name == blocker.nodes[0]).map(|node| node.place()).unwrap_or_default();
-            let first = if blocker.nodes.len() > 1 && !place.is_empty() { "; the first is" } else { "" };
+            let others = match blocker.nodes.len() - 1 {
+                0 => String::new(),
+                count => format!(", and {count} more"),
+            };
             lines.extend([
                 format!("{number}. {}: {}", abridged(&blocker.ops), blocker.reason),
-                format!("   nodes   {}{first}{place}", abridged(&blocker.nodes)),
+                format!("   nodes   {}{place}{others}", blocker.nodes[0]),
                 format!("   gain    {}", self.gain_of(blocker)),
                 format!("   remedy  {}", blocker.remedy),
             ]);
@@ -51,8 +55,8 @@ impl Report {
         parts.join(", ")
     }
 
-    /// Labelled lines.
-    pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
+    /// Labelled lines, whose lists are cut to `width`.
+    pub(super) fn figures(&self, width: usize) -> Vec<(&'static str, String)> {
         let dispatches = counted(self.dispatches, "dispatch", "dispatches");
         let mut memory = format!("{} weights, {} activations", bytes(self.weight_bytes), bytes(self.activation_bytes));
         if self.state_bytes > 0 {
@@ -64,9 +68,10 @@ impl Report {
             ("work", format!("{dispatches}, {}", scaled(self.flops as f64, "FLOP"))),
             ("memory", memory),
             ("quantize", self.quantization().unwrap_or_default()),
-            ("kernels", commonest_first(&self.kernels)),
-            ("fusions", commonest_first(&self.fusions)),
-            ("rewrites", commonest_first(&self.rewrites)),
+            ("kernels", commonest_first(&self.kernels, width)),
+            ("fusions", commonest_first(&self.fusions, width)),
+            ("rewrites", commonest_first(&self.rewrites, width)),
+            ("note", self.notes.join("; ")),
         ];
         figures.retain(|(_, text)| !text.is_empty());
         figures
@@ -106,10 +111,21 @@ impl Report {
     }
 }
 
-fn commonest_first(counts: &BTreeMap<String, usize>) -> String {
+/// Leaves out the entries that do not fit.
+fn commonest_first(counts: &BTreeMap<String, usize>, width: usize) -> String {
     let mut counts: Vec<_> = counts.iter().collect();
     counts.sort_by_key(|&(_, count)| Reverse(count));
-    counts.iter().map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
+    let (mut shown, mut room, mut rest) = (Vec::new(), width - " and 1000 more".len(), 0);
+    for (name, count) in counts {
+        let entry = format!("{count} {name}");
+        if shown.is_empty() || entry.len() <= room {
+            room = room.saturating_sub(entry.len() + ", ".len());
+            shown.push(entry);
+        } else {
+            rest += count;
+        }
+    }
+    if rest == 0 { shown.join(", ") } else { format!("{} and {rest} more", shown.join(", ")) }
 }
 
 /// One line of the screen, whatever the model's names hold.

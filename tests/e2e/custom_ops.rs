@@ -96,11 +96,17 @@ fn mistakes_name_the_op() {
         (Options::default(), "does not know"),
         (with(NAME, halving()), "needs GLSL or a CPU callback"),
         (with(NAME, refusing), "it takes only cubes"),
-        (with(NAME, CustomOp::new(|_, _| Ok(Vec::new())).with_glsl(GLSL)), "shape rule"),
-        (with(NAME, halving().with_glsl("T compute(uint i) { return nonesuch; }")), "nonesuch"),
+        (with(NAME, halving().with_glsl("T compute(uint i) { return nonesuch; }")), ":1: error: 'nonesuch'"),
     ];
     for (options, expected) in cases {
         let message = latite::lower(model(), &options).err().unwrap().to_string();
-        assert!(message.contains(NAME) && message.contains(expected), "{message}");
+        assert!(message.to_lowercase().contains("magnitude") && message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn a_shape_rule_must_agree_with_the_types_that_a_model_has() {
+    let graph = graph("graph(%x: f32[2, 4]) { %y = foreign %x name=half type=f32[2, 4] from(y); return %y }");
+    let message = latite::lower(graph, &with("half", halving().with_glsl(GLSL))).err().unwrap().to_string();
+    assert_eq!(message, "custom op half at node `y`: its shape rule gives f32[2, 2], and the model has f32[2, 4]");
 }

@@ -56,25 +56,29 @@ fn blockers_are_ranked_by_what_they_gain() {
     assert_eq!(gains.collect::<Vec<_>>(), [("no_kernel", 2, 4080, 2), ("unknown_op", 3, 40000, 1)]);
     let summary = report.summary();
     assert!(summary.contains("supporting these 2 nodes takes 4 partitions to 2 and saves 40.00 kB a run"), "{summary}");
-    assert!(summary.contains("first, second; the first is in layers.0 at model.py:7"), "{summary}");
+    assert!(summary.contains("first in layers.0 at model.py:7, and 1 more"), "{summary}");
 }
 
 #[test]
 fn blockers_that_only_gain_together_say_so() {
     let graph = graph("graph(%x: f64[8]) { %a = neg %x; %b = sin %a; %c = cos %b; %d = mul %c, %c; return %d }");
     let summary = report(graph, &Options::default()).summary();
-    assert!(summary.contains("none alone; with those above, supporting this node takes 2 partitions to 1"), "{summary}");
+    assert!(
+        summary.contains("none alone; with those above, supporting this node takes 2 partitions to 1"),
+        "{summary}"
+    );
 }
 
 #[test]
 fn the_figures_add_up() {
-    let graph = graph(
+    let weights = Vec::from_iter(0..32 * 64);
+    let graph = graph(&format!(
         "symbol n 1..64 hint 8; state total = f32[64] 0
-        graph(%x: f32[n, 32]) {
-            %w = const f32[32, 64] 0.5; %seen = state total
+        graph(%x: f32[n, 32]) {{
+            %w = const f32[32, 64] {weights:?}; %seen = state total
             %y = matmul %x, %w from(linear, aten.linear.default); %z = tanh %y from(tanh, aten.tanh.default)
-            %more = add %seen, 1 from(count, aten.add.Tensor); update total = %more; return %z }",
-    );
+            %more = add %seen, 1 from(count, aten.add.Tensor); update total = %more; return %z }}",
+    ));
     let report = report(graph, &Options::default());
     assert_eq!(report.flops, 2 * 8 * 32 * 64 + 8 * 64 + 64);
     assert_eq!((report.state_bytes, report.transfer_bytes, report.sizes["n"]), (256, 0, 8));
@@ -85,9 +89,18 @@ fn the_figures_add_up() {
 }
 
 #[test]
+fn notes_tell_of_an_idle_option_and_of_f64() {
+    let options = options(|options| options.keep_on_cpu = vec!["Sin".into(), "Softmax".into()]);
+    let notes = report(graph(SPLIT), &options).notes;
+    assert_eq!(notes.len(), 2, "{notes:?}");
+    assert!(notes[0].starts_with("--keep-on-cpu Softmax matches no node") && notes[1].contains("shaderFloat64"));
+}
+
+#[test]
 fn the_summary_fits_one_screen_whatever_the_model() {
     let name = "\\u{1b}[2J\\n".repeat(100);
-    let node = |i: usize| format!("%{} = foreign %{i} name=op{i} type=f32[4] from(\"{name}{i}\", op{i}, \"{name}\")\n", i + 1);
+    let node =
+        |i: usize| format!("%{} = foreign %{i} name=op{i} type=f32[4] from(\"{name}{i}\", op{i}, \"{name}\")\n", i + 1);
     let text = format!("graph(%0: f32[4]) {{ {} return %50 }}", (0..50).map(node).collect::<String>());
     let report = report(graph(&text), &Options::default());
     let summary = report.summary();

@@ -103,3 +103,10 @@ fn damaged_texts_fail_cleanly_or_round_trip() {
     }
     assert!((30..1500).contains(&accepted), "{accepted} were accepted");
 }
+
+#[test]
+fn the_manuals_example_parses() {
+    let example = include_str!("../../../docs/ir.md").split("```").nth(1).unwrap();
+    let graph = Graph::parse(example.strip_prefix("lir").unwrap()).unwrap();
+    assert_eq!(Vec::from_iter(graph.outputs.iter().map(|output| &output.name)), ["logits", "output1"]);
+}

@@ -109,7 +109,9 @@ fn read(path: &Path) -> Result<Target, String> {
     if read.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
         return Err(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20));
     }
-    let json: Value = serde_json::from_str(&decode(&bytes)).map_err(|error| format!("it is not JSON ({error})"))?;
+    // This follows a byte order mark, as redirecting in Windows PowerShell writes UTF-16.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let json: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON ({error})"))?;
     let target = match vulkaninfo::read(&json) {
         Some(target) => target?,
         None => description::read(&json)?,
@@ -117,18 +119,6 @@ fn read(path: &Path) -> Result<Target, String> {
     match target.capabilities.missing(&latite_schema::Requirements { limits: Limits::MINIMUM, ..Default::default() }) {
         Some(lacking) => Err(format!("it lacks what Vulkan 1.1 guarantees: {lacking}")),
         None => Ok(target),
-    }
-}
-
-/// Drops a byte order mark, and reads the UTF-16 that redirecting gives in Windows PowerShell.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
     }
 }
 

@@ -96,6 +96,36 @@ fn the_count_is_the_least_that_brute_force_finds() {
     assert!(counts[1..4].iter().all(|&graphs| graphs >= 10), "the graphs lack variety: {counts:?}");
 }
 
+/// Too large for brute force, and for the cuts to be settled in one round.
+#[test]
+fn large_graphs_keep_the_least_count_and_form_no_cycle() {
+    for (seed, reach) in [(0, 4), (1, 60), (2, 20_000)] {
+        let random = &mut Rng::with_seed(seed);
+        let mut text = String::from("graph(%0: f32[4]) {\n");
+        // For each node, whether it is on Vulkan, and the most times that a path to it enters Vulkan.
+        let mut entries = vec![(false, 0)];
+        for step in 1..20_000usize {
+            let (operands, on_vulkan) =
+                ([(); 2].map(|()| random.usize(step.saturating_sub(reach)..step)), random.u8(..9) > 0);
+            let counts = operands.map(|at| entries[at].1 + usize::from(on_vulkan && !entries[at].0));
+            entries.push((on_vulkan, counts[0].max(counts[1])));
+            text +=
+                &format!("%{step} = {} %{}, %{}\n", if on_vulkan { "add" } else { "max" }, operands[0], operands[1]);
+        }
+        let graph = parse(&(text + "return }"));
+        let options = PartitionOptions { keep_on_cpu: vec!["max".into()], ..Default::default() };
+        let found = partition(&graph, &Target::default(), &options);
+        assert_eq!(Some(found.vulkan_partitions()), entries.iter().map(|&(_, count)| count).max());
+
+        let owners = found.owners(&graph);
+        let edges = graph.values().flat_map(|value| graph.node(value).inputs.iter().map(move |&input| (input, value)));
+        let edges = edges.filter_map(|(from, to)| Some((owners[from.index()]? as u32, owners[to.index()]? as u32)));
+        let in_order = (1..found.segments.len() as u32).map(|segment| (segment - 1, segment));
+        let order = petgraph::Graph::<(), ()>::from_edges(edges.filter(|(from, to)| from != to).chain(in_order));
+        assert!(petgraph::algo::toposort(&order, None).is_ok());
+    }
+}
+
 /// A graph of `i64[4]` values with states, constants, arithmetic on sizes, and sizes that come from data.
 fn rich_graph(random: &mut Rng, steps: usize) -> Graph {
     let mut heading = String::from("symbol n 1..9 hint 3; state a = i64[4] [1, 2, 3, 4]; state b = i64[4] -5\n");

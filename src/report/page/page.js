@@ -13,7 +13,8 @@ const segments = report.segments.map(({ backend }) =>
     ? { title: "CPU", colour: "#fca5a5" }
     : { colour: VULKAN_COLOURS[partitions % VULKAN_COLOURS.length], title: `Vulkan ${++partitions}` });
 const colourOf = (node) => segments[node.segment]?.colour ?? "#fff";
-let zoom = 1, shown = [], selected = null, matches = [], position = -1;
+let shown = [], edges = [], painted = [], paintedAt = 0;
+let zoom = 1, selected = null, matches = [], position = -1;
 
 function add(parent, tag, text = "", attributes = {}) {
   const element = document.createElementNS(parent.namespaceURI ?? graph.namespaceURI, tag);
@@ -45,29 +46,38 @@ function drawItem(parent, item) {
   item.element = group;
 }
 
-function drawEdges(parent) {
-  const ends = leaves.map(standIn);
-  const curves = { inside: new Set(), crossing: new Set() };
+function findEdges() {
+  const ends = leaves.map(standIn), found = new Map();
   nodes.forEach((node, index) => {
     for (const operand of node.operands.filter((operand) => ends[operand] !== ends[index])) {
-      const from = nodes[operand].segment;
-      const crosses = from !== null && node.segment !== null && from !== node.segment;
-      curves[crosses ? "crossing" : "inside"].add(curve(ends[operand], ends[index]));
+      const [from, to, source] = [ends[operand], ends[index], nodes[operand].segment];
+      const kind = source !== null && node.segment !== null && source !== node.segment ? "crossing" : "inside";
+      const d = curve(from, to);
+      found.set(kind + d, { kind, d, y: Math.min(from.y, to.y), height: Math.abs(from.y - to.y) + NODE_HEIGHT });
     }
   });
-  for (const [kind, paths] of Object.entries(curves)) paths.forEach((d) => add(parent, "path", "", { class: kind, d }));
+  return [...found.values()];
 }
 
 function draw() {
   measure(root);
   shown = place(root, 0, 0, []).slice(1);
-  const drawing = document.createDocumentFragment();
-  shown.filter((item) => item.open).forEach((item) => drawItem(drawing, item));
-  drawEdges(drawing);
-  shown.filter((item) => !item.open).forEach((item) => drawItem(drawing, item));
-  graph.replaceChildren(drawing);
+  edges = findEdges();
   graph.setAttribute("viewBox", `-60 0 ${root.width + 120} ${root.height}`);
   resize(1);
+}
+
+// Only what is within a screen of the view becomes elements, so a large graph is as quick as a small one.
+function paint() {
+  paintedAt = view.scrollTop;
+  const [top, bottom] = [(paintedAt - view.clientHeight) / zoom, (paintedAt + 2 * view.clientHeight) / zoom];
+  const isNear = ({ y, height }) => y < bottom && y + height > top;
+  painted = shown.filter(isNear);
+  const drawing = document.createDocumentFragment();
+  painted.filter((item) => item.open).forEach((item) => drawItem(drawing, item));
+  edges.filter(isNear).forEach(({ kind, d }) => add(drawing, "path", "", { class: kind, d }));
+  painted.filter((item) => !item.open).forEach((item) => drawItem(drawing, item));
+  graph.replaceChildren(drawing);
   highlight();
 }
 
@@ -77,11 +87,12 @@ function resize(factor) {
   graph.setAttribute("width", (root.width + 120) * zoom);
   graph.setAttribute("height", root.height * zoom);
   view.scrollTop = middle * zoom - view.clientHeight / 2;
+  paint();
 }
 
 function highlight() {
   const marked = new Set(matches.map(standIn));
-  for (const item of shown) {
+  for (const item of painted) {
     item.element.classList.toggle("match", marked.has(item));
     item.element.classList.toggle("selected", item === selected);
   }
@@ -105,17 +116,19 @@ function reveal(leaf) {
   const hidden = standIn(leaf) !== leaf;
   for (let box = leaf.parent; box; box = box.parent) box.open = true;
   if (hidden) draw();
+  view.scrollTo((leaf.x + leaf.width / 2) * zoom - view.clientWidth / 2, leaf.y * zoom - view.clientHeight / 2);
+  paint();
   select(leaf);
-  leaf.element.scrollIntoView({ block: "center", inline: "center" });
 }
 
 function activate(item) {
   if (!item) return;
   if (!item.children) return select(item);
-  const top = item.y;
+  const top = item.y, scrolled = view.scrollTop;
   item.open = !item.open;
   draw();
-  view.scrollTop += (item.y - top) * zoom;
+  view.scrollTop = scrolled + (item.y - top) * zoom;
+  paint();
   item.element.focus({ preventScroll: true });
 }
 
@@ -145,6 +158,8 @@ search.onkeydown = ({ key, shiftKey }) => {
   countMatches();
   reveal(matches[position]);
 };
+view.onscroll = () => Math.abs(view.scrollTop - paintedAt) > view.clientHeight / 2 && paint();
+window.onresize = paint;
 graph.onclick = ({ target }) => activate(target.closest("g")?.item);
 graph.onkeydown = ({ key, target }) => key === "Enter" && activate(target.item);
 for (const [id, open] of [["unfold", true], ["fold", false]]) {
@@ -195,5 +210,4 @@ function openFirstBoxes() {
 const worst = fillSidebar();
 openFirstBoxes();
 draw();
-view.scrollTop = 0;
 if (worst) reveal(worst);

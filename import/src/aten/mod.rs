@@ -10,6 +10,7 @@ mod attention;
 mod complex;
 mod conv;
 mod create;
+mod gradient;
 mod index;
 mod linear;
 mod logic;
@@ -62,6 +63,7 @@ const FAMILIES: &[&[Row]] = &[
     signal::OPS,
     complex::OPS,
     quant::OPS,
+    gradient::OPS,
 ];
 
 /// Ops that check what export has settled already, or only concern profiling and gradients.

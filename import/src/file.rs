@@ -43,7 +43,7 @@ pub(crate) fn recognise(bytes: &[u8]) -> Result<Format> {
         _ if at(0, b"GGUF") => {
             ("a GGUF file, which holds weights and no graph", "export the original model as .pt2 or ONNX")
         }
-        _ if at(4, b"LTP") => ("a latite program", "it is lowered already: use `latite run` or `latite inspect`"),
+        _ if at(0, b"LTP\0") => ("a latite program", "it is lowered already: use `latite run` or `latite inspect`"),
         _ if at(4, b"TFL3") => ("a TensorFlow Lite model", "convert it to ONNX first"),
         _ if at(4, b"ET12") => ("an ExecuTorch program", "pass the .pt2 file that it was made from"),
         _ if at(4, b"ORTM") => ("an ONNX Runtime .ort file", "pass the .onnx file that it was made from"),

@@ -6,6 +6,7 @@ import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,17 @@ class Function(torch.nn.Module):
         results = self.body(*inputs.values(), **{name: getattr(self, name) for name in self.held})
         # `torch.export.save` refuses the named tuples that ops such as `sort` return.
         return tree_map(lambda x: tuple(x) if is_named(x) else x, results, is_leaf=is_named)
+
+
+def name_arguments(module: torch.nn.Module, names: Sequence[str]) -> None:
+    """Dynamic shapes are matched to the arguments of `forward`, which must therefore have names."""
+    unnamed = module.forward
+
+    def forward(**inputs: torch.Tensor) -> Any:
+        return unnamed(**inputs)
+
+    forward.__signature__ = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+    module.forward = forward
 
 
 def is_named(result: Any) -> bool:
@@ -112,7 +124,7 @@ class Latite:
         module = as_module(model)
         shapes = None if dynamic is None else {name: dynamic.get(name) for name in inputs}
         if shapes and isinstance(module, Function):
-            shapes = {"inputs": shapes}
+            name_arguments(module, list(inputs))
         with torch.no_grad():
             example = {name: tensor.clone() for name, tensor in inputs.items()}
             program = torch.export.export(module, (), example, dynamic_shapes=shapes, strict=dynamo)

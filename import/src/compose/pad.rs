@@ -19,12 +19,16 @@ pub fn pad(
     let positive = |count: &Dim| count.maximum(&0.into());
     for (axis, before, after) in counts {
         let len = b.extent(x, *axis)? + before + after;
-        // Cropping comes last, so that one end may be cropped past the other's padding.
+        // Only wrapping crops first. Otherwise one end may be cropped past the other's padding.
+        let mut skipped = positive(&-before);
+        if mode == PadMode::Wrap {
+            x = b.narrow(x, *axis, std::mem::take(&mut skipped), &len - positive(before) - positive(after))?;
+        }
         let op = Op::Pad { axis: *axis, before: positive(before), after: positive(after), mode };
         if !(positive(before) + positive(after)).is(0) {
             x = b.add(op, &[x].into_iter().chain(fill).collect::<Vec<_>>())?;
         }
-        x = b.narrow(x, *axis, positive(&-before), len)?;
+        x = b.narrow(x, *axis, skipped, len)?;
     }
     Ok(x)
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use latite_ir::{Binary, Bounds, Builder, DType, Dim, Error, Op, PadMode, Result, Tensor, Value};
+use latite_ir::{Binary, Bounds, Builder, DType, Dim, Error, Op, PadMode, Result, Tensor, Unary, Value};
 
 use super::index::{positions, take};
 use super::pad::pad;
@@ -45,7 +45,8 @@ impl From<(Value, Value)> for Complex {
     }
 }
 
-/// `exp(-2 pi i * row * column / len)`, or its conjugate for an inverse transform.
+/// `exp(-2 pi i * row * column / len)`, or its conjugate for an inverse transform. Quarter turns are exact, so that
+/// the first and the middle bin of a real signal are real.
 fn roots(
     b: &mut Builder,
     dtype: DType,
@@ -61,10 +62,13 @@ fn roots(
         let angle = formula(b, [power, count], |[power, count]| {
             power.unless((power * 2.0).gt(count), power - count).cast(dtype) / count.cast(dtype) * turn
         })?;
-        return Ok((formula(b, [angle], |[angle]| angle.cos())?, formula(b, [angle], |[angle]| angle.sin())?));
+        let quarter = formula(b, [power, count], |[power, count]| (power * 4.0).binary(Binary::Mod, count).eq(0.0))?;
+        let [re, im] = [Unary::Cos, Unary::Sin].map(|part| {
+            b.unary(part, angle).and_then(|x| formula(b, [x, quarter], |[x, quarter]| x.unless(quarter, x.round())))
+        });
+        return Ok((re?, im?));
     };
     let mut table = |part: fn(f64) -> f64| {
-        // Quarter turns are exact, so that the first and the middle bin of a real signal are real.
         let root = |k: usize| match part(turn * k as f64 / len as f64) {
             value if (4 * k).is_multiple_of(len) => value.round(),
             value => value,

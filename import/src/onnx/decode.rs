@@ -35,10 +35,10 @@ impl Kind {
             (Self::Graph | Self::Attribute, 5) | (Self::SparseTensor, 1 | 2) => Self::Tensor,
             (Self::Graph, 15) | (Self::Attribute, 22) => Self::SparseTensor,
             (Self::Graph, 11..=13) => Self::Info(0),
-            (Self::Info(0), 2) | (Self::Info(4), 1) => Self::Info(1),
+            (Self::Info(0), 2) => Self::Info(1),
             (Self::Info(1), 1) => Self::Info(2),
             (Self::Info(2), 2) => Self::Info(3),
-            (Self::Info(1), 9) => Self::Info(4),
+
             _ => return None,
         })
     }

@@ -33,6 +33,7 @@ struct Context<'m> {
     weights: Weights<'m>,
     functions: HashMap<(&'m str, &'m str, &'m str), &'m proto::Function>,
     sizes: HashMap<String, Dim>,
+    options: &'m Options,
     /// How many nodes have been visited, with each call of a function and each step of a loop.
     visited: Cell<usize>,
     /// The unknown ops whose results' types had to be assumed.
@@ -53,6 +54,7 @@ pub fn import_model(model: &proto::Model, folder: Option<&Path>, options: &Optio
         weights: Weights::new(folder),
         functions: model.functions.iter().map(|f| ((&*f.domain, &*f.name, &*f.overload), f)).collect(),
         sizes: signature.sizes,
+        options,
         visited: Cell::default(),
         assumed: RefCell::default(),
     };

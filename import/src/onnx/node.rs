@@ -62,12 +62,17 @@ pub(super) fn constant(b: &Builder, value: Value) -> Option<Tensor> {
 
 /// The elements of a short integer tensor. Those that depend on data are read when the model runs.
 pub(super) fn sizes(b: &mut Builder, value: Value) -> Result<Vec<Dim>> {
+    sizes_at_least(b, value, -MAX_COUNT)
+}
+
+/// As [`sizes`], where a run fails if an element that it reads is below `min`.
+pub(super) fn sizes_at_least(b: &mut Builder, value: Value, min: i64) -> Result<Vec<Dim>> {
     let value = if b.dtype(value).is_float() { b.cast(value, DType::I64)? } else { value };
     let short = b.ty(value).elements().as_usize().is_some_and(|count| count <= u16::MAX.into());
     let evaluated = || Some(constant(b, value)?.values().map(|value| Dim::from(value.to_i128() as i64)).collect());
     match b.known_sizes(value).or_else(|| short.then(evaluated)?) {
         Some(sizes) => Ok(sizes),
-        None => Ok(b.items(value)?),
+        None => Ok(b.items_from(value, min)?),
     }
 }
 
@@ -222,7 +227,9 @@ impl<'a> Node<'a> {
 
     /// Accepts attributes that cannot change the result.
     pub fn ignore(&self, names: &[&str]) {
-        names.iter().for_each(|name| drop(self.attribute(name)));
+        for name in names {
+            self.attribute(name);
+        }
     }
 
     /// Refuses any of these attributes that is not zero.

@@ -5,6 +5,8 @@
 use bytes::Bytes;
 use prost::Message;
 
+use super::scope::is_default_domain;
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
     #[prost(message, optional, tag = "7")]
@@ -160,19 +162,11 @@ pub struct ValueInfo {
     pub ty: Option<Type>,
 }
 
-/// With neither field, a sequence, a map or a sparse tensor.
+/// Without its field, a sequence, a map, an optional or a sparse tensor.
 #[derive(Clone, PartialEq, Message)]
 pub struct Type {
     #[prost(message, optional, tag = "1")]
     pub tensor: Option<TensorType>,
-    #[prost(message, optional, boxed, tag = "9")]
-    pub optional: Option<Box<OptionalType>>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct OptionalType {
-    #[prost(message, optional, tag = "1")]
-    pub content: Option<Type>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -198,11 +192,16 @@ pub struct Dimension {
     pub name: String,
 }
 
+impl Node {
+    /// The op's name, as `DOMAIN.NAME` outside the default domain.
+    pub fn qualified_op(&self) -> String {
+        if is_default_domain(&self.domain) { self.op.clone() } else { format!("{}.{}", self.domain, self.op) }
+    }
+}
+
 impl ValueInfo {
-    /// The type of a tensor, or of an optional one.
     pub fn tensor_type(&self) -> Option<&TensorType> {
-        let ty = self.ty.as_ref()?;
-        ty.tensor.as_ref().or_else(|| ty.optional.as_ref()?.content.as_ref()?.tensor.as_ref())
+        self.ty.as_ref()?.tensor.as_ref()
     }
 }
 

@@ -141,7 +141,7 @@ impl<'a> Scope<'a> {
 
     fn origin(&self, node: &proto::Node) -> Origin {
         let name = [&node.name].into_iter().chain(&node.outputs).find(|name| !name.is_empty()).unwrap_or(&node.op);
-        let op = if is_default_domain(&node.domain) { node.op.clone() } else { format!("{}.{}", node.domain, node.op) };
+
         // PyTorch's newer exporter lists the modules around a node, and its older one names a node by their path.
         let scopes = proto::lookup(&node.metadata, "pkg.torch.onnx.name_scopes");
         let module = match scopes.and_then(|scopes| scopes.rsplit('\'').nth(3)) {
@@ -152,7 +152,12 @@ impl<'a> Scope<'a> {
             let (file, rest) = trace.rsplit_once("File \"")?.1.split_once("\", line ")?;
             Some(format!("{}:{}", file.rsplit(['/', '\\']).next()?, rest.split(',').next()?))
         });
-        Origin { name: format!("{}{name}", self.prefix), op, module, line: line.unwrap_or_default() }
+        Origin {
+            name: format!("{}{name}", self.prefix),
+            op: node.qualified_op(),
+            module,
+            line: line.unwrap_or_default(),
+        }
     }
 
     fn import(&self, b: &mut Builder, proto: &proto::Node) -> Result<Vec<Item>> {

@@ -28,7 +28,7 @@ pub(super) fn about(role: &str, name: &str, error: Error) -> Error {
 }
 
 pub(super) fn not_a_tensor() -> Error {
-    Error::unsupported("only tensors can enter or leave a model, not sequences, maps or empty optionals")
+    Error::unsupported("only tensors can enter or leave a model, not sequences, maps or optionals")
 }
 
 fn hint(name: &str, axis: usize, rank: usize) -> i64 {

@@ -8,33 +8,41 @@ use super::node::{Item, Node};
 use super::{Context, element, proto};
 use crate::{Error, Result};
 
-/// A result has the type that the model declares for it. What is not declared is taken from the first operand.
+/// A result has the type that a custom op's rule gives, or else the one that the model declares. What is not declared is
+/// taken from the first operand.
 pub(super) fn foreign(b: &mut Builder, node: &Node) -> Result<Vec<Item>> {
     let operands: Vec<Value> = node.items().iter().flat_map(Item::tensors).copied().collect();
-    let first = operands.first().map_or(Type { dtype: DType::F32, shape: Vec::new() }, |&first| b.ty(first).clone());
+    let given: Vec<Type> = operands.iter().map(|&operand| b.ty(operand).clone()).collect();
     let attributes: Vec<_> = node.attributes().iter().filter_map(|&(name, value)| numbers(name, value)).collect();
     let name = b.origin().op.clone();
-    let result = |(result, output): (usize, &String)| {
-        let declared = node.scope.declared(output);
-        let dtype = declared.and_then(|ty| element::dtype(ty.element.into()).ok());
-        let dims = declared.and_then(|ty| ty.shape.as_ref()).map(|shape| &shape.dims);
-        let extent = |dim: &proto::Dimension| match dim.value.filter(|&extent| extent >= 0) {
-            Some(extent) => Some(Dim::from(extent)),
-            None => node.scope.context.sizes.get(&dim.name).cloned(),
-        };
-        let extents: Option<Vec<Option<Dim>>> = dims.map(|dims| dims.iter().map(extent).collect());
-        if dtype.is_none() || extents.as_ref().is_none_or(|extents| extents.contains(&None)) {
-            node.scope.context.assumed.borrow_mut().push(name.clone());
-        }
-        let assume =
-            |(axis, extent): (usize, Option<Dim>)| extent.or(first.shape.get(axis).cloned()).unwrap_or(1.into());
-        let shape =
-            extents.map_or(first.shape.clone(), |extents| extents.into_iter().enumerate().map(assume).collect());
-        let ty = Type { dtype: dtype.unwrap_or(first.dtype), shape };
+    let types = match node.scope.context.options.shape_rules.get(&name) {
+        Some(rule) => rule(&given, &attributes).map_err(Error::malformed)?,
+        None => node.proto.outputs.iter().map(|output| declared(node, &name, output, given.first())).collect(),
+    };
+    let result = |(result, ty)| {
         let foreign = Foreign { name: name.clone(), result, attributes: attributes.clone(), ty };
         Ok(b.add(Op::Foreign(Arc::new(foreign)), &operands)?.into())
     };
-    node.proto.outputs.iter().enumerate().map(result).collect()
+    types.into_iter().enumerate().map(result).collect()
+}
+
+fn declared(node: &Node, op: &str, output: &str, first: Option<&Type>) -> Type {
+    let (context, declared) = (node.scope.context, node.scope.declared(output));
+    let dtype = declared.and_then(|ty| element::dtype(ty.element.into()).ok());
+    let extent = |dim: &proto::Dimension| match dim.value.filter(|&extent| extent >= 0) {
+        Some(extent) => Some(Dim::from(extent)),
+        None => context.sizes.get(&dim.name).cloned(),
+    };
+    let extents: Option<Vec<_>> = declared.and_then(|ty| Some(ty.shape.as_ref()?.dims.iter().map(extent).collect()));
+    if dtype.is_none() || extents.as_ref().is_none_or(|extents| extents.contains(&None)) {
+        context.assumed.borrow_mut().push(op.into());
+    }
+    let like = first.map_or(&[][..], |first| &first.shape);
+    let assume = |(axis, extent): (usize, Option<Dim>)| extent.or(like.get(axis).cloned()).unwrap_or(1.into());
+    Type {
+        dtype: dtype.or(first.map(|first| first.dtype)).unwrap_or(DType::F32),
+        shape: extents.map_or(like.to_vec(), |extents| extents.into_iter().enumerate().map(assume).collect()),
+    }
 }
 
 fn numbers(name: &str, attribute: &proto::Attribute) -> Option<(String, Vec<Float>)> {

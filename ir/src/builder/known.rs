@@ -18,6 +18,9 @@ const MAX_SIZES: usize = 1024;
 /// How many elements one question may visit.
 const MAX_STEPS: usize = 1 << 18;
 
+/// The hint for a size that is read from data.
+const TYPICAL_ITEM: i64 = 16;
+
 /// An element of a value, by its coordinates.
 type Place = (Value, Vec<Dim>);
 
@@ -40,7 +43,7 @@ impl Builder {
     /// The only element of an integer or bool tensor, as a size: a known one, else one that the host reads from the
     /// inputs before a run, else the result of an [`Op::Item`].
     pub fn item(&mut self, value: Value) -> Result<Dim> {
-        self.item_within(value, -Symbol::UNBOUNDED, None, 1)
+        self.item_within(value, -Symbol::UNBOUNDED, None, TYPICAL_ITEM)
     }
 
     /// As [`Builder::item`], where a new symbol that stands for the whole element takes these bounds.
@@ -73,13 +76,22 @@ impl Builder {
 
     /// [`Builder::item`] for each element of a small tensor of fixed shape.
     pub fn items(&mut self, value: Value) -> Result<Vec<Dim>> {
+        self.items_from(value, -Symbol::UNBOUNDED)
+    }
+
+    /// As [`Builder::items`], where new symbols are at least `min`.
+    pub fn items_from(&mut self, value: Value, min: i64) -> Result<Vec<Dim>> {
         if let Some(sizes) = self.known_sizes(value) {
             return Ok(sizes);
         }
         let unfit = || Error::operands("item", format!("{} is not a short list of fixed length", self.ty(value)));
         let count = self.places(value).ok_or_else(unfit)?.len();
         let flat = self.reshape(value, &[count.into()])?;
-        (0..count).map(|at| self.narrow(flat, 0, at, 1).and_then(|element| self.item(element))).collect()
+        (0..count)
+            .map(|at| {
+                self.narrow(flat, 0, at, 1).and_then(|element| self.item_within(element, min, None, TYPICAL_ITEM))
+            })
+            .collect()
     }
 
     fn places(&self, value: Value) -> Option<Vec<Place>> {
@@ -115,7 +127,7 @@ impl Builder {
             return read.symbol.clone();
         }
         let (min, max) = symbol_range(self.inputs[input].ty.dtype);
-        let symbol = Symbol::new(format!("{}[{element}]", self.inputs[input].name), min, Some(max), 1);
+        let symbol = Symbol::new(format!("{}[{element}]", self.inputs[input].name), min, Some(max), TYPICAL_ITEM);
         let read = InputValue { symbol: symbol.clone(), input, element };
         self.known.undeclared.borrow_mut().insert(symbol.clone(), read);
         symbol

@@ -1,3 +1,4 @@
 mod dim;
+mod known;
 mod text;
 mod verify;

@@ -186,7 +186,14 @@ fn max_pool(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
 
 pub fn average_pool(b: &mut Builder, n: &Node, x: Value) -> Result<Value> {
     let divisor = if n.flag("count_include_pad") { Divisor::WithPadding } else { Divisor::WithoutPadding };
-    Ok(pool::average_pool(b, x, &pool(b, n, x)?, divisor)?)
+    let pool = pool(b, n, x)?;
+    if pool.ceil_mode && divisor == Divisor::WithPadding && pool.axes.iter().any(|axis| axis.dilation > 1) {
+        let why = "ONNX's tests and ONNX Runtime divide by different counts";
+        return Err(Error::unsupported(format!(
+            "dilations with `ceil_mode` and `count_include_pad` are ambiguous: {why}"
+        )));
+    }
+    Ok(pool::average_pool(b, x, &pool, divisor)?)
 }
 
 fn lp_pool(b: &mut Builder, n: &Node) -> Result<Value> {

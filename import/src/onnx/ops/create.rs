@@ -5,11 +5,11 @@ use std::f64::consts::TAU;
 use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Value};
 
 use super::Import::One;
-use super::shape::extents;
+use super::shape::{extents, opaque_size};
 use super::{Node, Table};
 use crate::compose::conv::flat_positions;
 use crate::compose::{Term, compute_type, formula, index};
-use crate::onnx::node::sizes;
+use crate::onnx::node::{constant as constant_value, sizes};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -59,7 +59,10 @@ fn range(b: &mut Builder, n: &Node) -> Result<Value> {
                     .then(|b, x| b.unary(latite_ir::Unary::Ceil, x))
                     .cast(DType::I64)
             })?;
-            sizes(b, count)?.remove(0)
+            let count = b.binary_scalar(Binary::Max, count, 0)?;
+            // A step that comes from sizes is rounded, so only a run can say how many fit.
+            let is_exact = constant_value(b, delta).is_some();
+            if is_exact { sizes(b, count)?.remove(0) } else { opaque_size(b, count)? }
         }
         _ => {
             let [start, limit, delta] = [start, limit, delta].map(|x| sizes(b, x).map(|mut sizes| sizes.remove(0)));

@@ -5,7 +5,7 @@ use latite_ir::{Binary, Bounds, Builder, Combine, DType, Value};
 use super::Import::One;
 use super::{Node, Table};
 use crate::compose::index::{self, pick, positions};
-use crate::compose::{along, flatten, formula};
+use crate::compose::{Term, along, compute_type, flatten, formula};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -45,9 +45,10 @@ fn gather_elements(b: &mut Builder, n: &Node) -> Result<Value> {
     Ok(index::take_along(b, x, n.input(1)?, n.axis(0, b.rank(x))?, Bounds::Signed)?)
 }
 
-/// The indices for each axis, from tuples along the last axis of `tuples`. The first `batch_axes` index themselves.
-fn coordinates(b: &mut Builder, x: Value, tuples: Value, batch_axes: usize) -> Result<Vec<Value>> {
-    let shape = b.shape(tuples).to_vec();
+/// Input 0, and its indices from the tuples along the last axis of input 1. The first `batch_axes` index themselves, and
+/// an empty tuple indexes an added axis.
+fn coordinates(b: &mut Builder, n: &Node, batch_axes: usize) -> Result<(Value, Vec<Value>)> {
+    let (x, tuples, shape) = (n.input(0)?, n.input(1)?, b.shape(n.input(1)?).to_vec());
     let fits = |width: &usize| batch_axes < shape.len() && batch_axes + width <= b.rank(x);
     let Some(width) = shape.last().and_then(|width| width.as_usize()).filter(fits) else {
         return Err(Error::malformed(format!("{} does not hold coordinates in {}", b.ty(tuples), b.ty(x))));
@@ -55,32 +56,68 @@ fn coordinates(b: &mut Builder, x: Value, tuples: Value, batch_axes: usize) -> R
     let last = shape.len() - 1;
     let mut indices =
         (0..batch_axes).map(|axis| positions(b, &shape[axis], axis, last)).collect::<Result<Vec<_>, _>>()?;
+    if width == 0 {
+        indices.push(b.full(DType::I64, &shape[..last], 0)?);
+        return Ok((b.unsqueeze(x, batch_axes)?, indices));
+    }
     for part in 0..width {
         indices.push(pick(b, tuples, last, part)?);
     }
-    Ok(indices)
+    Ok((x, indices))
 }
 
 fn gather_nd(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, batch_axes) = (n.input(0)?, n.natural("batch_dims")?);
-    let indices = coordinates(b, x, n.input(1)?, batch_axes)?;
+    let (x, indices) = coordinates(b, n, n.natural("batch_dims")?)?;
     Ok(index::gather(b, x, &indices, 0, Bounds::Signed)?)
 }
 
-fn reduction(n: &Node) -> Result<Option<Combine>> {
+/// Applies the node's reduction through `put`, which takes the data, the updates and how they combine.
+fn scatter(
+    b: &mut Builder,
+    n: &Node,
+    x: Value,
+    put: impl Fn(&mut Builder, Value, Value, Option<Combine>) -> latite_ir::Result<Value>,
+) -> Result<Value> {
     let [add, mul, min, max] = [Combine::Sum, Combine::Prod, Combine::Min, Combine::Max].map(Some);
-    n.choice("reduction", &[("none", None), ("add", add), ("mul", mul), ("min", min), ("max", max)])
+    if n.text("reduction") != Some("mean") {
+        let combine =
+            n.choice("reduction", &[("none", None), ("add", add), ("mul", mul), ("min", min), ("max", max)])?;
+        return Ok(put(b, x, n.input(2)?, combine)?);
+    }
+    let dtype = b.dtype(x);
+    let (ones, one) = (b.full(DType::I32, &b.shape(x).to_vec(), 1)?, b.scalar(DType::I32, 1));
+    let count = put(b, ones, one, add)?;
+    let mut total = |part: fn(Term) -> Term, wide: DType| {
+        let [x, updates] = [x, n.input(2)?].map(|x| b.cast(x, wide).and_then(|x| formula(b, [x], |[x]| part(x))));
+        Ok::<_, Error>(put(b, x?, updates?, add)?)
+    };
+    let mean = if dtype.is_float() {
+        let total = total(|x| x, compute_type(dtype))?;
+        formula(b, [total, count], |[total, count]| total / count.cast(total.dtype()))?
+    } else {
+        // The halves are added apart, so that no sum overflows.
+        let wide = if dtype == DType::U64 { dtype } else { DType::I64 };
+        let high = total(|x| x.binary(Binary::ShiftRight, 32.0), wide)?;
+        let low = total(|x| x & f64::from(u32::MAX), wide)?;
+        formula(b, [high, low, count], |[high, low, count]| {
+            let count = count.cast(wide);
+            let carry = high.binary(Binary::Mod, count).binary(Binary::ShiftLeft, 32.0);
+            high.binary(Binary::FloorDiv, count).binary(Binary::ShiftLeft, 32.0) + (carry + low) / count
+        })?
+    };
+    Ok(b.cast(mean, dtype)?)
 }
 
 fn scatter_elements(b: &mut Builder, n: &Node) -> Result<Value> {
-    let x = n.input(0)?;
-    Ok(index::put_along(b, x, n.input(1)?, n.input(2)?, n.axis(0, b.rank(x))?, Bounds::Signed, reduction(n)?)?)
+    let (x, indices) = (n.input(0)?, n.input(1)?);
+    let axis = n.axis(0, b.rank(x))?;
+    scatter(b, n, x, |b, x, updates, combine| index::put_along(b, x, indices, updates, axis, Bounds::Signed, combine))
 }
 
 fn scatter_nd(b: &mut Builder, n: &Node) -> Result<Value> {
-    let x = n.input(0)?;
-    let indices = coordinates(b, x, n.input(1)?, 0)?;
-    Ok(index::put(b, x, &indices, n.input(2)?, 0, Bounds::Signed, reduction(n)?)?)
+    let (x, indices) = coordinates(b, n, 0)?;
+    let y = scatter(b, n, x, |b, x, updates, combine| index::put(b, x, &indices, updates, 0, Bounds::Signed, combine))?;
+    Ok(b.reshape(y, &b.shape(n.input(0)?).to_vec())?)
 }
 
 fn tensor_scatter(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -1,10 +1,12 @@
 //! Ops that read a shape or give a tensor another.
 
-use latite_ir::{Builder, DType, Dim, MAX_RANK, Op, Tensor, Value};
+use latite_ir::{Builder, Combine, DType, Dim, MAX_RANK, Op, Tensor, Value};
 
 use super::Import::{Items, One};
 use super::{Node, Table};
-use crate::compose::{axis_of, index};
+use crate::compose::reduce::reduce;
+use crate::compose::{axis_of, formula, index};
+use crate::onnx::node::sizes_at_least;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -24,23 +26,22 @@ pub const OPS: Table = &[
 
 /// An input that lists extents, none of them negative.
 pub fn extents(b: &mut Builder, n: &Node, index: usize) -> Result<Vec<Dim>> {
-    let sizes = shape_input(b, n, index)?;
-    let extent = |size: Dim| {
-        b.guard(size.minimum(&0.into()), format!("the sizes in `{}` must not be negative", n.proto.inputs[index]))?;
-        // An expression over extents stays as it is, so that it is recognised again.
-        Ok(if is_data(&size) { size.maximum(&0.into()) } else { size })
-    };
-    sizes.into_iter().map(extent).collect()
+    let sizes = shape_in(b, n.input(index)?)?;
+    sizes.into_iter().map(|size| extent(b, size)).collect()
 }
 
-fn shape_input(b: &mut Builder, n: &Node, index: usize) -> Result<Vec<Dim>> {
-    let sizes = n.sizes(b, index)?;
-    if sizes.len() > MAX_RANK { Err(Error::over_limit("a tensor's rank", MAX_RANK)) } else { Ok(sizes) }
+fn shape_in(b: &mut Builder, list: Value) -> Result<Vec<Dim>> {
+    if b.ty(list).elements().range().0 > MAX_RANK as i64 {
+        return Err(Error::over_limit("a tensor's rank", MAX_RANK));
+    }
+    sizes_at_least(b, list, 0)
 }
 
-/// Whether a size is read from a tensor's elements, and so may be any number.
-pub fn is_data(size: &Dim) -> bool {
-    !size.is_non_negative() && size.symbols().iter().any(|symbol| symbol.min_value() < 0)
+fn extent(b: &mut Builder, size: Dim) -> Result<Dim> {
+    b.guard(size.minimum(&0.into()), format!("the extent {size} must not be negative"))?;
+    // An expression over other extents stays as it is, so that it is recognised again.
+    let is_data = size.symbols().iter().any(|symbol| symbol.min_value() < 0);
+    Ok(if is_data { size.maximum(&0.into()) } else { size })
 }
 
 fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -55,23 +56,45 @@ fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
 }
 
 fn reshape(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, mut shape) = (n.input(0)?, shape_input(b, n, 1)?);
-    // 1 where an extent is to be inferred, and else 0.
-    let mut inferred = vec![Dim::default(); shape.len()];
-    for (axis, (size, inferred)) in shape.iter_mut().zip(&mut inferred).enumerate() {
-        let copied = b.shape(x).get(axis).filter(|_| !n.flag("allowzero")).cloned().unwrap_or_default();
-        if size.as_const().is_some() || is_data(size) {
-            b.guard((&*size + 1).minimum(&0.into()), "a shape may hold no number below -1")?;
-            *inferred = (-&*size - 1).step();
-            *size = size.maximum(&0.into()) + (-size.abs()).step() * copied + &*inferred;
-        }
+    let (x, mut list) = (n.input(0)?, n.input(1)?);
+    if matches!(b.op(list), Op::Input(_)) {
+        list = resolved_by_a_run(b, n, x, list)?;
     }
-    b.guard((inferred.iter().sum::<Dim>() - 1).maximum(&0.into()), "a shape may hold -1 only once")?;
-    if inferred.iter().any(|flag| !flag.is(0)) {
-        let rest = quotient(b.shape(x), &shape);
-        shape.iter_mut().zip(&inferred).for_each(|(size, inferred)| *size = &*size + inferred * (&rest - 1));
+    let (mut shape, mut inferred) = (shape_in(b, list)?, None);
+    for (axis, size) in shape.iter_mut().enumerate() {
+        *size = match size.as_const() {
+            Some(0) if !n.flag("allowzero") => b.extent(x, axis)?,
+            Some(-1) if inferred.replace(axis).is_none() => 1.into(),
+            _ => extent(b, size.clone())?,
+        };
+    }
+    if let Some(axis) = inferred {
+        shape[axis] = quotient(b.shape(x), &shape);
     }
     Ok(b.reshape(x, &shape)?)
+}
+
+/// The caller's own shape may have 0 or -1 anywhere. As size expressions those cases would swamp every index that
+/// follows, so they are settled as data, and each extent is a plain symbol.
+fn resolved_by_a_run(b: &mut Builder, n: &Node, x: Value, list: Value) -> Result<Value> {
+    let rank = b.ty(list).elements().as_usize().filter(|&rank| rank <= MAX_RANK).ok_or_else(|| n.not_known(1))?;
+    let copied = |axis| b.shape(x).get(axis).filter(|_| !n.flag("allowzero")).cloned().unwrap_or_default();
+    let copies = (0..rank).map(copied).collect();
+    let (copies, total) = (b.add(Op::Sizes(copies), &[])?, b.size_scalar(DType::I64, &b.ty(x).elements())?);
+    let sizes = formula(b, [list, copies, total], |[list, copies, total]| {
+        let (given, inferred) = (list.unless(list.eq(0.0), copies), list.eq(-1.0));
+        given.unless(inferred, total / given.unless(inferred, 1.0).then(|b, x| reduce(b, x, Combine::Prod, &[0])))
+    })?;
+    let sizes = (0..rank).map(|axis| index::pick(b, sizes, 0, axis).and_then(|size| opaque_size(b, size)));
+    let sizes = sizes.collect::<Result<_, _>>()?;
+    Ok(b.add(Op::Sizes(sizes), &[])?)
+}
+
+/// A new symbol for an i64 that is not negative, even if it could be written as an expression.
+pub fn opaque_size(b: &mut Builder, size: Value) -> latite_ir::Result<Dim> {
+    let symbol = b.fresh_symbol(0, None, 16);
+    b.add(Op::Item(symbol.clone()), &[size])?;
+    Ok(symbol.into())
 }
 
 /// One product over another, with equal factors cancelled first.

@@ -43,7 +43,8 @@ def extremes(dtype: torch.dtype) -> np.ndarray:
 
 def float_ops() -> None:
     unary = "neg abs floor ceil trunc round sqrt rsqrt exp expm1 log log1p sin cos tanh sigmoid erf logical_not"
-    binary = {name: getattr(torch, name) for name in "add sub mul div pow atan2 eq ne lt le gt ge logical_xor".split()}
+    alike = ["add", "sub", "mul", "div", "pow", "atan2", "eq", "ne", "lt", "le", "gt", "ge", "logical_xor"]
+    binary = {name: getattr(torch, name) for name in alike}
     binary |= {"floor_div": torch.floor_divide, "rem": torch.fmod, "mod": torch.remainder}
     binary |= {"min": torch.minimum, "max": torch.maximum}
     for dtype in FLOATS.values():
@@ -63,7 +64,8 @@ def integer_ops() -> None:
         **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "floor_div": np.floor_divide, "rem": np.fmod},
         **{"div": lambda a, b: (a - np.fmod(a, b)) // b, "mod": np.mod, "min": np.minimum, "max": np.maximum},
         **{"shift_left": np.left_shift, "shift_right": np.right_shift, "lt": np.less, "ge": np.greater_equal},
-        **{name: getattr(np, name) for name in "bitwise_and bitwise_or bitwise_xor logical_and logical_or".split()},
+        **{name: getattr(np, name) for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
+        **{"logical_and": np.logical_and, "logical_or": np.logical_or},
     }
     for dtype in INTEGERS.values():
         x = extremes(dtype)
@@ -121,7 +123,13 @@ def movement() -> None:
     case("scatter axis=1 bounds=signed", x, x[0, 0, :3], i, j, written)
     data, updates, at = normal(4), normal(5), torch.tensor([0, 2, 2, 0, 2])
     for name, reduce in {"sum": "sum", "prod": "prod", "min": "amin", "max": "amax"}.items():
-        case(f"scatter axis=0 bounds=strict combine={name}", data, updates, at, data.scatter_reduce(0, at, updates, reduce))
+        case(
+            f"scatter axis=0 bounds=strict combine={name}",
+            data,
+            updates,
+            at,
+            data.scatter_reduce(0, at, updates, reduce),
+        )
     case("nonzero symbol=n", x % 5 == 0, torch.nonzero(x % 5 == 0))
 
 

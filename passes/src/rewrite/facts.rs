@@ -37,6 +37,13 @@ impl Facts {
     }
 }
 
+/// Whether a node depends on no input, state or size, given which of its operands do not.
+pub(crate) fn is_constant_given(node: &Node, is_constant: impl Fn(Value) -> bool) -> bool {
+    let is_source =
+        matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_)) || node.op.defined_symbol().is_some();
+    !is_source && node.inputs.iter().all(|&input| is_constant(input)) && node.symbols().is_empty()
+}
+
 impl Rewriter<'_> {
     pub fn facts(&self, value: Value) -> Facts {
         self.facts[value.index()]
@@ -44,8 +51,7 @@ impl Rewriter<'_> {
 
     pub fn facts_of(&self, node: &Node) -> Facts {
         let operands = || node.inputs.iter().map(|&input| self.facts(input));
-        let is_source = matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_));
-        let constant = !is_source && operands().all(|operand| operand.constant) && node.symbols().is_empty();
+        let constant = is_constant_given(node, |input| self.is_constant(input));
         let elements = node.ty.shape.iter().fold(1usize, |n, extent| n.saturating_mul(extent.as_usize().unwrap_or(1)));
         let exact = match node.op {
             Op::Iota(_) | Op::Sizes(_) | Op::Select => true,
@@ -57,7 +63,7 @@ impl Rewriter<'_> {
         let keeps_first = node.op.is_view() || matches!(node.op, Op::Scatter { .. });
         Facts {
             uses: 0,
-            constant: constant && node.op.defined_symbol().is_none(),
+            constant,
             from_indices: exact && operands().all(|operand| operand.from_indices),
             packed: constant
                 && (matches!(node.op, Op::Dequantize { .. }) && node.ty.rank() >= 2 || operands().any(|x| x.packed)),

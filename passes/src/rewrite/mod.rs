@@ -16,7 +16,7 @@ use std::sync::Arc;
 use latite_cpu::Sizes;
 use latite_ir::{Dim, Graph, Node, Op, Origin, Symbol, Value};
 
-pub(crate) use self::facts::Facts;
+pub(crate) use self::facts::{Facts, is_constant_given};
 pub(crate) use self::look::{both_orders, operands_of, with_extent, with_rank};
 use self::share::Key;
 pub(crate) use self::sweep::sweep;

@@ -7,6 +7,7 @@ pub(crate) mod conv;
 pub(crate) mod dequantize;
 pub(crate) mod heads;
 pub(crate) mod indexing;
+mod join;
 pub(crate) mod linear;
 pub(crate) mod logical;
 pub(crate) mod masks;

@@ -1,11 +1,13 @@
 //! Merges linear layers that read the same rows, such as the query, key and value projections, into one wider layer.
+//! A gate and its input get alternating columns, so that the backend can gate a pair while it is still in registers.
 
 use std::collections::BTreeMap;
 
-use latite_ir::{Binary, DType, Dim, Graph, Op, Value};
+use latite_ir::{Binary, Dim, Graph, Op, Value};
 
+use super::join::{Joiner, Packing, columns, packing};
 use crate::Error;
-use crate::rewrite::{Rewriter, operands_of, with_extent};
+use crate::rewrite::{Rewriter, is_constant_given, operands_of};
 
 /// How many nodes are searched from a layer for the place where it meets its sibling.
 const MAX_REACH: usize = 24;
@@ -13,7 +15,9 @@ const MAX_REACH: usize = 24;
 /// A linear layer in the old graph.
 struct Layer {
     product: Value,
+    left: Value,
     weight: Value,
+    packing: Option<Packing>,
     /// The sum, and the bias in it.
     biased: Option<(Value, Value)>,
 }
@@ -22,181 +26,143 @@ impl Layer {
     fn result(&self) -> Value {
         self.biased.map_or(self.product, |(sum, _)| sum)
     }
+
+    /// The input, the weight and the bias in the new graph.
+    fn copy(&self, rw: &mut Rewriter) -> Result<(Value, Value, Option<Value>), Error> {
+        Ok((rw.copy(self.left)?, rw.copy(self.weight)?, self.biased.map(|(_, bias)| rw.copy(bias)).transpose()?))
+    }
 }
 
-/// Quantized weights merge if they agree in this.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Clone)]
-struct Packing {
-    /// The axis of the packed values that holds the layer's outputs.
-    axis: usize,
-    block: usize,
-    dtypes: [DType; 3],
-}
-
-/// How a weight is quantized, and its values, scales and zeros.
-fn packing(graph: &Graph, weight: Value) -> Option<(Packing, [Value; 3])> {
-    let is_transposed = matches!(graph.op(weight), Op::Permute(_));
-    let node = graph.node(if is_transposed { graph.node(weight).inputs[0] } else { weight });
-    let Op::Dequantize { block } = &node.op else { return None };
-    let (parts, axis): ([Value; 3], _) = (operands_of(node, &node.op)?, usize::from(!is_transposed));
-    let has_own_tables = block[axis] == 1 || parts[1..].iter().all(|&table| graph.shape(table)[axis].is(1));
-    has_own_tables
-        .then(|| (Packing { axis, block: block[1 - axis], dtypes: parts.map(|part| graph.dtype(part)) }, parts))
+/// The old graph, and who uses each of its values.
+struct Uses<'g> {
+    graph: &'g Graph,
+    users: Vec<Vec<Value>>,
+    is_result: Vec<bool>,
 }
 
 /// Merges the siblings of `old`, which `rw` is rewriting and has not begun to copy.
 pub fn merge(rw: &mut Rewriter, old: &Graph) -> Result<(), Error> {
-    let users = old.users();
-    let mut groups: BTreeMap<Value, BTreeMap<Option<Packing>, Vec<Layer>>> = BTreeMap::new();
-    for (left, packing, layer) in layers(old, &users) {
-        groups.entry(left).or_default().entry(packing).or_default().push(layer);
+    let mut uses = Uses { graph: old, users: old.users(), is_result: vec![false; old.nodes.len()] };
+    old.results().for_each(|result| uses.is_result[result.index()] = true);
+    let mut groups: BTreeMap<_, Vec<Layer>> = BTreeMap::new();
+    for layer in uses.layers() {
+        groups.entry((layer.left, layer.packing)).or_default().push(layer);
     }
-    let groups = groups.into_iter().flat_map(|(left, groups)| groups.into_values().map(move |layers| (left, layers)));
-    let by_first: BTreeMap<Value, _> =
-        groups.filter(|(_, layers)| layers.len() > 1).map(|group| (group.1[0].product, group)).collect();
+    let by_first: BTreeMap<Value, _> = groups.into_values().map(|layers| (layers[0].product, layers)).collect();
     for value in old.values() {
-        if let Some((left, layers)) = by_first.get(&value) {
-            let gated =
-                matches!(&layers[..], [a, b] if old.ty(a.product) == old.ty(b.product) && meet(old, &users, a, b));
-            if merge_group(rw, old, *left, layers, gated)? {
-                rw.record(if gated { "interleave-gated-linears" } else { "merge-sibling-linears" });
-            }
+        match by_first.get(&value).map(Vec::as_slice) {
+            Some([layer]) => interleave_halves(rw, &uses, layer)?,
+            Some(layers) => merge_group(rw, &uses, layers)?,
+            None => {}
         }
         rw.copy(value)?;
     }
     Ok(())
 }
 
-/// Each layer that may merge, in order, with its input.
-fn layers(graph: &Graph, users: &[Vec<Value>]) -> Vec<(Value, Option<Packing>, Layer)> {
-    let mut is_result = vec![false; graph.nodes.len()];
-    graph.results().for_each(|result| is_result[result.index()] = true);
-    // Whether each value is constant, and whether it is made from a table that must not be copied or unpacked.
-    let (mut constant, mut pinned) = (Vec::new(), Vec::<[bool; 2]>::new());
-    for (node, users) in graph.nodes.iter().zip(users) {
-        let is_source = matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_));
-        let from_constants = node.inputs.iter().all(|input| constant[input.index()]);
-        constant.push(!is_source && from_constants && node.op.defined_symbol().is_none() && node.symbols().is_empty());
-        let is_embedding = node.ty.rank() == 2 && users.iter().any(|&user| matches!(graph.op(user), Op::Gather { .. }));
-        let own = [is_embedding, matches!(node.op, Op::Dequantize { .. })];
-        pinned.push([0, 1].map(|why| own[why] || node.inputs.iter().any(|input| pinned[input.index()][why])));
-    }
-    let layer = |product: Value| {
-        let [left, weight] = operands_of(graph.node(product), &Op::MatMul)?;
-        let (packing, [is_embedding, is_packed]) =
-            (packing(graph, weight).map(|found| found.0), pinned[weight.index()]);
-        let is_linear = graph.rank(product) == 2 && constant[weight.index()] && !constant[left.index()];
-        let biased = match users[product.index()][..] {
-            [sum] if !is_result[product.index()] => operands_of(graph.node(sum), &Op::Binary(Binary::Add))
-                .filter(|&[_, bias]: &[Value; 2]| {
-                    constant[bias.index()] && graph.rank(bias) <= 1 && graph.ty(sum) == graph.ty(product)
-                })
-                .map(|[_, bias]| (sum, bias)),
-            _ => None,
-        };
-        (is_linear && !is_embedding && is_packed == packing.is_some()).then_some((
-            left,
-            packing,
-            Layer { product, weight, biased },
-        ))
-    };
-    graph.values().filter_map(layer).collect()
-}
-
-/// Whether the layers' results end in one tensor through elementwise ops alone, as in `silu(gate) * up`.
-fn meet(graph: &Graph, users: &[Vec<Value>], a: &Layer, b: &Layer) -> bool {
-    let reach = |layer: &Layer| {
-        let (mut found, mut next) = (vec![layer.result()], 0);
-        while let Some(&value) = found.get(next).filter(|_| found.len() < MAX_REACH) {
-            let keeps_places = |user: &&Value| {
-                let op = graph.op(**user);
-                (op.is_elementwise() || matches!(op, Op::Reshape(_)))
-                    && graph.ty(**user).elements() == graph.ty(value).elements()
-            };
-            found.extend(users[value.index()].iter().take(MAX_REACH).filter(keeps_places));
-            next += 1;
+fn merge_group(rw: &mut Rewriter, uses: &Uses, layers: &[Layer]) -> Result<(), Error> {
+    let gated = matches!(layers, [a, b] if uses.meet(a.result(), b.result()));
+    let copies = layers.iter().map(|layer| layer.copy(rw)).collect::<Result<Vec<_>, _>>()?;
+    let parts: Vec<_> = copies.iter().map(|&(_, weight, bias)| (weight, bias)).collect();
+    let origin = &uses.graph.node(layers[0].product).origin;
+    if let Some(results) = rw.with_origin(origin, |rw| Joiner { rw, gated }.layers(copies[0].0, &parts)) {
+        rw.record(if gated { "interleave-gated-linears" } else { "merge-sibling-linears" });
+        for (layer, result) in layers.iter().zip(results) {
+            // Only the sum took the product, so nothing sees that the two are now one.
+            rw.replace(layer.product, result);
+            rw.replace(layer.result(), result);
         }
-        found
-    };
-    let (from_a, from_b) = (reach(a), reach(b));
-    from_a.iter().any(|value| from_b.contains(value))
+    }
+    Ok(())
 }
 
-fn merge_group(rw: &mut Rewriter, old: &Graph, left: Value, layers: &[Layer], gated: bool) -> Result<bool, Error> {
-    let (left, mut weights, mut biases) = (rw.copy(left)?, Vec::new(), Vec::new());
-    for layer in layers {
-        weights.push(rw.copy(layer.weight)?);
-        biases.push(layer.biased.map(|(_, bias)| rw.copy(bias)).transpose()?);
-    }
-    let origin = &old.node(layers[0].product).origin;
-    let Some(results) = rw.with_origin(origin, |rw| Joiner { rw, gated }.layers(left, &weights, &biases)) else {
-        return Ok(false);
-    };
-    for (layer, result) in layers.iter().zip(results) {
-        // Only the sum took the product, so nothing sees that the two are now one.
-        rw.replace(layer.product, result);
-        rw.replace(layer.result(), result);
-    }
-    Ok(true)
-}
-
-/// Joins layers side by side, or with their columns alternating if `gated`: then the backend can apply the gate to a
-/// pair while it is still in registers.
-struct Joiner<'r, 'a> {
-    rw: &'r mut Rewriter<'a>,
-    gated: bool,
-}
-
-impl Joiner<'_, '_> {
-    fn join(&mut self, parts: &[Value], axis: usize) -> Option<Value> {
-        if self.gated { self.rw.interleave(parts, axis) } else { self.rw.concat(parts, axis) }
-    }
-
-    fn layers(&mut self, left: Value, weights: &[Value], biases: &[Option<Value>]) -> Option<Vec<Value>> {
-        let widths: Vec<Dim> = weights.iter().map(|&weight| self.rw.shape(weight)[1].clone()).collect();
-        let weight = self.weights(weights, &widths)?;
-        let mut merged = self.rw.add(Op::MatMul, &[left, weight])?;
-        if biases.iter().any(Option::is_some) {
-            let none = self.rw.scalar(self.rw.dtype(left), -0.0)?;
-            let row = |(bias, width): (&Option<Value>, &Dim)| {
-                self.rw.expand(bias.unwrap_or(none), std::slice::from_ref(width))
+/// A model may hold its gate and its input as the two halves of one layer.
+fn interleave_halves(rw: &mut Rewriter, uses: &Uses, layer: &Layer) -> Result<(), Error> {
+    let Some(halves) = uses.halves(layer.result()).filter(|&[a, b]| uses.meet(a, b)) else { return Ok(()) };
+    let ((left, weight, bias), old) = (layer.copy(rw)?, uses.graph);
+    let width = old.shape(layer.product)[1].floor_div(&2.into());
+    let results = rw.with_origin(&old.node(layer.product).origin, |rw| {
+        let [first, second] = [0.into(), width.clone()].map(|start: Dim| {
+            let run = [start, 1.into(), width.clone()];
+            let bias = match bias {
+                Some(bias) if !rw.ty(bias).elements().is(1) => Some(rw.slice(bias, 0, run.clone())?),
+                shared => shared,
             };
-            let rows = biases.iter().zip(&widths).map(row).collect::<Option<Vec<_>>>()?;
-            let bias = self.join(&rows, 0)?;
-            merged = self.rw.binary(Binary::Add, merged, bias)?;
-        }
-        let mut next = Dim::default();
-        let columns = |width: Dim| {
-            let (start, (step, advance)) = (next.clone(), if self.gated { (2, 1.into()) } else { (1, width.clone()) });
-            next = &next + &advance;
-            self.rw.slice(merged, 1, [start, step.into(), width])
-        };
-        widths.into_iter().map(columns).collect()
-    }
-
-    /// Joins weights in the layout in which they are stored, so that rows are copied whole.
-    fn weights(&mut self, weights: &[Value], widths: &[Dim]) -> Option<Value> {
-        let Some(packed) = weights.iter().map(|&weight| packing(self.rw, weight)).collect::<Option<Vec<_>>>() else {
-            let stored = weights.iter().map(|&weight| self.rw.under(weight, |op| matches!(op, Op::Permute(_))));
-            return match stored.collect::<Option<Vec<_>>>() {
-                Some(stored) => self.join(&stored, 0).and_then(|joined| self.rw.transpose(joined)),
-                None => self.join(weights, 1),
-            };
-        };
-        let Packing { axis, block, .. } = packed[0].0;
-        let [q, scale, zero] = [0, 1, 2].map(|which| {
-            let parts: Vec<Value> = packed.iter().map(|(_, parts)| parts[which]).collect();
-            if which > 0 && parts.iter().all(|&part| part == parts[0] && self.rw.shape(part)[axis].is(1)) {
-                return Some(parts[0]);
-            }
-            let depth = parts.iter().map(|&part| self.rw.shape(part)[1 - axis].clone()).max_by_key(Dim::as_const)?;
-            let whole =
-                |(&part, width)| self.rw.expand(part, &with_extent(&[depth.clone(), depth.clone()], axis, width));
-            let parts = parts.iter().zip(widths).map(whole).collect::<Option<Vec<_>>>()?;
-            self.join(&parts, axis)
+            Some((columns(rw, weight, &run)?, bias))
         });
-        let block = if axis == 0 { vec![1, block] } else { vec![block, 1] };
-        let joined = self.rw.add(Op::Dequantize { block }, &[q?, scale?, zero?])?;
-        if axis == 0 { self.rw.transpose(joined) } else { Some(joined) }
+        let results = Joiner { rw, gated: true }.layers(left, &[first?, second?])?;
+        results.into_iter().map(|result| rw.reshape(result, old.shape(halves[0]))).collect::<Option<Vec<_>>>()
+    });
+    if let Some(results) = results {
+        rw.record("interleave-gated-linears");
+        halves.into_iter().zip(results).for_each(|(half, result)| rw.replace(half, result));
+    }
+    Ok(())
+}
+
+impl Uses<'_> {
+    /// The nodes that take a value that does not leave the graph.
+    fn of(&self, value: Value) -> &[Value] {
+        if self.is_result[value.index()] { &[] } else { &self.users[value.index()] }
+    }
+
+    /// The layers that may merge, in order. An embedding table must not be copied, nor a quantized weight unpacked.
+    fn layers(&self) -> Vec<Layer> {
+        let graph = self.graph;
+        let (mut constant, mut embeds, mut packed) = (Vec::new(), Vec::new(), Vec::new());
+        for (node, users) in graph.nodes.iter().zip(&self.users) {
+            let inherits = |marks: &[bool]| node.inputs.iter().any(|input| marks[input.index()]);
+            let is_gathered = users.iter().any(|&user| matches!(graph.op(user), Op::Gather { .. }));
+            constant.push(is_constant_given(node, |input| constant[input.index()]));
+            embeds.push(is_gathered && node.ty.rank() == 2 || inherits(&embeds));
+            packed.push(matches!(node.op, Op::Dequantize { .. }) || inherits(&packed));
+        }
+        let bias_of = |product: Value| {
+            let &[sum] = self.of(product) else { return None };
+            let [_, bias] = operands_of(graph.node(sum), &Op::Binary(Binary::Add))?;
+            let is_row = constant[bias.index()] && graph.rank(bias) <= 1 && graph.ty(sum) == graph.ty(product);
+            is_row.then_some((sum, bias))
+        };
+        let layer = |product: Value| {
+            let [left, weight] = operands_of(graph.node(product), &Op::MatMul).filter(|_| graph.rank(product) == 2)?;
+            let packing = packing(graph, weight).map(|(packing, _)| packing);
+            let is_free = !embeds[weight.index()] && packed[weight.index()] == packing.is_some();
+            let is_linear = constant[weight.index()] && !constant[left.index()];
+            (is_linear && is_free).then(|| Layer { product, left, weight, packing, biased: bias_of(product) })
+        };
+        graph.values().filter_map(layer).collect()
+    }
+
+    /// The two slices that are all that is used of a layer's result, if they are its halves.
+    fn halves(&self, result: Value) -> Option<[Value; 2]> {
+        let (graph, width) = (self.graph, &self.graph.shape(result)[1]);
+        let whole = match *self.of(result) {
+            [user] if matches!(graph.op(user), Op::Reshape(shape) if shape.last() == Some(width)) => user,
+            _ => result,
+        };
+        let (len, users) = (width.floor_div(&2.into()), self.of(whole));
+        let find = |start: Dim| {
+            let half = Op::Slice { axis: graph.rank(whole) - 1, start, step: 1.into(), len: len.clone() };
+            users.iter().copied().find(|&user| *graph.op(user) == half)
+        };
+        (users.len() == 2 && &len * 2 == *width).then_some([find(0.into())?, find(len.clone())?])
+    }
+
+    /// Whether two values of one type end in one tensor through elementwise ops alone, as in `silu(gate) * up`.
+    fn meet(&self, a: Value, b: Value) -> bool {
+        let (graph, elements) = (self.graph, self.graph.ty(a).elements());
+        let keeps_places = |user: &&Value| {
+            let node = graph.node(**user);
+            (node.op.is_elementwise() || matches!(node.op, Op::Reshape(_))) && node.ty.elements() == elements
+        };
+        let [from_a, from_b] = [a, b].map(|start| {
+            let (mut found, mut next) = (vec![start], 0);
+            while let Some(&value) = found.get(next).filter(|_| found.len() < MAX_REACH) {
+                found.extend(self.users[value.index()].iter().take(MAX_REACH).filter(keeps_places));
+                next += 1;
+            }
+            found
+        });
+        graph.ty(a) == graph.ty(b) && from_a.iter().any(|value| from_b.contains(value))
     }
 }

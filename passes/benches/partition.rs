@@ -1,10 +1,14 @@
 //! Times the partitioner on random graphs: `cargo bench -p latite-passes --bench partition`.
 
+use std::hint::black_box;
 use std::time::Instant;
 
 use fastrand::Rng;
 use latite_ir::{Binary, Builder, DType, Graph, Op, Type};
 use latite_passes::{PartitionOptions, Target, partition};
+
+/// The best of this many is printed.
+const RUNS: usize = 3;
 
 /// Each node reads two of the `reach` nodes before it, and one in `rarity` is a `max`, which is kept on the CPU.
 fn random_graph(nodes: usize, reach: usize, rarity: usize) -> latite_ir::Result<Graph> {
@@ -22,12 +26,16 @@ fn random_graph(nodes: usize, reach: usize, rarity: usize) -> latite_ir::Result<
 fn main() -> latite_ir::Result<()> {
     let options = PartitionOptions { keep_on_cpu: vec!["max".into()], ..Default::default() };
     println!("{:>9} {:>9} {:>10} {:>10} {:>8}", "nodes", "reach", "CPU nodes", "partitions", "ms");
-    for nodes in [10_000, 100_000, 1_000_000] {
+    for nodes in [10_000, 100_000] {
         for (reach, rarity) in [(4, 10), (50, 1000), (nodes, 10)] {
             let graph = random_graph(nodes, reach, rarity)?;
-            let start = Instant::now();
             let found = partition(&graph, &Target::default(), &options);
-            let (ms, partitions) = (start.elapsed().as_secs_f64() * 1e3, found.vulkan_partitions());
+            let time = |_| {
+                let start = Instant::now();
+                black_box(partition(black_box(&graph), &Target::default(), &options));
+                start.elapsed().as_secs_f64() * 1e3
+            };
+            let (ms, partitions) = ((0..RUNS).map(time).fold(f64::INFINITY, f64::min), found.vulkan_partitions());
             println!("{nodes:>9} {reach:>9} {:>10} {partitions:>10} {ms:>8.1}", found.reasons.len());
         }
     }

@@ -5,7 +5,7 @@
 //! are the least possible.
 
 use super::dependencies::{Dependencies, Edge, Role};
-use super::flow::{Network, SINK, SOURCE, UNCUTTABLE};
+use super::flow::{Network, SINK, SOURCE};
 
 const NO_BLOCK: usize = usize::MAX;
 
@@ -95,7 +95,7 @@ impl Round<'_> {
             return;
         }
         for edge in edges.iter().filter(|edge| self.blocks[edge.to] == self.blocks[task]) {
-            self.network.add_edge(self.vertices[edge.to], self.vertices[task], UNCUTTABLE);
+            self.network.forbid(self.vertices[edge.to], self.vertices[task]);
         }
         if roles[task] == Role::Copied {
             return;
@@ -106,19 +106,32 @@ impl Round<'_> {
             readers.filter(|&to| roles[to] == Role::Vulkan).map(|to| (self.blocks[to], self.vertices[to])).collect();
         readers.sort_unstable();
         for readers in readers.chunk_by(|a, b| a.0 == b.0) {
-            let any_late = self.network.add_vertex();
-            readers.iter().for_each(|&(_, reader)| self.network.add_edge(any_late, reader, UNCUTTABLE));
+            let any_late = self.any_of(readers, SINK);
             if roles[task] == Role::Vulkan && readers[0].0 == self.blocks[task] {
                 // A late reader of an early result needs an upload, and a download unless there is one already.
                 let copies = if on_host { 1 } else { 2 };
-                self.network.add_edge(self.vertices[task], any_late, u128::from(bytes[task]) * copies);
-            } else {
+                self.network.add_cost(self.vertices[task], any_late, bytes[task].saturating_mul(copies));
+            } else if readers.len() > 1 {
                 // From the host, each half that reads the result uploads it.
-                let any_early = self.network.add_vertex();
-                readers.iter().for_each(|&(_, reader)| self.network.add_edge(reader, any_early, UNCUTTABLE));
-                self.network.add_edge(SOURCE, any_late, bytes[task].into());
-                self.network.add_edge(any_early, SINK, bytes[task].into());
+                let any_early = self.any_of(readers, SOURCE);
+                self.network.add_cost(SOURCE, any_late, bytes[task]);
+                self.network.add_cost(any_early, SINK, bytes[task]);
             }
         }
+    }
+
+    /// A vertex that is on the same side as `terminal` if any of these readers is.
+    fn any_of(&mut self, readers: &[(usize, usize)], terminal: usize) -> usize {
+        if readers.iter().any(|&(_, reader)| reader == terminal) {
+            return terminal;
+        }
+        if let [(_, only)] = readers {
+            return *only;
+        }
+        let any = self.network.add_vertex();
+        for &(_, reader) in readers {
+            if terminal == SINK { self.network.forbid(any, reader) } else { self.network.forbid(reader, any) }
+        }
+        any
     }
 }

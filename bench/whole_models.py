@@ -61,7 +61,7 @@ def cuda(case: Case) -> Figures:
 
     torch.backends.cudnn.benchmark = True
     model, host = networks.load(case.name, torch.float16)
-    model = model.cuda().to(memory_format=torch.channels_last)
+    model = model.cuda().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     host = tuple(tensor.pin_memory() for tensor in host)
     inputs = [tensor.cuda() for tensor in host]
     # The first call picks cuDNN's algorithms by timing them, so it needs the GPU to itself.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use latite_ir::{Dim, Graph, Input, Tensor};
 use latite_passes::{Backend, Piece};
 use latite_schema::{CpuSegment, Method, Plan, PlanValue, Program, Segment, SelfTest, Stored};
-use latite_shaders::Compiler;
+use latite_shaders::{Blob, Compiler};
 
 use crate::analysis::{Analysis, compiler_for};
 use crate::{Error, Event, Lowered, Model, Options, Result, decoding, report, self_test};
@@ -122,7 +122,7 @@ impl Assembler<'_> {
             let blobs = constants.chain(samples.map(|stored| &mut stored.blob));
             blobs.for_each(|blob| *blob += resources.blobs.len() as u32);
         }
-        let device_lengths = resources.blobs.iter().map(|blob| blob.len() as u64);
+        let device_lengths = resources.blobs.iter().map(Blob::len);
         let program = Program {
             target: options.target.name.clone(),
             blobs: device_lengths.chain(host_blobs.iter().map(|blob| blob.len() as u64)).collect(),

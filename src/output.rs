@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use tempfile::TempPath;
+
 use crate::{Error, Result};
 
 fn folder_of(path: &Path) -> &Path {
@@ -32,20 +34,42 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut BufWriter<&Fi
             io::Seek::rewind(&mut staged)?;
             return Ok(io::copy(&mut staged, &mut File::create(path)?)?);
         }
-        // Opened by hand to get the usual permissions; a temporary file's are its owner's alone.
-        let staged =
-            tempfile::Builder::new().prefix(".latite-").make_in(folder_of(&path), |at| File::create_new(at))?;
-        if let Some(metadata) = existing {
-            staged.as_file().set_permissions(metadata.permissions())?;
-        }
-        fill_and_flush(staged.as_file(), fill)?;
-        Ok(staged.persist(&path).map_err(io::Error::from)?.metadata()?.len())
+        let staged = stage(folder_of(&path), |file| {
+            existing.map(|metadata| file.set_permissions(metadata.permissions())).transpose()?;
+            fill_and_flush(file, fill)
+        })?;
+        staged.persist(&path).map_err(io::Error::from)?;
+        Ok(path.metadata()?.len())
     };
     check_destination(path)?;
     write().map_err(|error| match error {
         Error::Program(latite_schema::Error::Io(cause)) => Error::Write { path: path.into(), cause },
         other => other,
     })
+}
+
+/// A hidden file in `folder`, once `fill` has succeeded. On Linux it has no name until then, so that even a process
+/// that is killed leaves nothing.
+fn stage(folder: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<TempPath> {
+    let mut names = tempfile::Builder::new();
+    names.prefix(".latite-");
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
+        use std::os::fd::AsRawFd;
+
+        let unnamed = open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, 0o666.into()).map(File::from);
+        if let (Ok(file), true) = (unnamed, Path::new("/proc/self/fd").is_dir()) {
+            fill(&file)?;
+            let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let link = |name: &Path| Ok(linkat(CWD, &handle, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            return Ok(names.make_in(folder, link)?.into_temp_path());
+        }
+    }
+    // Created by hand to get the usual permissions; a temporary file's are its owner's alone.
+    let named = names.make_in(folder, |name| File::create_new(name))?;
+    fill(named.as_file())?;
+    Ok(named.into_temp_path())
 }
 
 fn fill_and_flush(file: &File, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {

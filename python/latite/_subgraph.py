@@ -17,13 +17,15 @@ def _weight_identity(tensor: Tensor) -> tuple[int, int]:
     return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
 
 
-def _as_input(argument: object) -> Tensor:
+def _as_input(argument: Tensor | int) -> Tensor:
     """A size travels as the first extent of an empty tensor, so that export sees it as the size that it is."""
     if isinstance(argument, Tensor):
         return argument.detach()
-    if isinstance(argument, int) and not isinstance(argument, bool) and argument >= 0:
-        return torch.empty(argument, 0)
-    return torch.tensor(argument, dtype=torch.float64 if isinstance(argument, float) else None)
+    return torch.empty(argument, 0) if 0 <= argument < 2**31 - 1 else torch.tensor(argument)
+
+
+def _as_output(result: Tensor | int) -> Tensor:
+    return result if isinstance(result, Tensor) else torch.full((), result, dtype=torch.int64)
 
 
 def _as_traced(result: Tensor, traced: object) -> object:
@@ -56,7 +58,8 @@ class Subgraph(torch.nn.Module):
         self.results = graph.graph.output_node().args[0]
 
     def forward(self, *inputs: Tensor) -> list[Any]:
-        tensors, arguments = iter(inputs), []
+        tensors = iter(inputs)
+        arguments: list[Tensor | float] = []
         for index, kind in enumerate(self.kinds):
             if index in self.identities:
                 arguments.append(self.get_buffer(f"weight{index}"))
@@ -66,7 +69,7 @@ class Subgraph(torch.nn.Module):
                 number = next(tensors)
                 arguments.append(number.shape[0] if number.dim() else number.item())
         results = zip(tree_leaves(self.source(*arguments)), tree_leaves(self.results), strict=True)
-        return [result for result, node in results if isinstance(node, fx.Node)]
+        return [_as_output(result) for result, node in results if isinstance(node, fx.Node)]
 
     def dynamic_axes(self) -> list[dict[int, Any]]:
         def symbolic(traced: object, example: Tensor) -> list[int]:

@@ -1,4 +1,4 @@
-"""latite as an execution provider of ONNX Runtime 1.23 or newer."""
+"""latite as an execution provider of ONNX Runtime 1.24 or newer."""
 
 from collections.abc import Mapping
 from typing import Any

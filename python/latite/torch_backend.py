@@ -63,9 +63,9 @@ def _can_cross(node: fx.Node) -> bool:
     """Whether latite can take or give the node's value."""
 
     def plain(value: object) -> bool:
-        return not isinstance(value, Tensor) or (
-            value.is_cpu and value.layout == torch.strided and not value.is_complex()
-        )
+        if isinstance(value, Tensor):
+            return value.is_cpu and value.layout == torch.strided and not value.is_complex()
+        return not isinstance(value, torch.SymFloat | torch.SymBool | float)
 
     return all(map(plain, tree_leaves(node.meta.get("val"))))
 
@@ -78,10 +78,11 @@ def _split(graph: fx.GraphModule, refused: set[str], settings: _Settings) -> fx.
             return supported(_, node.all_input_nodes[0])
         known = node.op == "call_function" and str(node.target) not in refused
         plain = not isinstance(node.target, torch._ops.HigherOrderOperator) and not node.is_impure()
-        return known and plain and all(map(_can_cross, [node, *node.all_input_nodes]))
+        sized_by_data = bool(node.meta.get("unbacked_bindings"))
+        return known and plain and not sized_by_data and all(map(_can_cross, [node, *node.all_input_nodes]))
 
     def gives_tensors(nodes: Sequence[fx.Node]) -> bool:
-        return any(isinstance(node.meta.get("val"), Tensor) for node in nodes)
+        return any(isinstance(value, Tensor) for value in tree_leaves([node.meta.get("val") for node in nodes]))
 
     left = [node for node in graph.graph.nodes if node.op == "call_function" and not supported(None, node)]
     if ops := {str(node.target) for node in left if gives_tensors([node]) and node.target is not operator.getitem}:

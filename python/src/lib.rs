@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use latite::runtime::ProgramFile;
 use latite::{Event, Model, Options};
+// Linking it makes this library an ONNX Runtime plugin too.
+use latite_ort as _;
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;

@@ -123,11 +123,12 @@ fn segment_text(program: &Program, segment: &Segment, number: &mut usize) -> Str
         [storage.into(), role.into(), tensor.description.clone(), tensor.name.clone()]
     });
     let rows = partition.dispatches.iter().map(|dispatch| {
-        let variants: Vec<_> = dispatch.variants.iter().map(|variant| variant.name.clone()).collect();
+        let (count, first) = (dispatch.variants.len(), dispatch.variants.first().map(|variant| variant.name.clone()));
+        let (kernel, nodes) = (dispatch.kernel.clone(), abridged(&dispatch.nodes));
         *number += 1;
-        [(*number - 1).to_string(), dispatch.kernel.clone(), abridged(&variants), abridged(&dispatch.nodes)]
+        [(*number - 1).to_string(), kernel, count.to_string(), first.unwrap_or_default(), nodes]
     });
-    let dispatches = table([">#", "kernel", "variants", "source nodes"], rows);
+    let dispatches = table([">#", "kernel", ">variants", "first variant", "source nodes"], rows);
     format!("\nVulkan partition\n{dispatches}\n{}", table(["storage", "role", "type", "tensor"], tensors))
 }
 

@@ -131,3 +131,15 @@ fn without_vulkan_a_model_lowers_and_does_not_run() {
 fn a_full_disk_is_reported() {
     latite(demo_folder().path(), "lower model.pt2 -o /dev/full").fails(1, &["cannot write /dev/full", "No space"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_killed_while_it_writes_leaves_nothing() {
+    let folder = demo_folder();
+    let before = listing(folder.path());
+    let script = r#"ulimit -c 0; ulimit -f 64; exec "$0" lower model.pt2 -o p.ltp"#;
+    let mut shell = std::process::Command::new("sh");
+    let killed = Finished::of(shell.current_dir(&folder).args(["-c", script, env!("CARGO_BIN_EXE_latite")]));
+    assert_ne!(killed.status, Some(0));
+    assert_eq!(listing(folder.path()), before);
+}

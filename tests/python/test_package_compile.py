@@ -106,3 +106,20 @@ def test_gradients_come_from_pytorch(seen):
         losses = [forward(x).square().sum() for forward in (torch.compile(model, backend="latite"), model)]
         torch.testing.assert_close(*(torch.autograd.grad(loss, model[0].weight) for loss in losses))
     assert seen["calls"] == 1
+
+
+def test_integers_go_in_and_out():
+    def step(x, n):
+        return x * n, x.shape[0] * 2 + n, torch.arange(x.shape[0]) + n
+
+    compiled = torch.compile(step, backend="latite", dynamic=True, options={"strict": True})
+    for length, n in [(4, 3), (5, -3), (6, 0), (7, 7), (3, 1 << 40)]:
+        assert_same(compiled, step, torch.randn(length), n)
+
+
+def test_an_op_with_several_results_is_named_when_it_stays_in_pytorch(seen, caplog):
+    def step(x):
+        return torch.linalg.svdvals(x * 2).sqrt()
+
+    assert_same(torch.compile(step, backend="latite"), step, torch.randn(3, 3))
+    assert seen["calls"] == 2 and "aten._linalg_svd" in caplog.text

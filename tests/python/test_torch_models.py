@@ -87,6 +87,13 @@ def test_linear_with_eight_bit_activations(cli):
     cli.check(model, {"input": (levels - torch.randint(-80, 80, (1, 9, 1))) * 0.02})
 
 
+def test_mixture_of_experts(cli):
+    config = transformers.MixtralConfig(vocab_size=VOCABULARY, num_key_value_heads=2, num_local_experts=4, **SIZES)
+    config.num_hidden_layers, config.initializer_range, config.use_cache = 1, 0.1, False
+    module = Function(lambda ids, model: model(ids).logits, model=transformers.MixtralForCausalLM(config))
+    cli.check(module, {"ids": tokens(1, 7)}, atol=5e-5)
+
+
 def test_residual_network(cli, decompose):
     model = torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1, 1, 1, 1], num_classes=10)
     model.layer3, model.layer4, model.fc = nn.Identity(), nn.Identity(), nn.Linear(128, 10)

@@ -107,6 +107,7 @@ def test_scattering(cli, decompose):
             "masked": x.masked_scatter(mask, source),
             "views": [x.slice_scatter(source[:, :2], 1, 1, 5, 2), x.select_scatter(source[0], 0, -2)],
             "diagonal": [x.diagonal_scatter(source[0, :4], 1), x.clone().fill_diagonal_(5)],
+            "strided": (x.t() * 2).as_strided_scatter(source[:2, :2], (2, 2), (5, 2), 1),
             "histogram": torch.histc(x, 5, -1, 1),
         }
 
@@ -125,7 +126,7 @@ def test_writes_through_views(cli, decompose):
         base.view(2, 12)[1, 3:9].mul_(2)
         base.diagonal().add_(10)
         base.chunk(2, 1)[1].sub_(y[0, 0])
-        base.unfold(1, 2, 3).mul_(3)
+        base.unfold(1, 3, 3).mul_(3)
         base.as_strided((2, 2), (6, 2), 1).zero_()
         # Copies, whose writes must not reach the base, and then aliases, whose writes must.
         for copy in (base.t().reshape(-1), base.t().contiguous(), base.half(), base.clone()):

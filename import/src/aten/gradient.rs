@@ -94,7 +94,8 @@ fn cropped(b: &mut Builder, x: Value, like: Value) -> Result<Value> {
 
 fn convolution(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     let (gradient, x, weight, groups) = (a.input()?, a.tensor("input")?, a.tensor("weight")?, a.count("groups")?);
-    let rank = b.rank(weight).checked_sub(2).ok_or_else(|| invalid("weight", "must have two axes of channels"))?;
+    let rank = b.rank(weight).checked_sub(2).filter(|_| [b.rank(x), b.rank(gradient)] == [b.rank(weight); 2]);
+    let rank = rank.ok_or_else(|| invalid("weight", "must have the rank of a batch of inputs"))?;
     let (axes, transposed) = (sliding(a, rank)?, a.flag("transposed", false)?);
     let to_input = match transposed {
         true => conv::conv(b, gradient, weight, None, &axes, groups)?,

@@ -1,12 +1,13 @@
 //! Matrix and tensor products.
 
-use latite_ir::{Builder, Dim, Result, Value};
+use latite_ir::{Bounds, Builder, DType, Dim, Result, Value};
 
 use super::args::invalid;
 use super::promote::promoted;
 use super::rearrange::roll;
 use super::{Args, Number, Row, one};
 use crate::compose::einsum::{einsum, matmul};
+use crate::compose::index::{positions, take};
 use crate::compose::reduce::sum;
 use crate::compose::{along, axis_of, formula, with_rank};
 
@@ -25,6 +26,7 @@ pub(super) const OPS: &[Row] = &[
     one("einsum", |b, a| einsum(b, a.text_or("equation", "")?, &a.tensors("tensors")?)).autocasts(),
     one("tensordot", |b, a| contract(b, a.input()?, a.tensor("other")?, &a.ints("dims_self")?, &a.ints("dims_other")?)),
     one("linalg_multi_dot chain_matmul", chain).autocasts(),
+    one("_grouped_mm transformers.grouped_mm_fallback", grouped).autocasts(),
     one("bilinear", bilinear),
     one("_trilinear", trilinear),
     one("kron", kronecker),
@@ -94,6 +96,20 @@ fn chain(b: &mut Builder, a: &Args) -> Result<Value> {
     let matrices = a.tensors("tensors|matrices")?;
     let (&first, rest) = matrices.split_first().ok_or_else(|| invalid("tensors", "is empty"))?;
     rest.iter().try_fold(first, |product, &next| matmul(b, product, next))
+}
+
+/// The experts of a mixture: each run of rows, which ends at its offset, is multiplied by a matrix of its own.
+fn grouped(b: &mut Builder, a: &Args) -> Result<Value> {
+    let (x, matrices) = (a.input()?, a.tensor_at(1)?);
+    let Some(ends) = a.optional_tensor("offs")? else { return product(b, a, 0) };
+    if (b.rank(x), b.rank(matrices)) != (2, 3) || a.has("bias") {
+        return Err(invalid("offs", "only groups of rows are supported, with no bias"));
+    }
+    let (row, ends) = (positions(b, &b.extent(x, 0)?, 0, 2)?, b.cast(ends, DType::I64)?);
+    let group = formula(b, [row, ends], |[row, end]| row.ge(end).cast(DType::I64).then(|b, x| sum(b, x, &[1])))?;
+    let own = b.squeeze(group, &[1]).and_then(|group| take(b, matrices, group, 0, Bounds::Ignore))?;
+    let products = b.unsqueeze(x, 1).and_then(|rows| b.matmul(rows, own))?;
+    b.squeeze(products, &[1]).and_then(|products| b.cast(products, a.result_dtype()?))
 }
 
 fn bilinear(b: &mut Builder, a: &Args) -> Result<Value> {

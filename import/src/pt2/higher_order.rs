@@ -8,7 +8,7 @@ use super::schema::{Argument, Graph, Node};
 use crate::aten::{Arg, Number, Target};
 use crate::compose::branch::Branch;
 use crate::compose::index::{pick, stack};
-use crate::{Error, MAX_NESTING, Result};
+use crate::{Error, Result};
 
 pub const NAMES: [&str; 8] = [
     "cond",
@@ -20,6 +20,8 @@ pub const NAMES: [&str; 8] = [
     "wrap_with_autocast",
     "wrap_with_set_grad_enabled",
 ];
+/// As deep as graphs can nest within the JSON reader's own limit.
+const MAX_DEPTH: usize = 16;
 const MAX_STEPS: usize = 1 << 14;
 
 impl<'a> Importer<'a> {
@@ -88,8 +90,8 @@ impl<'a> Importer<'a> {
         if names.len() != operands.len() {
             return Err(Error::malformed(format!("a graph of {} inputs is given {}", names.len(), operands.len())));
         }
-        if self.depth == MAX_NESTING {
-            return Err(Error::over_limit("the nesting of graphs", MAX_NESTING));
+        if self.depth == MAX_DEPTH {
+            return Err(Error::over_limit("the nesting of graphs", MAX_DEPTH));
         }
         self.count_node()?;
         let names = names.into_iter().zip(operands).filter_map(|(name, operand)| Some((name?, operand))).collect();

@@ -143,6 +143,15 @@ impl<'a> Importer<'a> {
             Effect::View(name) => Some(scope.tensor(name)?),
             _ => None,
         };
+        if let ("as_strided_scatter", Some(name)) = (target.name, node.first_tensor()) {
+            // A write through the strided view of a copy that is laid out as the operand is.
+            let copy = Binding::Tensor(self.memory.allocate(args.input()?, Some(scope.meta(name)?)));
+            let inner = Scope { graph: scope.graph, names: [(name, copy.clone())].into() };
+            let storage = self.expose_storage(&inner, name, &mut args)?;
+            let written = target.apply(&mut self.b, &args)?.into_iter().flatten().next();
+            written.map(|written| self.assign(storage, written)).transpose()?;
+            return Ok(vec![copy]);
+        }
         let values = match target.apply(&mut self.b, &args)? {
             Some(values) => values,
             None => self.foreign(&args)?,

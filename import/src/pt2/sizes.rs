@@ -145,24 +145,31 @@ fn linear(size: &SymInt) -> Option<(String, i64, i64)> {
 
 /// Has each run check the conditions under which the model was traced. `arguments` names the flattened user inputs.
 ///
-/// Conditions on strides are left out, and those that a size is not 1: they only chose a layout or a broadcast, which
-/// latite settles for itself.
+/// Export also records what it assumed in order to choose a layout or a broadcast, which latite settles for itself. So
+/// conditions on strides are left out, as are those that a size is not 1, and an inequality gives way to a size of 1.
 pub fn add_guards(b: &mut Builder, conditions: &[String], arguments: &[Option<&str>]) -> Result<()> {
     let shapes: HashMap<String, Vec<Dim>> =
         b.inputs.iter().map(|input| (input.name.clone(), input.ty.shape.clone())).collect();
-    let mut look_up = |name: Name| {
-        let Name::Extent { path, axis } = name else { return None };
-        let shape = match path[..] {
-            ["flat_args", position] => shapes.get((*arguments.get(position.parse::<usize>().ok()?)?)?),
-            _ => (0..path.len()).find_map(|skipped| shapes.get(&path[skipped..].join("_").to_lowercase())),
+    for condition in conditions {
+        let has = |operators: &[&str]| operators.iter().any(|operator| condition.contains(operator));
+        let may_be_layout = has(&[" != ", " > ", " >= ", "2 <= "]) && !has(&["%"]);
+        if may_be_layout && (condition.ends_with(" != 1") || condition.starts_with("1 != ")) {
+            continue;
+        }
+        let mut none_is_one = Dim::from(1);
+        let mut look_up = |name: Name| {
+            let Name::Extent { path, axis } = name else { return None };
+            let shape = match path[..] {
+                ["flat_args", position] => shapes.get((*arguments.get(position.parse::<usize>().ok()?)?)?),
+                _ => (0..path.len()).find_map(|skipped| shapes.get(&path[skipped..].join("_").to_lowercase())),
+            };
+            let extent = shape?.get(axis)?;
+            none_is_one = none_is_one.minimum(&(extent - 2).step());
+            Some(extent.clone())
         };
-        shape?.get(axis).cloned()
-    };
-    for condition in
-        conditions.iter().filter(|condition| !condition.ends_with(" != 1") && !condition.starts_with("1 != "))
-    {
         if let Some(Number::Bool(holds)) = evaluate(b, condition, &mut look_up) {
-            b.guard(holds - 1, format!("the model was exported for sizes where {condition}"))?;
+            let broken = if may_be_layout { (-holds + 1).minimum(&none_is_one) } else { holds - 1 };
+            b.guard(broken, format!("the model was exported for sizes where {condition}"))?;
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! The steps that lowering and a report share: import, quantize, optimise and partition.
 
 use latite_ir::{Graph, Symbol};
-use latite_passes::{Backend, PartitionOptions, Partitioning, Statistics};
+use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Statistics};
 use latite_shaders::{Compiler, Settings};
 
 use crate::options::check_group_size;
@@ -47,16 +47,21 @@ impl Analysis {
     /// The same model where each of `sizes` is 1, unless its shapes do not allow that.
     pub fn at_one(&self, sizes: &[Symbol], options: &Options) -> Result<Option<Self>> {
         let ones: Vec<_> = sizes.iter().map(|symbol| (symbol.clone(), 1)).collect();
-        let graph = latite_passes::specialize(&self.graph, &ones).ok();
+        let mut general = self.graph.clone();
+        let hidden = Hidden::hide(&mut general, &options.keep_on_cpu);
+        let graph = latite_passes::specialize(&general, &ones).ok();
+        let graph = graph.and_then(|mut graph| hidden.show(&mut graph).is_ok().then_some(graph));
         graph.map(|graph| Self::of_graph(self.name.clone(), graph, options)).transpose()
     }
 
-    fn of_graph(name: String, graph: Graph, options: &Options) -> Result<Self> {
+    fn of_graph(name: String, mut graph: Graph, options: &Options) -> Result<Self> {
         options.begin("optimising");
         let mut passes = latite_passes::Options::default();
         passes.quantize = quantization(options)?;
         passes.verify_each_pass = cfg!(debug_assertions);
-        let (graph, statistics) = latite_passes::optimize(graph, &passes)?;
+        let hidden = Hidden::hide(&mut graph, &options.keep_on_cpu);
+        let (mut graph, statistics) = latite_passes::optimize(graph, &passes)?;
+        hidden.show(&mut graph)?;
         let settings = PartitionOptions {
             keep_on_cpu: options.keep_on_cpu.clone(),
             keep_islands_on_cpu: options.keep_islands_on_cpu,

@@ -79,9 +79,17 @@ pub struct Node {
 impl Node {
     /// Every symbol in the node's attributes and result type.
     pub fn symbols(&self) -> BTreeSet<Symbol> {
-        let mut symbols = BTreeSet::new();
+        let mut symbols = self.op.symbols();
         self.ty.shape.iter().for_each(|extent| extent.collect_symbols(&mut symbols));
-        self.op.map_dims(|dim| {
+        symbols
+    }
+}
+
+impl Op {
+    /// Every symbol in the sizes among the op's attributes.
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        let mut symbols = BTreeSet::new();
+        self.map_dims(|dim| {
             dim.collect_symbols(&mut symbols);
             dim.clone()
         });

@@ -8,7 +8,7 @@ mod partition;
 pub mod registry;
 mod target;
 
-pub use partition::{Backend, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition};
+pub use partition::{Backend, Hidden, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition};
 pub use target::{DeviceDescription, Target, TargetError};
 pub use optimize::{Error, Options, Statistics, optimize, specialize};
 pub use quantize::{Quantization, QuantizedLayer};

@@ -139,7 +139,7 @@ fn notes(Facts { graph, options, partitioning, .. }: Facts<'_>) -> Vec<String> {
     let ops: BTreeSet<&str> = computed.flat_map(|node| [node.op.name(), &node.origin.op]).collect();
     let idle = options.keep_on_cpu.iter().filter(|pattern| !ops.iter().any(|op| same_op(pattern, op)));
     let mut notes: Vec<String> =
-        idle.map(|pattern| format!("--keep-on-cpu {pattern} matches no node that is left after rewriting")).collect();
+        idle.map(|pattern| format!("--keep-on-cpu {pattern} matches no node that runs")).collect();
     let on_vulkan = segments.iter().filter(|segment| segment.backend == Backend::Vulkan);
     let mut touched =
         on_vulkan.flat_map(|it| &it.nodes).flat_map(|value| graph.node(*value).inputs.iter().chain([value]));

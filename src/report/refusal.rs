@@ -15,7 +15,7 @@ pub enum Refusal {
     Strict { nodes: Vec<OffGpuNode> },
     #[error("{}", every_unknown_op(nodes))]
     UnknownOps { nodes: Vec<OffGpuNode> },
-    #[error("the model takes {found} Vulkan partitions, and --max-partitions is {most}; `latite report` says why")]
+    #[error("--max-partitions is {most}, and the model takes {found}; `latite report` says why")]
     TooManyPartitions { found: usize, most: usize },
 }
 

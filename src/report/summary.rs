@@ -93,7 +93,7 @@ impl Report {
             (Some(change), _) => format!("supporting {these} {change}"),
             (None, Some(together)) => match self.change_to(together).filter(|_| blocker.alone != Some(together)) {
                 Some(change) => format!("none alone; with those above, supporting {these} {change}"),
-                None => format!("supporting {these} moves their work to the GPU, and saves no partition or copy"),
+                None => format!("supporting {these} saves no partition or copy, only time on the CPU"),
             },
             (None, None) => "not estimated".into(),
         }

@@ -89,6 +89,16 @@ fn the_figures_add_up() {
 }
 
 #[test]
+fn a_kept_op_does_not_vanish_into_a_pattern() {
+    let options = options(|options| options.keep_on_cpu = vec!["rsqrt".into()]);
+    let model = || fixture("demo/model.pt2");
+    assert_eq!(latite::report(model(), &Options::default()).unwrap().rewrites["rms-norm"], 5);
+    let kept = latite::report(model(), &options).unwrap().cpu_nodes;
+    assert_eq!(Vec::from_iter(kept.iter().map(|node| node.op.as_str())), ["aten.rsqrt.default"; 5]);
+    assert!(latite::check(model(), &options, crate::support::device(), None).unwrap().passed());
+}
+
+#[test]
 fn notes_tell_of_an_idle_option_and_of_f64() {
     let options = options(|options| options.keep_on_cpu = vec!["Sin".into(), "Softmax".into()]);
     let notes = report(graph(SPLIT), &options).notes;

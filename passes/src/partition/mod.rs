@@ -6,15 +6,18 @@
 mod cost;
 mod dependencies;
 mod flow;
+mod kept;
 mod plan;
 mod stages;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use latite_ir::{Graph, Node, Op, Update, Value};
+use latite_ir::{Graph, Op, Update, Value};
 
 pub use cost::flops;
 use dependencies::{Dependencies, Role};
+pub use kept::Hidden;
+use kept::Patterns;
 pub use plan::{Piece, Plan, PlanValue};
 
 use crate::Target;
@@ -65,7 +68,7 @@ pub struct Partitioning {
 
 pub fn partition(graph: &Graph, target: &Target, options: &PartitionOptions) -> Partitioning {
     let constant = dependencies::constants(graph);
-    let mut judge = Judge { graph, target, options, patterns: HashMap::new() };
+    let mut judge = Judge { graph, target, options, patterns: Patterns::new(&options.keep_on_cpu) };
     let computed = graph.values().filter(|&value| !constant[value.index()] && !dependencies::is_leaf(graph.op(value)));
     let reasons = computed.filter_map(|value| Some((value, judge.reason(value)?))).collect();
     let partitioning = Partitioning::with_reasons(graph, reasons);
@@ -76,11 +79,10 @@ struct Judge<'a> {
     graph: &'a Graph,
     target: &'a Target,
     options: &'a PartitionOptions,
-    /// The `--keep-on-cpu` pattern that each op name matches.
-    patterns: HashMap<&'a str, Option<&'a String>>,
+    patterns: Patterns<'a>,
 }
 
-impl<'a> Judge<'a> {
+impl Judge<'_> {
     fn reason(&mut self, value: Value) -> Option<Reason> {
         let node = self.graph.node(value);
         if let Op::Foreign(foreign) = &node.op {
@@ -92,17 +94,7 @@ impl<'a> Judge<'a> {
             }
         }
         let refused = registry::check(self.graph, value, self.target).err();
-        refused.or_else(|| self.pattern(node).map(|pattern| Reason::KeptOnCpu { pattern: pattern.clone() }))
-    }
-
-    fn pattern(&mut self, node: &'a Node) -> Option<&'a String> {
-        let patterns = &self.options.keep_on_cpu;
-        [node.origin.op.as_str(), node.op.name()].into_iter().filter(|_| !patterns.is_empty()).find_map(|name| {
-            *self
-                .patterns
-                .entry(name)
-                .or_insert_with(|| patterns.iter().find(|pattern| registry::same_op(pattern, name)))
-        })
+        refused.or_else(|| self.patterns.find(node).map(|pattern| Reason::KeptOnCpu { pattern: pattern.clone() }))
     }
 }
 

@@ -1,0 +1,74 @@
+//! The nodes that `--keep-on-cpu` names.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use latite_ir::{Foreign, Graph, Node, Op};
+
+use super::dependencies;
+use crate::registry::same_op;
+
+/// No model can have an op of this name.
+const DISGUISE: &str = "\0kept on the CPU";
+
+pub(super) struct Patterns<'a> {
+    patterns: &'a [String],
+    /// The pattern that each op name met so far matches.
+    matches: HashMap<&'a str, Option<&'a String>>,
+}
+
+impl<'a> Patterns<'a> {
+    pub fn new(patterns: &'a [String]) -> Self {
+        Self { patterns, matches: HashMap::new() }
+    }
+
+    /// The first pattern that names the node's source op, or else its primitive.
+    pub fn find(&mut self, node: &'a Node) -> Option<&'a String> {
+        let Self { patterns, matches } = self;
+        let mut names = [node.origin.op.as_str(), node.op.name()].into_iter().filter(|_| !patterns.is_empty());
+        names.find_map(|name| *matches.entry(name).or_insert_with(|| patterns.iter().find(|it| same_op(it, name))))
+    }
+}
+
+/// Hides kept nodes from rewriting, which might else make one part of an op that runs on Vulkan.
+#[must_use = "the graph cannot run until the nodes are shown again"]
+pub struct Hidden(Vec<Op>);
+
+impl Hidden {
+    /// Turns the nodes that `keep_on_cpu` names into foreign ones, which no rule looks into. Constant nodes are left to
+    /// fold, and so are those whose attributes have symbols, since passes must see every use of one.
+    pub fn hide(graph: &mut Graph, keep_on_cpu: &[String]) -> Self {
+        let (mut patterns, constant) = (Patterns::new(keep_on_cpu), dependencies::constants(graph));
+        let is_kept = |&index: &usize| {
+            let node = &graph.nodes[index];
+            patterns.find(node).is_some() && !constant[index] && can_hide(&node.op)
+        };
+        let kept: Vec<usize> = (0..graph.nodes.len()).filter(is_kept).collect();
+        let disguise = |(result, index): (usize, usize)| {
+            let Node { op, ty, .. } = &mut graph.nodes[index];
+            let foreign = Foreign { name: DISGUISE.into(), result, attributes: Vec::new(), ty: ty.clone() };
+            std::mem::replace(op, Op::Foreign(Arc::new(foreign)))
+        };
+        Self(kept.into_iter().enumerate().map(disguise).collect())
+    }
+
+    /// Gives the nodes their ops back, in the rewritten graph.
+    pub fn show(self, graph: &mut Graph) -> latite_ir::Result<()> {
+        for node in &mut graph.nodes {
+            if let Op::Foreign(foreign) = &node.op
+                && foreign.name == DISGUISE
+                && let Some(op) = self.0.get(foreign.result)
+            {
+                node.op = op.clone();
+            }
+        }
+        if self.0.is_empty() { Ok(()) } else { graph.verify() }
+    }
+}
+
+fn can_hide(op: &Op) -> bool {
+    op.symbols().is_empty()
+        && op.defined_symbol().is_none()
+        && !dependencies::is_leaf(op)
+        && !matches!(op, Op::Foreign(_))
+}

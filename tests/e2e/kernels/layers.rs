@@ -82,7 +82,8 @@ fn attention(setup: Setup) {
         ([1, 2, 1, 18, 20, 8, 8], "nan"),
         ([1, 1, 1, 17, 33, 160, 160], "float"),
     ];
-    for ([b, h, g, l, s, d, e], kind) in cases {
+    // A software driver takes a minute to compile the widest head for matrices.
+    for ([b, h, g, l, s, d, e], kind) in cases.into_iter().filter(|(sizes, _)| !setup.is_half() || sizes[5] <= 64) {
         let operands = [[b, h, l, d], [b, g, s, d], [b, g, s, e]].map(|shape| suite.random_input(DType::F32, &shape));
         // The second query sees nothing.
         let seen = (0..b * l * s).map(|at| at / s != 1 && at * 7 % 11 < 6);

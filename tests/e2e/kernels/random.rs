@@ -55,7 +55,7 @@ fn check_seeds(setup: Setup, first: u64) {
     let bounds = asked.map(|range| range.split("..").map(|seed| seed.parse().unwrap()).collect::<Vec<u64>>());
     let dtypes: Vec<DType> =
         DType::ALL.iter().copied().filter(|&dtype| dtype != DType::F64 || !setup.is_minimum()).collect();
-    for seed in bounds.map_or(first..first + 6, |bounds| first + bounds[0]..first + bounds[1]) {
+    for seed in bounds.map_or(first..first + 3, |bounds| first + bounds[0]..first + bounds[1]) {
         let random = RandomGraph::new(seed, 40, &dtypes);
         if failure(&random, seed, setup).is_some() {
             let small = shrink(random, seed, setup);

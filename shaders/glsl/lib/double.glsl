@@ -14,6 +14,13 @@ double signed_like(double x, double sign_source) {
 
 double two_to_the(int power) { return packDouble2x32(uvec2(0u, uint(power + 1023) << 20)); }
 
+// Some drivers round a double's ties upward, even in `roundEven`.
+double round_f64(double x) {
+    precise double below = floor(abs(x)), fraction = abs(x) - below;
+    bool odd = floor(below * 0.5lf) * 2.0lf != below;
+    return signed_like(fraction > 0.5lf || (fraction == 0.5lf && odd) ? below + 1.0lf : below, x);
+}
+
 double min_f64(double a, double b) { return a < b || is_nan_f64(a) ? a : b; }
 
 double max_f64(double a, double b) { return a > b || is_nan_f64(a) ? a : b; }

@@ -77,7 +77,7 @@ fn unary(op: Unary, dtype: DType, x: &str) -> String {
         Unary::Neg => format!("-{x}"),
         Unary::Abs if is_long(dtype) => format!("abs_i64({x})"),
         Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Trunc => format!("{op}({x})"),
-        Unary::Round => format!("roundEven({x})"),
+        Unary::Round if dtype != DType::F64 => format!("roundEven({x})"),
         _ => format!("{op}_{}({x})", suffix(dtype)),
     };
     narrowed(dtype, wide)

@@ -12,7 +12,6 @@ const FEWEST_TILED_CHANNELS: i64 = 4;
 
 impl Preparer {
     pub(super) fn conv(&mut self, mut x: Value, weight: Value, axes: &[ConvAxis], groups: usize) -> Result<Value> {
-        let origin = self.builder.origin().clone();
         let filter = self.builder.shape(weight).to_vec();
         let (spatial, groups) = (axes.len(), Dim::from(groups));
         let (outputs, channels, taps) = (filter[0].floor_div(&groups), &filter[1], &filter[2..]);
@@ -21,7 +20,6 @@ impl Preparer {
         let channels_last = thin || channels.hint() >= WORD_ELEMENTS || spatial == 0;
         if channels_last {
             x = self.with_channels_last(x)?;
-            self.builder.set_origin(origin);
         }
         for (axis, geometry) in axes.iter().enumerate() {
             x = self.spread_and_pad(x, axis + 2, geometry)?;
@@ -53,7 +51,7 @@ impl Preparer {
             let rows = self.inner_matrix(x, pixels.iter().product(), spatial + 1)?;
             let columns = self.inner_matrix(weight, outputs, spatial + 1)?;
             let columns = self.builder.transpose(columns, 1, 2)?;
-            let product = self.builder.add(Op::MatMul, &[rows, columns])?;
+            let product = self.matmul(rows, columns)?;
             self.builder.transpose(product, 0, 1)?
         };
         let result = self.builder.reshape(result, &[&pixels[..], &filter[..1]].concat())?;

@@ -139,8 +139,10 @@ impl Preparer {
     }
 
     fn pinned_copy(&mut self, x: Value, order: Vec<usize>, pin: Pin) -> Result<Value> {
+        let origin = self.builder.origin().clone();
         self.builder.set_origin(self.builder.node(x).origin.clone());
         let copy = self.builder.add(Op::Cast(self.builder.dtype(x)), &[x])?;
+        self.builder.set_origin(origin);
         self.settle_orders();
         self.notes.orders[copy.index()] = order;
         self.notes.pins.insert(copy, pin);

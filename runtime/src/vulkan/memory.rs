@@ -44,7 +44,8 @@ impl Memory {
     pub fn allocate(gpu: &Arc<Gpu>, needs: vk::MemoryRequirements, purpose: Purpose, addressed: bool) -> Result<Self> {
         let offered = &gpu.physical.memory;
         let usable = (0..).zip(offered.memory_types_as_slice()).filter_map(|(index, kind): (u32, _)| {
-            let fits = needs.size <= offered.memory_heaps[kind.heap_index as usize].size;
+            let fits =
+                needs.size <= offered.memory_heaps[kind.heap_index as usize].size.min(gpu.physical.max_allocation);
             let cost =
                 purpose.cost(kind.property_flags).filter(|_| fits && needs.memory_type_bits >> index & 1 == 1)?;
             Some((cost, index, kind.property_flags.contains(Flags::HOST_COHERENT)))

@@ -66,6 +66,28 @@ fn a_thousand_loads_leave_nothing_behind() {
     assert_eq!((HEAP.get().1, device.allocated_bytes(), state().live), (before, 0, 0));
 }
 
+/// Also counts what the driver allocates. The process must be doing nothing else.
+#[test]
+#[ignore = "measures the whole process, so run it alone"]
+#[cfg(target_os = "linux")]
+fn resident_memory_is_flat() {
+    let resident_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse::<i64>().unwrap()
+    };
+    let (device, file) = (Device::open(&Options::default()).unwrap(), increment(&2.into()).file());
+    let cycles = |loads, runs| {
+        for _ in 0..loads {
+            let mut session = Program::new(&device, file.clone()).unwrap().session().unwrap();
+            (0..runs).for_each(|_| assert_eq!(session.run(&[ints(0..2)]).unwrap(), [ints(1..3)]));
+        }
+        resident_kib()
+    };
+    let [warm, after_runs, after_loads] = [cycles(100, 10), cycles(1, 100_000), cycles(1000, 1)];
+    println!("resident KiB: {warm}, {after_runs} after the runs, {after_loads} after the loads");
+    assert!(after_runs - warm < 1024 && after_loads - warm < 1024);
+}
+
 #[test]
 fn a_size_that_creeps_up_seldom_records() {
     let kit = lookup(&size("n", 0, None), false);

@@ -1,0 +1,113 @@
+"""Branches, loops, sequences and functions."""
+
+import numpy as np
+import onnx
+import pytest
+from harness import Refused
+from onnx_kit import Case, Data, check, model_of, parsed, run
+
+LOOKUP = """g (bool found, float[5] table, int64[2] at) => (float[2] y) {
+    y = If(found) <
+        then_branch = a () => (float[2] picked) { picked = Gather(table, at) },
+        else_branch = b () => (float[2] none) { none = Cast<to = 1>(at) }
+    >
+}"""
+
+
+def test_a_bad_index_matters_only_in_the_branch_taken():
+    table = Data().normal(5)
+    runs = [
+        {"found": np.array(found), "table": table, "at": np.array(at)}
+        for found, at in [(True, [4, -1]), (False, [9, 1])]
+    ]
+    check({"lookup": Case(parsed(LOOKUP), runs)}, "--strict")
+    with pytest.raises(Refused, match="index"):
+        run(parsed(LOOKUP), [runs[1] | {"found": np.array(True)}])
+
+
+def test_branches_of_different_shapes():
+    branches = """y = If(longer) <
+        then_branch = a () => (float[m] twice) { twice = Concat<axis = 0>(x, x) },
+        else_branch = b () => (float[m] once) { once = Neg(x) }
+    >"""
+    given = parsed(f"g (bool longer, float[n] x) => (float[m] y) {{ {branches} }}")
+    computed = parsed(
+        f"g (float[n] x) => (float[m] y) {{ total = ReduceSum(x) longer = Greater(total, zero) {branches} }}",
+        zero=np.float32(0),
+    )
+    xs = [np.array([1, 2, 3], "f4"), np.array([-4, 1], "f4")]
+    check({"given": Case(given, [{"x": x, "longer": np.array(len(x) > 2)} for x in xs])}, "--strict")
+    check({"computed": Case(computed, [{"x": x} for x in xs])})
+
+
+def test_a_branch_on_rank_holds_each_run_to_one_side():
+    model = parsed(
+        """g (float[2, n] x) => (float[] y) {
+            n = Shape<start = 1>(x)
+            single = Equal(n, one)
+            y = If(single) <
+                then_branch = a () => (float[] less) { less = Squeeze(x, one) },
+                else_branch = b () => (float[] same) { same = Abs(x) }
+            >
+        }""",
+        one=np.array([1]),
+    )
+    wide, narrow = ({"x": x} for x in Data().normals((2, 3), (2, 1)))
+    check({"wide": Case(model, [wide])}, "--strict")
+    with pytest.raises(Refused, match="another rank"):
+        run(model, [narrow])
+    assert Case(model, [narrow]).differences(run(model, [narrow], "--dim", "n=1")) == []
+
+
+def test_loops_sequences_and_functions():
+    halving = parsed(
+        """g (float[3] x) => (float[3] last, float[n, 3] history) {
+            last, history = Loop(most, yes, x) <body = step (int64 i, bool going, float[3] old)
+                => (bool more, float[3] new, float[3] seen) {
+                new = Mul(old, half)
+                seen = Identity(old)
+                top = ReduceMax<keepdims = 0>(new)
+                more = Greater(top, half)
+            }>
+        }""",
+        most=np.array(6),
+        yes=np.array(True),
+        half=np.float32(0.5),
+    )
+    chunks = parsed(
+        """g (float[n, 6] x) => (float[] y) {
+            parts = SplitToSequence<axis = 1>(x, two)
+            last = SequenceAt(parts, back)
+            rest = SequenceErase(parts)
+            turned = SequenceInsert(rest, last, zero)
+            y = ConcatFromSequence<axis = 0, new_axis = 1>(turned)
+        }""",
+        **{name: np.array(value) for name, value in [("two", 2), ("back", -1), ("zero", 0)]},
+    )
+    leaky = onnx.parser.parse_function(
+        """<domain: "local", opset_import: ["" : 21]>
+        leaky <slope: float = 0.25> (x, limit) => (y) {
+            low = LeakyRelu<alpha: float = @slope>(x)
+            y = Clip(low, , limit)
+        }"""
+    )
+    calls = "g (float[n] x, float top) => (float[n] y) { t = local.leaky(x) y = local.leaky<slope = 0.5>(t, top) }"
+    x = np.array([-8, 0.5, 3], "f4")
+    cases = {
+        "early end": Case(halving, [{"x": x}, {"x": x * 100}]),
+        "sequence": Case(chunks, [{"x": x} for x in Data().normals((2, 6), (3, 6))]),
+        "function": Case(
+            model_of(onnx.parser.parse_graph(calls), functions=[leaky]),
+            [{"x": x, "top": np.array(2, "f4")}],
+            [{"y": np.minimum(np.where(x < 0, x * 0.125, x), 2)}],
+        ),
+    }
+    check(cases)
+
+
+def test_noise_is_normal_and_new_for_each_run():
+    model = parsed("g (float[n] x) => (float[n] y) { y = RandomNormalLike<mean = 3.0, scale = 2.0>(x) }")
+    first, second = (outputs["y"] for outputs in run(model, [{"x": np.zeros(40_000, "f4")}] * 2, "--strict"))
+    assert (first.mean(), first.std()) == pytest.approx((3, 2), abs=0.04)
+    assert (abs(first - 3) < 2).mean() == pytest.approx(0.6827, abs=0.01)
+    assert abs(np.corrcoef([first[1:], second[1:], first[:-1]])[0, 1:]).max() < 0.02

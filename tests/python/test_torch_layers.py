@@ -161,6 +161,14 @@ def test_resampling(cli, decompose):
     cli.check(model, {**images(), "grid": torch.randn(2, 3, 5, 2), "boxes": boxes}, decompose=decompose)
 
 
+def test_deformable_convolution(cli):
+    def model(x, offset, weight, bias, mask):
+        return torchvision.ops.deform_conv2d(x, offset, weight, bias, (2, 1), (1, 0), (1, 2), mask)
+
+    shapes = {"x": (2, 4, 6, 7), "offset": (2, 24, 3, 5), "weight": (6, 2, 3, 2), "bias": (6,), "mask": (2, 12, 3, 5)}
+    cli.check(model, {name: torch.randn(shape) for name, shape in shapes.items()})
+
+
 def test_norms_and_softmax(cli, decompose):
     model = each_layer(
         layer2=nn.LayerNorm((9, 8)),

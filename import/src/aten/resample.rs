@@ -3,11 +3,13 @@
 use latite_ir::{Builder, DType, Dim, PadMode, Result, Value};
 
 use super::args::invalid;
+use super::write::affine;
 use super::{Args, Number, Row, one};
-use crate::compose::index::pick;
+use crate::compose::conv::{Sliding, conv};
+use crate::compose::index::{pick, positions};
 use crate::compose::resize::{AtenMode, Resize, ResizeAxis, resize};
-use crate::compose::sample::{self, Interpolation, Outside, RoiAlign};
-use crate::compose::{axis_of, pad};
+use crate::compose::sample::{self, Interpolation, Outside, RoiAlign, Sampler};
+use crate::compose::{axis_of, pad, widen};
 
 pub(super) const OPS: &[Row] = &[
     one("pad", |b, a| pad_last(b, a, a.choice("mode", PAD_MODES)?)).by_parts(),
@@ -26,6 +28,7 @@ pub(super) const OPS: &[Row] = &[
     one("grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample),
     one("affine_grid_generator", affine_grid),
     one("torchvision.roi_align", roi_align),
+    one("torchvision.deform_conv2d", deformable_conv),
 ];
 
 pub const PAD_MODES: &[(&str, PadMode)] = &[
@@ -86,4 +89,39 @@ fn roi_align(b: &mut Builder, a: &Args) -> Result<Value> {
         max: false,
     };
     sample::roi_align(b, a.input()?, boxes, image, &how)
+}
+
+/// Samples the image where each tap's offset points, and weighs those samples by a 1x1 convolution.
+fn deformable_conv(b: &mut Builder, a: &Args) -> Result<Value> {
+    let (x, offsets, weight) = (widen(b, a.input()?)?, widen(b, a.tensor("offset")?)?, a.tensor("weight")?);
+    let shapes = [x, offsets, weight].map(|operand| <[Dim; 4]>::try_from(b.shape(operand).to_vec()));
+    let [Ok([batch, channels, height, width]), Ok([.., rows, columns]), Ok([filters, each, down, across])] = shapes
+    else {
+        return Err(invalid("input", "the input, offset and weight need four axes each"));
+    };
+    let (fields, area) = (a.size("offset_groups")?, &down * &across);
+    let taps = [batch.clone(), fields.clone(), down, across, rows.clone(), columns.clone()];
+    let offsets = b.reshape(offsets, &[&taps[..4], &[2.into()], &taps[4..]].concat())?;
+    let mut coordinates = Vec::new();
+    for (axis, suffix) in ["h", "w"].into_iter().enumerate() {
+        let setting = |name| a.size(&format!("{name}_{suffix}"));
+        let (tap, window) = (positions(b, &taps[2 + axis], 2 + axis, 6)?, positions(b, &taps[4 + axis], 4 + axis, 6)?);
+        let tap = affine(b, tap, &setting("dilation")?, &0.into())?;
+        let place = affine(b, window, &setting("stride")?, &-setting("pad")?).and_then(|start| b.plus(start, tap))?;
+        let (place, offset) = (b.cast(place, b.dtype(x))?, pick(b, offsets, 4, axis)?);
+        coordinates.push(b.plus(place, offset)?);
+    }
+    let planes = b.reshape(x, &[batch.clone(), fields.clone(), channels.floor_div(&fields), height, width])?;
+    let (planes, leading) =
+        (b.permute(planes, &[2, 0, 1, 3, 4])?, [positions(b, &batch, 0, 6)?, positions(b, &fields, 1, 6)?]);
+    let sampler = Sampler { interpolation: Interpolation::Linear, outside: Outside::Zeros, align_corners: true };
+    let mut samples =
+        sampler.sample(b, planes, &leading, &coordinates).and_then(|samples| b.cast(samples, b.dtype(weight)))?;
+    if a.flag("use_mask", false)? {
+        samples = b.reshape(a.tensor("mask")?, &taps).and_then(|mask| b.times(samples, mask))?;
+    }
+    let samples = b.permute(samples, &[1, 2, 0, 3, 4, 5, 6])?;
+    let samples = b.reshape(samples, &[batch, channels * &area, rows, columns])?;
+    let weight = b.reshape(weight, &[filters, each * area, 1.into(), 1.into()])?;
+    conv(b, samples, weight, a.optional_tensor("bias")?, &vec![Sliding::symmetric(1, 1, 0); 2], a.count("groups")?)
 }

@@ -54,9 +54,10 @@ need_vulkan() {
         [ -e "$vulkan/lib/$file" ] || from_conda_forge "$vulkan" \
             'shaderc>=2025.3' 'mesa-lavapipe>=26.2' libvulkan-loader vulkan-validation-layers vulkan-tools
     done
-    # Only the loader goes on the library path, and the layer is named in full, so that no other library is shadowed.
+    # Only the loader goes on the library path, with the C++ runtime that lavapipe needs, so that little is shadowed.
+    # The layer is therefore named in full.
     mkdir -p "$vulkan/loader"
-    ln -sf ../lib/libvulkan.so.1 "$vulkan/loader/"
+    ln -sf ../lib/libvulkan.so.1 ../lib/libstdc++.so.6 "$vulkan/loader/"
     sed "s|\"libVkLayer|\"$vulkan/lib/libVkLayer|" "$vulkan/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json" \
         >"$vulkan/loader/validation.json"
     export LD_LIBRARY_PATH=$vulkan/loader${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} VK_LAYER_PATH=$vulkan/loader

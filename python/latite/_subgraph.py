@@ -21,7 +21,7 @@ def _as_input(argument: Tensor | int) -> Tensor:
     """A size travels as the first extent of an empty tensor, so that export sees it as the size that it is."""
     if isinstance(argument, Tensor):
         return argument.detach()
-    return torch.empty(argument, 0) if 0 <= argument < 2**31 - 1 else torch.tensor(argument)
+    return torch.empty(argument, 0) if argument >= 0 else torch.tensor(argument)
 
 
 def _as_output(result: Tensor | int) -> Tensor:

@@ -25,6 +25,7 @@ log = logging.getLogger("latite")
 
 IS_WEIGHT = "latite_is_weight"
 MAX_PROGRAMS = 8
+MAX_SIZE = 2**31 - 1
 
 
 def backend(
@@ -114,6 +115,9 @@ class _Delegate(torch.nn.Module):
     def forward(self, *arguments: Any) -> Any:
         if self.fallback is not None:
             return self.fallback(*arguments)
+        if any(isinstance(argument, int) and abs(argument) >= MAX_SIZE for argument in arguments):
+            self.settings.leave_to_pytorch("a subgraph that takes a Python integer of over 31 bits")
+            return self.source(*arguments)
         if self.programs and (changed := self.programs[0][0].changed_weights(arguments)):
             # What changed once will again, so it becomes an input.
             self.frozen -= changed

@@ -1,30 +1,54 @@
-"""Runs the shell and Python snippets of the manual, in order, in a folder that holds only `demo/`."""
+"""Runs the shell and Python snippets of the manual, in order, in a folder that holds `demo/` and two small models."""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 
 ROOT = Path(__file__).parents[2]
 SNIPPET = re.compile(r"^(<!-- not run: .*-->\n)?```(sh|python)\n((?s:.*?))^```", re.MULTILINE)
 
+# What a page's Python snippets take for granted.
+MODEL = """
+import torch
+from torch import nn
+class Model(nn.Embedding):
+    def forward(self, ids, mask):
+        return super().forward(ids) * mask[..., None]
+model = Model(8, 32)
+example_inputs = input_ids, attention_mask = torch.ones(2, 3).long(), torch.ones(2, 3)
+"""
+PAGES = {
+    "README.md": "",
+    "docs/cli.md": "",
+    "docs/models.md": MODEL,
+    "docs/onnx.md": "",
+    "docs/onnxruntime.md": "",
+    "docs/python.md": "",
+    "docs/targets.md": "",
+}
+NEGATE = '<ir_version: 9, opset_import: ["": 18]> g (float[4] x) => (float[4] y) { y = Neg(x) }'
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/python.md"])
+
+@pytest.mark.parametrize("page", PAGES)
 def test_snippets_run(page, tmp_path):
     (tmp_path / "demo").symlink_to(ROOT / "demo")
+    shutil.copy(ROOT / "demo/model.pt2", tmp_path)
+    onnx.save(onnx.parser.parse_model(NEGATE), tmp_path / "model.onnx")
     snippets = [(kind, code) for skipped, kind, code in SNIPPET.findall((ROOT / page).read_text()) if not skipped]
     assert snippets
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "LATITE_PROGRAM_CACHE": "off"}
-    for interpreter, language in [(["bash", "-eo", "pipefail"], "sh"), ([sys.executable], "python")]:
-        # The tests download nothing.
-        script = "".join(code for kind, code in snippets if kind == language).replace(
-            "pretrained=True", "pretrained=False"
-        )
-        subprocess.run([*interpreter, "-c", script], cwd=tmp_path, env=environment, check=True)
+    shell, python = ("".join(code for kind, code in snippets if kind == language) for language in ("sh", "python"))
+    # The tests download nothing.
+    python = PAGES[page] + python.replace("pretrained=True", "pretrained=False")
+    for command in [["bash", "-eo", "pipefail", "-c", shell], [sys.executable, "-c", python]]:
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
 
 def test_links_lead_somewhere():

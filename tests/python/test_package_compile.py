@@ -113,8 +113,10 @@ def test_integers_go_in_and_out():
         return x * n, x.shape[0] * 2 + n, torch.arange(x.shape[0]) + n
 
     compiled = torch.compile(step, backend="latite", dynamic=True, options={"strict": True})
-    for length, n in [(4, 3), (5, -3), (6, 0), (7, 7), (3, 1 << 40)]:
+    for length, n in [(4, 3), (5, -3), (6, 0), (7, 7)]:
         assert_same(compiled, step, torch.randn(length), n)
+    with pytest.raises(latite.UnsupportedError, match="31 bits"):
+        compiled(torch.randn(3), 1 << 40)
 
 
 def test_an_op_with_several_results_is_named_when_it_stays_in_pytorch(seen, caplog):

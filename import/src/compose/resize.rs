@@ -226,11 +226,11 @@ impl Step<'_> {
     }
 
     fn nearest(&self, b: &mut Builder, x: Value, rounding: Rounding) -> Result<Value> {
-        let repeats = match (self.how.coordinates, rounding) {
-            (Coordinates::Asymmetric | Coordinates::Centres, Rounding::Floor) => true,
-            (Coordinates::HalfPixel | Coordinates::HalfPixelOrFirst, Rounding::HalfDown | Rounding::HalfUp) => true,
-            _ => false,
-        };
+        let repeats = matches!(
+            (self.how.coordinates, rounding),
+            (Coordinates::Asymmetric | Coordinates::Centres, Rounding::Floor)
+                | (Coordinates::HalfPixel | Coordinates::HalfPixelOrFirst, Rounding::HalfDown | Rounding::HalfUp)
+        );
         let factor = self.axis.len.floor_div(&self.extent);
         let whole = factor.as_const().is_some_and(|factor| self.axis.scale.is_none_or(|scale| scale == factor as f64));
         if repeats && whole && &factor * &self.extent == self.axis.len && self.axis.crop.is_none() {

@@ -195,7 +195,7 @@ impl RoiAlign {
                 let most = formula(b, [most], |[most]| most.max(1.0).cast(DType::I64))?;
                 (per_bin, b.item_within(most, 1, None, 2)?)
             }
-            samples => (b.full(float, &b.shape(bin).to_vec(), samples as f64)?, samples.into()),
+            samples => (b.full(float, &[b.extent(bin, 0)?, 1.into(), 1.into()], samples as f64)?, samples.into()),
         };
         let (number, sample) = (positions(b, &bins.into(), 1, 3)?, positions(b, &most, 2, 3)?);
         let (number, sample, extent) = (b.cast(number, float)?, b.cast(sample, float)?, b.size_scalar(float, extent)?);

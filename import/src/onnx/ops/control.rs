@@ -125,7 +125,8 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         let ran = b.reshape(going, &[]).and_then(|going| b.cast(going, DType::I64))?;
         done = b.binary(Binary::Add, done, ran)?;
         if branch.known().is_none() {
-            after[0] = b.reshape(after[0].tensor()?, &b.shape(going).to_vec())?.into();
+            let shape = b.shape(going).to_vec();
+            after[0] = b.reshape(after[0].tensor()?, &shape)?.into();
             after = merge(b, &branch, &after, &before)?;
         }
         going = if heeds_condition { after[0].tensor()? } else { going };

@@ -5,7 +5,7 @@ use latite_ir::{Binary, Builder, DType, Dim, Op, Symbol, Unary, Value};
 use super::Import::One;
 use super::shape::extents;
 use super::{Node, Table};
-use crate::compose::index::{pick, stack};
+use crate::compose::index::pick;
 use crate::compose::resize::{self, Coordinates, Crop, Filter, Resize, ResizeAxis, Rounding};
 use crate::compose::sample::{self, Interpolation, Outside, RoiAlign};
 use crate::compose::{flatten, formula};
@@ -138,7 +138,7 @@ fn by_sizes(b: &mut Builder, n: &Node, x: Value, axes: &[usize]) -> Result<Vec<R
 }
 
 fn resized(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, (mut how, crops)) = (n.input(0)?, method(n)?);
+    let (mut x, (mut how, crops)) = (n.input(0)?, method(n)?);
     let axes = n.axes(b, 4, b.rank(x))?.unwrap_or_else(|| (0..b.rank(x)).collect());
     let mut resized = match n.filled(b, 3)? {
         Some(_) => by_sizes(b, n, x, &axes)?,
@@ -154,10 +154,9 @@ fn resized(b: &mut Builder, n: &Node) -> Result<Value> {
         }
     }
     // Before opset 11, shrinking takes the later pixel.
-    let shrinks = |axis: &ResizeAxis| axis.scale.is_some_and(|scale| scale < 1.0);
-    let mut x = x;
+
     if n.opset < 11 && matches!(how.filter, Filter::Nearest(_)) {
-        let shrunk: Vec<_> = resized.extract_if(.., |axis| shrinks(axis)).collect();
+        let shrunk: Vec<_> = resized.extract_if(.., |axis| axis.scale.is_some_and(|scale| scale < 1.0)).collect();
         x = resize::resize(b, x, &shrunk, &Resize { filter: Filter::Nearest(Rounding::Ceil), ..how })?;
     }
     how.antialias &= !matches!(how.filter, Filter::Nearest(_));
@@ -196,7 +195,7 @@ fn suppress(b: &mut Builder, n: &Node) -> Result<Value> {
     if n.flag("center_point_box") {
         let (centre, size) = (b.narrow(boxes, 2, 0, 2)?, b.narrow(boxes, 2, 2, 2)?);
         let [low, high] = [-0.5, 0.5].map(|side| formula(b, [centre, size], |[centre, size]| centre + size * side));
-        boxes = stack(b, &[low?, high?], 2).and_then(|corners| b.reshape(corners, &b.shape(boxes).to_vec()))?;
+        boxes = b.concat(&[low?, high?], 2)?;
     }
     let scores = b.assume_extent(scores, 0, &batch).and_then(|scores| b.assume_extent(scores, 2, &count))?;
     let mut operands = vec![boxes, scores];

@@ -84,8 +84,8 @@ fn scatter(
             n.choice("reduction", &[("none", None), ("add", add), ("mul", mul), ("min", min), ("max", max)])?;
         return Ok(put(b, x, n.input(2)?, combine)?);
     }
-    let dtype = b.dtype(x);
-    let (ones, one) = (b.full(DType::I32, &b.shape(x).to_vec(), 1)?, b.scalar(DType::I32, 1));
+    let (dtype, shape) = (b.dtype(x), b.shape(x).to_vec());
+    let (ones, one) = (b.full(DType::I32, &shape, 1)?, b.scalar(DType::I32, 1));
     let count = put(b, ones, one, add)?;
     let mut total = |part: fn(Term) -> Term, wide: DType| {
         let [x, updates] = [x, n.input(2)?].map(|x| b.cast(x, wide).and_then(|x| formula(b, [x], |[x]| part(x))));
@@ -117,7 +117,8 @@ fn scatter_elements(b: &mut Builder, n: &Node) -> Result<Value> {
 fn scatter_nd(b: &mut Builder, n: &Node) -> Result<Value> {
     let (x, indices) = coordinates(b, n, 0)?;
     let y = scatter(b, n, x, |b, x, updates, combine| index::put(b, x, &indices, updates, 0, Bounds::Signed, combine))?;
-    Ok(b.reshape(y, &b.shape(n.input(0)?).to_vec())?)
+    let shape = b.shape(n.input(0)?).to_vec();
+    Ok(b.reshape(y, &shape)?)
 }
 
 fn tensor_scatter(b: &mut Builder, n: &Node) -> Result<Value> {

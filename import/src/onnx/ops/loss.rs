@@ -22,9 +22,10 @@ enum Reduction {
 
 fn likelihood_loss(b: &mut Builder, n: &Node, log_probabilities: Value) -> Result<Value> {
     let (dtype, x, target) = (b.dtype(n.input(0)?), widen(b, log_probabilities)?, b.cast(n.input(1)?, DType::I64)?);
+    let shape = b.shape(target).to_vec();
     let counted = match n.int("ignore_index") {
         Some(ignored) => b.binary_scalar(latite_ir::Binary::Ne, target, ignored)?,
-        None => b.full(DType::Bool, &b.shape(target).to_vec(), true)?,
+        None => b.full(DType::Bool, &shape, true)?,
     };
     let class = formula(b, [target, counted], |[target, counted]| target.when(counted, 0.0))?;
     let weight = match n.optional(2)? {

@@ -118,7 +118,8 @@ fn skip_norm(b: &mut Builder, n: &Node, kind: NormKind) -> Result<Vec<Value>> {
         NormKind::Layer => (mean(b, wide, &axes)?, variance(b, wide, &axes, 0.0)?),
         NormKind::Rms => {
             let squares = b.times(wide, wide).and_then(|squares| mean(b, squares, &axes))?;
-            (b.full(DType::F32, &b.shape(squares).to_vec(), 0)?, squares)
+            let shape = b.shape(squares).to_vec();
+            (b.full(DType::F32, &shape, 0)?, squares)
         }
     };
     Ok(vec![y, centre, formula(b, [spread], |[spread]| (spread + epsilon).rsqrt())?, total])

@@ -20,7 +20,7 @@ def test_one_program_serves_every_size(cli, decompose):
             "attended": F.scaled_dot_product_attention(x, x, x, is_causal=True),
         }
 
-    runs = [{"x": torch.randn(*size, 6)} for size in [(3, 9), (1, 1), (2, 16), (4, 2)]]
+    runs = [{"x": torch.randn(*size, 6)} for size in [(3, 9), (1, 1), (2, 16), (4, 3)]]
     dynamic = {"x": {0: Dim.AUTO, 1: Dim.AUTO}}
     cli.check(Function(model, table=torch.randn(16, 6)), *runs, dynamic=dynamic, decompose=decompose)
 

@@ -24,6 +24,7 @@ pub struct Tier {
     pub narrow_stores: bool,
     pub subgroups: bool,
     pub preserves_nan: bool,
+    pub integer_dot: bool,
     pub limits: Limits,
     pub matrix: Option<MatrixUnit>,
 }
@@ -42,6 +43,7 @@ pub fn tiers(target: &Target) -> Vec<Tier> {
         narrow_stores: target.has(Feature::Storage8) && target.has(Feature::Storage16),
         subgroups: target.has(Feature::Subgroups),
         preserves_nan: target.has(Feature::PreserveNan),
+        integer_dot: target.has(Feature::IntegerDot),
         limits,
         matrix: None,
     };
@@ -54,6 +56,7 @@ pub fn tiers(target: &Target) -> Vec<Tier> {
         narrow_stores: true,
         subgroups: true,
         preserves_nan: true,
+        integer_dot: true,
         limits: Limits { invocations: 1024, shared_bytes, ..limits },
         matrix,
     };
@@ -61,7 +64,7 @@ pub fn tiers(target: &Target) -> Vec<Tier> {
     with_matrices.into_iter().chain([modern(32768, None), promised]).collect()
 }
 
-fn matrix_unit(target: &Target) -> Option<MatrixUnit> {
+pub fn matrix_unit(target: &Target) -> Option<MatrixUnit> {
     let capabilities = &target.capabilities;
     let usable = |shape: &&MatrixShape| [shape.m, shape.n, shape.k].iter().all(|side| [8, 16].contains(side));
     let shape = *capabilities.matrix_shapes.iter().filter(usable).max_by_key(|shape| shape.m * shape.n * shape.k)?;

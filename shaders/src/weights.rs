@@ -81,7 +81,14 @@ pub struct Weights {
 
 impl Weights {
     pub fn place_weight(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<Location> {
-        let recipe = recipe(graph, value, storage.order.clone())?;
+        let mut builder = recipe(graph, value, storage.order.clone())?;
+        if let Some(block) = storage.block {
+            let (matrix, shape) = (Value::new(builder.nodes.len() - 1), permuted(graph.shape(value), &storage.order));
+            let blocks =
+                builder.reshape(matrix, &[shape[0].clone(), shape[1].floor_div(&block.into()), block.into()])?;
+            builder.transpose(blocks, 0, 1)?;
+        }
+        let recipe = builder.finish();
         let key = (self.digest(&recipe), storage.format);
         if let Some(&location) = self.placed.get(&key) {
             return Ok(location);
@@ -172,7 +179,7 @@ fn packed_bytes(elements: u64, format: Format) -> u64 {
 
 /// The nodes that give `value` with its axes in `order`. Views that move no byte are left out, so that a tied table
 /// and its transpose come to the same recipe.
-fn recipe(graph: &Graph, mut value: Value, mut order: Vec<usize>) -> Result<Graph> {
+fn recipe(graph: &Graph, mut value: Value, mut order: Vec<usize>) -> Result<Builder> {
     loop {
         let node = graph.node(value);
         order = match &node.op {
@@ -196,5 +203,5 @@ fn recipe(graph: &Graph, mut value: Value, mut order: Vec<usize>) -> Result<Grap
         renamed.insert(old, builder.add(node.op.clone(), &inputs)?);
     }
     builder.permute(renamed[&value], &order)?;
-    Ok(builder.finish())
+    Ok(builder)
 }

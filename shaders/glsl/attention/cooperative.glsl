@@ -15,19 +15,24 @@
 // A query's scores are shared by this many threads, each with OWN groups of eight.
 #define SHARERS (SUBGROUP / MM)
 #define OWN (SPAN / 8 / SHARERS)
+#define Halves coopmat<float16_t, gl_ScopeSubgroup, MM, MN, gl_MatrixUseAccumulator>
+#define LOG2_E 1.44269504
+// Weights may grow to two to this power before their row is rescaled, well within the range of a half.
+#define HEADROOM 10.0
 
 shared uvec4 tile[SHARED_WORDS];
 shared float fades[DOWN * SPLIT * MM], bests[DOWN * SPLIT * MM];
 shared int limits[DOWN * MM];
 uvec4 next_keys[KEY_LOADS], next_values[VALUE_LOADS];
+bool keys_present[KEY_LOADS], values_present[VALUE_LOADS];
 
 #define FOR_WORDS(LINES, LINE)                                                                          \
     [[unroll]] for (int i = 0, at = thread; i * THREADS < LINES * LINE; i++, at += THREADS)             \
         if (LINES * LINE % THREADS == 0 || at < LINES * LINE)
 
 void fetch(int batch, int key_head, int key, int thread) {
-    FOR_WORDS(TILE_KEYS, KEY_LINE) next_keys[i] = load_k(batch, key_head, key + at / KEY_LINE, at % KEY_LINE);
-    FOR_WORDS(TILE_KEYS, VALUE_LINE) next_values[i] = load_v(batch, key_head, key + at / VALUE_LINE, at % VALUE_LINE);
+    FOR_WORDS(TILE_KEYS, KEY_LINE) next_keys[i] = load_k(batch, key_head, key + at / KEY_LINE, at % KEY_LINE, keys_present[i]);
+    FOR_WORDS(TILE_KEYS, VALUE_LINE) next_values[i] = load_v(batch, key_head, key + at / VALUE_LINE, at % VALUE_LINE, values_present[i]);
 }
 
 uint halves(vec2 pair) { return packHalf2x16(pair); }
@@ -40,14 +45,18 @@ void run(int group, int thread) {
     int scores_start = SCORES_START + subgroup * MM * SCORE_STRIDE;
 
     if (KEYS > 0) fetch(batch, key_head, 0, thread);
-    FOR_WORDS(DOWN * MM, KEY_LINE) tile[at + at / KEY_LINE] = load_q(batch, head, first + at / KEY_LINE, at % KEY_LINE);
+    FOR_WORDS(DOWN * MM, KEY_LINE) {
+        bool present;
+        uvec4 words = load_q(batch, head, first + at / KEY_LINE, at % KEY_LINE, present);
+        tile[at + at / KEY_LINE] = present ? words : uvec4(0);
+    }
     // A matrix whose every element is its own row's number tells which rows this thread holds.
     if (share == 0) UNROLLED(word, MN / 4) tile[NUMBERS_START + (subgroup * MM + row) * (MN / 4) + word] = uvec4(floatBitsToUint(float(row)));
     if (LIMITED == 1 && turn == 0 && share == 0) limits[top + row] = key_limit(batch, head, query);
     barrier();
     Left q[KEY_PADDED / MK];
     UNROLLED(d, KEY_PADDED / MK) coopMatLoad(q[d], tile, top * (KEY_LINE + 1) + d * (MK / 8), KEY_LINE + 1, BY_ROWS);
-    Sums row_numbers, sums[VALUE_PADDED / MN];
+    Sums row_numbers, references = Sums(0.0), settled_sums = Sums(0.0), sums[VALUE_PADDED / MN];
     coopMatLoad(row_numbers, tile, NUMBERS_START + subgroup * MM * (MN / 4), MN / 4, BY_ROWS);
     UNROLLED(e, VALUE_PADDED / MN) sums[e] = Sums(0.0);
     int limit = LIMITED == 1 ? 0 : KEYS;
@@ -56,8 +65,8 @@ void run(int group, int thread) {
 
     for (int start = 0; start < limit; start += TILE_KEYS) {
         barrier();
-        FOR_WORDS(TILE_KEYS, KEY_LINE) tile[at + at / KEY_LINE] = next_keys[i];
-        FOR_WORDS(TILE_KEYS, VALUE_LINE) tile[VALUES_START + at + at / VALUE_LINE] = next_values[i];
+        FOR_WORDS(TILE_KEYS, KEY_LINE) tile[at + at / KEY_LINE] = keys_present[i] ? next_keys[i] : uvec4(0);
+        FOR_WORDS(TILE_KEYS, VALUE_LINE) tile[VALUES_START + at + at / VALUE_LINE] = values_present[i] ? next_values[i] : uvec4(0);
         barrier();
         if (start + TILE_KEYS < limit) fetch(batch, key_head, start + TILE_KEYS, thread);
         int own_key = start + turn * SPAN + share * OWN * 8;
@@ -65,45 +74,69 @@ void run(int group, int thread) {
         Mask mask[OWN][8];
         UNROLLED(g, OWN) load_mask(batch, head, query, min(own_key / 8 + g, (KEYS - 1) / 8), mask[g]);
 #endif
+        Sums products[SPAN / MN];
         UNROLLED(j, SPAN / MN) {
-            Sums scores = Sums(0.0);
+            products[j] = Sums(0.0);
             UNROLLED(d, KEY_PADDED / MK) {
                 Right k;
                 coopMatLoad(k, tile, (turn * SPAN + j * MN) * (KEY_LINE + 1) + d * (MK / 8), KEY_LINE + 1, BY_COLUMNS);
-                scores = coopMatMulAdd(q[d], k, scores);
+                products[j] = coopMatMulAdd(q[d], k, products[j]);
             }
-            coopMatStore(scores, tile, scores_start + j * (MN / 4), SCORE_STRIDE, BY_ROWS);
         }
-        subgroup_sync();
 
-        vec4 scores[2 * OWN];
-        float earlier = best;
-        UNROLLED(w, 2 * OWN) {
-            scores[w] = uintBitsToFloat(tile[scores_start + row * SCORE_STRIDE + share * 2 * OWN + w]) * SCALE;
+        // Scores that stay near the maxima found so far can be measured from those, element by element, in place.
+        bool settled = MASK == 0 && start > 0 && start + TILE_KEYS <= KEYS;
+        if (settled) {
+            float highest = HIDDEN;
+            UNROLLED(j, SPAN / MN) UNROLLED(i, references.length()) {
+                highest = max(highest, fma(products[j][i], SCALE * LOG2_E, -references[i]));
+            }
+            settled = subgroupAll(highest <= HEADROOM);
+        }
+        if (settled) {
+            UNROLLED(j, SPAN / MN) {
+                UNROLLED(i, references.length()) products[j][i] = exp2(fma(products[j][i], SCALE * LOG2_E, -references[i]));
+                settled_sums += products[j];
+                coopMatStore(Halves(products[j]), tile, scores_start + j * (MN / 8), WEIGHT_STRIDE, BY_ROWS);
+            }
+            subgroup_sync();
+        } else {
+            UNROLLED(j, SPAN / MN) coopMatStore(products[j], tile, scores_start + j * (MN / 4), SCORE_STRIDE, BY_ROWS);
+            subgroup_sync();
+            vec4 scores[2 * OWN];
+            float earlier = best;
+            UNROLLED(w, 2 * OWN) {
+                scores[w] = uintBitsToFloat(tile[scores_start + row * SCORE_STRIDE + share * 2 * OWN + w]) * SCALE;
 #if MASK
-            UNROLLED(c, 4) scores[w][c] = masked(scores[w][c], mask[w / 2][w % 2 * 4 + c]);
+                UNROLLED(c, 4) scores[w][c] = masked(scores[w][c], mask[w / 2][w % 2 * 4 + c]);
 #endif
-        }
-        if (start + TILE_KEYS > KEYS) UNROLLED(w, 2 * OWN) UNROLLED(c, 4) if (own_key + 4 * w + c >= KEYS) scores[w][c] = HIDDEN;
-        UNROLLED(w, 2 * OWN) best = max(best, max(max(scores[w].x, scores[w].y), max(scores[w].z, scores[w].w)));
-        [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) best = max(best, subgroupShuffleXor(best, other));
-        float from = reference(best), fade = exp(earlier - from);
-        weight_sum *= fade;
-        subgroup_sync();
-        UNROLLED(g, OWN) {
-            precise vec4 low_gap = scores[2 * g] - from, high_gap = scores[2 * g + 1] - from;
-            vec4 low = exp(low_gap), high = exp(high_gap), both = low + high;
-            weight_sum += (both.x + both.y) + (both.z + both.w);
-            uvec4 weights = uvec4(halves(low.xy), halves(low.zw), halves(high.xy), halves(high.zw));
-            tile[scores_start + row * WEIGHT_STRIDE + share * OWN + g] = weights;
-        }
-        if (share == 0) fades[subgroup * MM + row] = fade;
-        subgroup_sync();
+            }
+            if (start + TILE_KEYS > KEYS) UNROLLED(w, 2 * OWN) UNROLLED(c, 4) if (own_key + 4 * w + c >= KEYS) scores[w][c] = HIDDEN;
+            UNROLLED(w, 2 * OWN) best = max(best, max(max(scores[w].x, scores[w].y), max(scores[w].z, scores[w].w)));
+            [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) best = max(best, subgroupShuffleXor(best, other));
+            float from = reference(best), fade = exp(earlier - from);
+            weight_sum *= fade;
+            subgroup_sync();
+            UNROLLED(g, OWN) {
+                precise vec4 low_gap = scores[2 * g] - from, high_gap = scores[2 * g + 1] - from;
+                vec4 low = exp(low_gap), high = exp(high_gap), both = low + high;
+                weight_sum += (both.x + both.y) + (both.z + both.w);
+                uvec4 weights = uvec4(halves(low.xy), halves(low.zw), halves(high.xy), halves(high.zw));
+                tile[scores_start + row * WEIGHT_STRIDE + share * OWN + g] = weights;
+            }
+            if (share == 0) {
+                fades[subgroup * MM + row] = fade;
+                bests[subgroup * MM + row] = best;
+            }
+            subgroup_sync();
 
-        if (subgroupAny(fade != 1.0)) {
             Sums factors;
-            UNROLLED(i, factors.length()) factors[i] = fades[subgroup * MM + int(row_numbers[i])];
+            UNROLLED(i, factors.length()) {
+                factors[i] = fades[subgroup * MM + int(row_numbers[i])];
+                if (MASK == 0) references[i] = bests[subgroup * MM + int(row_numbers[i])] * LOG2_E;
+            }
             UNROLLED(e, VALUE_PADDED / MN) sums[e] *= factors;
+            if (MASK == 0) settled_sums *= factors;
         }
         UNROLLED(j, SPAN / MK) {
             Left weights;
@@ -116,6 +149,12 @@ void run(int group, int thread) {
         }
     }
 
+#if MASK == 0
+    barrier();
+    coopMatStore(settled_sums, tile, subgroup * MM * (MN / 4), MN / 4, BY_ROWS);
+    subgroup_sync();
+    if (share == 0) UNROLLED(w, MN / 4) weight_sum += dot(uintBitsToFloat(tile[(subgroup * MM + row) * (MN / 4) + w]), vec4(1.0));
+#endif
     [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) weight_sum += subgroupShuffleXor(weight_sum, other);
     barrier();
     UNROLLED(e, VALUE_PADDED / MN) coopMatStore(sums[e], tile, subgroup * MM * RESULT_STRIDE + e * (MN / 4), RESULT_STRIDE, BY_ROWS);

@@ -15,21 +15,24 @@
 #define A_LINE ((A_ALONG_K == 1 ? BK : BM) / A_LANES)
 #define B_LINE ((B_ALONG_K == 1 ? BK : BN) / B_LANES)
 
+// Steps along K whose loads may overlap. Unrolling more than this only slows a software driver's compiler.
+#define DEPTH (TM * TN >= 64 ? 16 : 4)
+
 // Both operands with K outermost.
 shared T4 tile[SHARED_WORDS];
 T a_next[A_LOADS][A_LANES], b_next[B_LOADS][B_LANES];
 
-#define FETCH(load, next, LOADS, GROUPS, LINE, LANES, ALONG_K, origin)                             \
+#define FETCH(load, next, LOADS, GROUPS, LINE, LANES, ALONG_K, LINE_AT, origin)                    \
     UNROLLED(i, LOADS) {                                                                           \
-        int at = thread + i * THREADS;                                                             \
+        uint at = thread + i * THREADS;                                                            \
         if (GROUPS % THREADS != 0 && at >= GROUPS) continue;                                       \
-        int line = (ALONG_K == 1 ? origin : k) + at / LINE, start = ALONG_K == 1 ? k : origin;     \
-        load(batch, line, start / LANES + at % LINE, next[i]);                                     \
+        int first = int(uint(ALONG_K == 1 ? k : origin) / LANES + at % LINE);                      \
+        load(batch, LINE_AT(origin, k, int(at / LINE)), first, next[i]);                           \
     }
 
 #define STASH(next, LOADS, GROUPS, LINE, LANES, ALONG_K, STRIDE, start)                            \
     UNROLLED(i, LOADS) {                                                                           \
-        int at = thread + i * THREADS, line = at / LINE, first = at % LINE * LANES;                \
+        uint at = thread + i * THREADS, line = at / LINE, first = at % LINE * LANES;               \
         if (GROUPS % THREADS != 0 && at >= GROUPS) continue;                                       \
         if (ALONG_K == 1) {                                                                        \
             UNROLLED(j, LANES) tile[start + (first + j) * STRIDE + line / 4][line % 4] = next[i][j]; \
@@ -40,8 +43,8 @@ T a_next[A_LOADS][A_LANES], b_next[B_LOADS][B_LANES];
     }
 
 void fetch(int batch, int row, int column, int k, int thread) {
-    FETCH(load_a, a_next, A_LOADS, A_GROUPS, A_LINE, A_LANES, A_ALONG_K, row)
-    FETCH(load_b, b_next, B_LOADS, B_GROUPS, B_LINE, B_LANES, B_ALONG_K, column)
+    FETCH(load_a, a_next, A_LOADS, A_GROUPS, A_LINE, A_LANES, A_ALONG_K, A_LINE_AT, row)
+    FETCH(load_b, b_next, B_LOADS, B_GROUPS, B_LINE, B_LANES, B_ALONG_K, B_LINE_AT, column)
 }
 
 void stash(int start, int thread) {
@@ -69,8 +72,8 @@ void run(int group, int thread) {
         stash(start, thread);
         barrier();
         if (step + 1 < STEPS) fetch(batch, row, column, (step + 1) * BK, thread);
-        for (int part = 0; part < BK / SLICES; part++) {
-            int k = slice * (BK / SLICES) + part;
+        for (int turn = 0; turn < BK / SLICES; turn += DEPTH) UNROLLED(part, DEPTH) {
+            int k = slice * (BK / SLICES) + turn + part;
             T4 a[TM / 4], b[TN / 4];
             UNROLLED(i, TM / 4) a[i] = tile[start + k * A_STRIDE + i * DOWN + y];
             UNROLLED(j, TN / 4) b[j] = tile[start + B_START + k * B_STRIDE + j * ACROSS + x];

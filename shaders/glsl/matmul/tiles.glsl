@@ -11,5 +11,8 @@ void find_tile(int group, out int batch, out int row, out int column) {
     column = int(tile / height) * BN;
 }
 
+// A line of an operand's tile. Where lines run along K, those past the end repeat the last one.
+#define A_LINE_AT(row, k, line) (A_ALONG_K == 1 ? min(row + line, M - 1) : k + line)
+#define B_LINE_AT(column, k, line) (B_ALONG_K == 1 ? min(column + line, N - 1) : k + line)
 #define STEPS ((K + BK - 1) / BK)
 #define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)

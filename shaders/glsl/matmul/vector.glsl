@@ -1,34 +1,12 @@
-// One row times a matrix, bound by memory. Eight neighbouring threads read neighbouring groups of a column, TEAMS such
-// clusters take different columns and so share each read of the row, and SLICES sets of teams split K.
+// One row times a matrix, bound by memory. A thread takes COLUMNS columns, and every STRIDE-th group along K. Which
+// threads are neighbours follows the matrix: CLUSTER of them lie along K, and then TEAMS along N.
 
-#define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)
-#define WIDTH (TEAMS * COLUMNS)
 #define K_GROUPS ((K + LANES - 1) / LANES)
-#define STRIDE (8 * SLICES)
-// How many partial sums of a column reach shared memory.
-#define PARTIALS (SUBGROUPS == 1 ? SLICES : STRIDE)
-
-// The last line holds the sums of squares, for a norm.
-shared T partials[WIDTH + 1][PARTIALS + 1];
-
-void publish(int line, int position, T sum) {
-#if SUBGROUPS
-    UNROLLED(bit, 3) sum += subgroupShuffleXor(sum, 1u << bit);
-    if (position % 8 == 0 && line >= 0) partials[line][position / 8] = sum;
-#else
-    if (line >= 0) partials[line][position] = sum;
-#endif
-}
-
-T total(int line) {
-    T sum = T(0);
-    for (int i = 0; i < PARTIALS; i++) sum += partials[line][i];
-    return sum;
-}
 
 void run(int group, int thread) {
-    int blocks = (N + WIDTH - 1) / WIDTH, row = group % M, column = group / M % blocks * WIDTH, batch = group / M / blocks;
-    int team = thread / 8 % TEAMS, position = thread / (8 * TEAMS) * 8 + thread % 8;
+    int batch, row, column;
+    find_columns(group, batch, row, column);
+    int team = thread / CLUSTER % TEAMS, position = thread / (CLUSTER * TEAMS) * CLUSTER + thread % CLUSTER;
     T sums[COLUMNS], squares = T(0);
     UNROLLED(c, COLUMNS) sums[c] = T(0);
 
@@ -39,7 +17,7 @@ void run(int group, int thread) {
         T x[LANES], weights[LANES];
         load_a(batch, row, at, x);
         UNROLLED(c, COLUMNS) {
-            int own = min(column + team * COLUMNS + c, N - 1);
+            int own = min(column + c * TEAMS + team, N - 1);
             load_b(batch, own, at, weights);
             T sum = x[0] * weights[0];
             UNROLLED(lane, LANES - 1) sum += x[lane + 1] * weights[lane + 1];
@@ -57,18 +35,5 @@ void run(int group, int thread) {
         squares += counts ? sum : 0.0;
 #endif
     }
-
-    UNROLLED(c, COLUMNS) publish(team * COLUMNS + c, position, sums[c]);
-#if NORMED
-    publish(team == 0 ? WIDTH : -1, position, squares);
-#endif
-    barrier();
-    if (thread >= WIDTH / RESULTS) return;
-    T results[RESULTS];
-    UNROLLED(i, RESULTS) results[i] = total(thread * RESULTS + i);
-#if NORMED
-    T factor = inversesqrt(total(WIDTH) / float(K) + EPSILON);
-    UNROLLED(i, RESULTS) results[i] *= factor;
-#endif
-    finish(batch, row, column / RESULTS + thread, results);
+    finish_columns(batch, row, column, thread, team, position, sums, squares);
 }

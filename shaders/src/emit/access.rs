@@ -63,9 +63,13 @@ impl Function<'_, '_> {
 
     fn offsets(&mut self, value: Value, lanes: &[Coords]) -> Vec<Dim> {
         let plan = self.shader.plan;
-        let order = &plan.storage(value).order;
-        let shape = permuted(plan.graph.shape(value), order);
-        lanes.iter().map(|at| flatten(&permuted(at, order), &shape)).collect()
+        let storage = plan.storage(value);
+        let shape = permuted(plan.graph.shape(value), &storage.order);
+        let offset = |at: Coords| match storage.block.map(Dim::from) {
+            Some(block) => (at[1].floor_div(&block) * &shape[0] + &at[0]) * &block + at[1].modulo(&block),
+            None => flatten(&at, &shape),
+        };
+        lanes.iter().map(|at| offset(permuted(at, &storage.order))).collect()
     }
 
     fn fields(&mut self, value: Value, lanes: &[Coords]) -> Vec<Field> {

@@ -182,6 +182,19 @@ impl<'s, 'a> Function<'s, 'a> {
         self.bind("int", expression)
     }
 
+    /// Moves the function's positions into range, and sets `present` to whether they were. No axis may be empty.
+    pub fn clamp_positions(&mut self, axes: &mut [Axis], lanes: i64) {
+        self.line("present = true;");
+        let last = axes.len() - 1;
+        for (number, axis) in axes.iter_mut().enumerate().filter(|(_, axis)| axis.checked) {
+            let (name, step) = if number == last { ("group".to_owned(), lanes) } else { (format!("at{number}"), 1) };
+            let end = self.index(&axis.extent.ceil_div(&step.into()));
+            self.line(format_args!("present = all(bvec2(present, {name} < {end}));"));
+            self.line(format_args!("{name} = min({name}, {end} - 1);"));
+            axis.checked = false;
+        }
+    }
+
     /// Runs `body` for the lanes of the function's `group` along the last axis: for all at once where the group is
     /// whole, and else for `unit` lanes at a time. It gets the first lane's number, and each lane's positions.
     pub fn over_lanes(

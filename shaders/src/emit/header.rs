@@ -69,7 +69,8 @@ impl Header<'_> {
             (draft.addresses, Feature::BufferAddress),
             (draft.uses_subgroups, Feature::Subgroups),
             (preserves_nan, Feature::PreserveNan),
-            (draft.text.contains("double"), Feature::Float64),
+            (draft.text.contains("double") || draft.text.contains("Double2x32"), Feature::Float64),
+            (draft.templates.iter().any(|template| template.contains("dotPacked")), Feature::IntegerDot),
             (tier.matrix.is_some(), Feature::CooperativeMatrix),
             (tier.matrix.is_some(), Feature::Float16),
         ];
@@ -83,6 +84,7 @@ impl Header<'_> {
             Feature::Storage16 => &["GL_EXT_shader_16bit_storage"],
             Feature::Float16 => &["GL_EXT_shader_explicit_arithmetic_types_float16"],
             Feature::Subgroups => &["GL_KHR_shader_subgroup_shuffle", "GL_KHR_shader_subgroup_vote"],
+            Feature::IntegerDot => &["GL_EXT_integer_dot_product"],
             Feature::PreserveNan => &["GL_EXT_spirv_intrinsics"],
             Feature::CooperativeMatrix => &["GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics"],
             _ => &[],

@@ -77,6 +77,8 @@ impl Function<'_, '_> {
             }
             _ => unreachable!("only pads and concatenations have pieces"),
         };
+        let is_zero = |fill: Value| matches!(self.shader.plan.role(fill), Role::Literal(fill) if fill.to_f64() == 0.0);
+        let pads_zeros = matches!(node.op, Op::Pad { .. }) && is_zero(node.inputs[1]);
         for &part in parts {
             let len = &graph.shape(part)[axis];
             let splits: Vec<(i64, Dim, i64)> =
@@ -99,12 +101,17 @@ impl Function<'_, '_> {
                 } else {
                     let (position, limit) = (self.index(high), self.index(&count));
                     let inside = self.bind("bool", format!("uint({position}) < uint({limit})"));
-                    let eager = form == Form::Scalars && parts.len() == 1 && len.range().0 > 0;
+                    let eager = (form == Form::Scalars || pads_zeros) && parts.len() == 1 && len.range().0 > 0;
                     let position =
                         self.bind("int", if eager { format!("{inside} ? {position} : 0") } else { position });
                     let at = at(&self.local(&position, &count));
                     let otherwise = places.iter().map(|&place| names[place].clone()).collect();
-                    self.choose(&inside, eager, ty, otherwise, |f| f.read(part, &at, form))
+                    if eager && form == Form::HalfWords {
+                        self.line(format_args!("present = all(bvec2(present, {inside}));"));
+                        self.read(part, &at, form)
+                    } else {
+                        self.choose(&inside, eager, ty, otherwise, |f| f.read(part, &at, form))
+                    }
                 };
                 places.into_iter().zip(found).for_each(|(place, name)| names[place] = name);
             }

@@ -2,10 +2,10 @@
 
 use latite_ir::{Binary, DType, Dim, Op, Value};
 
-use super::access::encode;
+use super::access::{Accessor, encode};
 use super::function::{Function, parameters};
 use super::scalar::{binary, cast, glsl_type, literal, narrowed};
-use super::{Axis, Shader};
+use super::{Axis, Bound, Shader};
 use crate::coords::{Coords, broadcast, through_view, with_axis};
 use crate::plan::Role;
 
@@ -13,7 +13,9 @@ use crate::plan::Role;
 pub enum Form {
     /// `void name(..., out T lanes[N])`.
     Scalars,
-    /// `uvec4 name(...)`: eight f16 values, which pass from memory untouched if they are stored that way.
+    /// `uvec4 name(..., out bool present)`: eight f16 values, which pass from memory untouched if they are stored that
+    /// way. The caller takes zeros unless they are `present`, as late as it can: a branch or a select here would have
+    /// to wait for the load.
     HalfWords,
 }
 
@@ -52,19 +54,30 @@ impl Shader<'_> {
         self.reader_of_part(reader, Some((node, Part::Code)));
     }
 
+    /// Writes `uvec4 name(int row, int block)` for a matrix that is stored in blocks of one word.
+    pub fn block_reader(&mut self, name: &str, value: Value, rows: &Dim) {
+        self.function(&format!("uvec4 {name}(int row, int block)"), |f| {
+            let (read, rows) = (f.accessor(Bound::Tensor(value), Accessor::Read(128)), f.index(rows));
+            f.line(format_args!("return {read}(block * {rows} + row);"));
+        });
+    }
+
     fn reader_of_part(&mut self, reader: Reader, part: Option<(Value, Part)>) {
-        let Reader { name, value, axes, lanes, form, locate } = reader;
+        let Reader { name, value, mut axes, lanes, form, locate } = reader;
         let dtype = self.plan.graph.dtype(value);
         let (ty, zero, parameters) = (glsl_type(dtype), literal(dtype, 0.into()), parameters(&axes));
         let signature = match form {
             Form::Scalars => format!("void {name}({parameters}, out {ty} lanes[{lanes}])"),
-            Form::HalfWords => format!("uvec4 {name}({parameters})"),
+            Form::HalfWords => format!("uvec4 {name}({parameters}, out bool present)"),
         };
         self.function(&signature, |f| {
             f.part = part;
             match form {
                 Form::Scalars => f.line(format_args!("lanes = {ty}[]({});", vec![zero; lanes as usize].join(", "))),
-                Form::HalfWords => f.line("uvec4 words = uvec4(0);"),
+                Form::HalfWords => {
+                    f.line("uvec4 words = uvec4(0);");
+                    f.clamp_positions(&mut axes, lanes);
+                }
             }
             f.over_lanes(&axes, lanes, 1, |f, first, positions| {
                 let at: Vec<Coords> = positions.iter().map(|position| locate(position)).collect();

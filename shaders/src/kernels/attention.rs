@@ -12,6 +12,12 @@ const COMMON: &str = include_str!("../../glsl/attention/common.glsl");
 /// With at most this many queries, the time goes to reading the keys and matrix cores do not help.
 const DECODING_QUERIES: i64 = 4;
 
+/// From this many keys, a decoding step gains by more threads than it loses in merging their sums.
+const LONG_CONTEXT: i64 = 2048;
+
+/// With fewer queries than this in all heads, workgroups must be small and split their keys to fill a large GPU.
+const FEW_QUERIES: i64 = 6000;
+
 struct Heads {
     /// Batch, heads and queries.
     lines: [Dim; 3],
@@ -25,8 +31,7 @@ pub fn variants(context: &mut Context) -> Vec<Draft> {
     let (q, v) = (graph.shape(context.operand(0)), graph.shape(context.operand(2)));
     let lines = [0, 1, 2].map(|axis| q[axis].clone());
     let heads = Heads { lines, keys: v[2].clone(), key_width: q[3].hint(), value_width: v[3].hint() };
-    let dtype = graph.dtype(context.kernel.head);
-    let in_half = dtype == DType::F16 || (dtype == DType::F32 && context.settings.half);
+    let in_half = context.in_half();
     let kept = if context.settings.tunable { usize::MAX } else { 1 };
     match context.tier.matrix {
         Some(unit) if in_half && q[2].range().1 > DECODING_QUERIES => {
@@ -34,11 +39,11 @@ pub fn variants(context: &mut Context) -> Vec<Draft> {
             tiles.into_iter().take(kept).map(|tile| cooperative(context.shader(), &heads, tile, unit)).collect()
         }
         Some(_) => Vec::new(),
-        None => Plain::ranked(context, &heads)
-            .into_iter()
-            .take(kept)
-            .map(|shape| plain(context.shader(), &heads, shape))
-            .collect(),
+        None => {
+            let outdone = in_half && context.has_matrices() && q[2].range().1 > DECODING_QUERIES;
+            let shapes = Plain::ranked(context, &heads).into_iter().take(if outdone { 1 } else { kept });
+            shapes.map(|shape| plain(context.shader(), &heads, shape)).collect()
+        }
     }
 }
 
@@ -123,7 +128,11 @@ impl Plain {
         let (held, queries) = (ceil_div(width, lanes * cluster) * lanes, heads.lines[2].hint());
         let lines = heads.lines.iter().product::<Dim>().hint().max(1);
         let shape = |rows: i64, wanted_split: i64, depth: i64| {
-            let most_threads = context.threads(if queries <= DECODING_QUERIES { 512 } else { 128 });
+            let most_threads = context.threads(match (queries <= DECODING_QUERIES, heads.keys.hint() > LONG_CONTEXT) {
+                (true, true) => 1024,
+                (true, false) => 256,
+                (false, _) => 128,
+            });
             let split = wanted_split.min(ceil_power(heads.keys.hint() / depth)).min(most_threads / cluster);
             let threads = (cluster * split * ceil_power(ceil_div(queries, rows))).clamp(32, most_threads);
             Self { lanes, cluster, split, rows, depth, threads }
@@ -184,30 +193,28 @@ fn padded(width: i64) -> i64 {
 }
 
 impl Flash {
-    const SHAPES: [[i64; 3]; 9] =
-        [[8, 1, 32], [4, 1, 64], [4, 1, 32], [4, 2, 32], [2, 2, 32], [2, 4, 16], [1, 4, 32], [1, 4, 16], [2, 1, 32]];
+    /// From the best for many queries to the best for few.
+    const SHAPES: [[i64; 3]; 7] = [[4, 1, 64], [4, 1, 32], [2, 1, 32], [1, 1, 16], [2, 2, 32], [1, 4, 16], [1, 4, 32]];
 
     fn ranked(context: &Context, heads: &Heads, unit: MatrixUnit) -> Vec<Self> {
         let (rows, subgroup) = (i64::from(unit.shape.m), i64::from(unit.subgroup));
         if unit.is_emulated() {
             let split = if heads.lines[2].hint() <= 2 * rows { 2 } else { 1 };
-            return [Self { down: 4 / split, split, span: 8 }].into_iter().filter(|tile| tile.shared_bytes(heads, unit) <= context.shared_bytes()).collect();
+            return [Self { down: 4 / split, split, span: 8 }]
+                .into_iter()
+                .filter(|tile| tile.shared_bytes(heads, unit) <= context.shared_bytes())
+                .collect();
         }
         let fits = |tile: &Self| {
             tile.shared_bytes(heads, unit) <= context.shared_bytes()
                 && tile.down * tile.split * subgroup <= context.threads(1024)
                 && tile.span * rows % (8 * subgroup) == 0
         };
-        let cycles = |tile: &Self| {
-            let per_core = ceil_div(heads.groups(tile.down * rows).hint(), 132);
-            let steps = ceil_div(heads.keys.hint(), tile.split * tile.span);
-            let waiting = ceil_div(per_core, 16 / (tile.down * tile.split)) * steps * (600 + 12 * tile.span);
-            let working = per_core * steps * tile.split * (tile.span * (tile.down * 4 + 8) + tile.down * 24);
-            waiting.max(working) + waiting.min(working) / 2
-        };
         let mut tiles: Vec<Self> =
             Self::SHAPES.into_iter().map(|[down, split, span]| Self { down, split, span }).filter(fits).collect();
-        tiles.sort_by_key(cycles);
+        if heads.lines.iter().product::<Dim>().hint() < FEW_QUERIES {
+            tiles.reverse();
+        }
         tiles
     }
 

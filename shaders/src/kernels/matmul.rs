@@ -12,7 +12,7 @@ use crate::tier::MatrixUnit;
 const TILES: &str = include_str!("../../glsl/matmul/tiles.glsl");
 pub const MATRICES: &str = include_str!("../../glsl/matrices.glsl");
 /// Where the number of rows is known only at run time, a tile is chosen for each of these.
-const ROW_CLASSES: [i64; 4] = [32, 128, 1024, 8192];
+const ROW_CLASSES: [i64; 4] = [32, 128, 512, 4096];
 
 pub struct Operand {
     pub value: Value,
@@ -61,6 +61,13 @@ impl<'a> Product<'a> {
         Self { plan, dtype: ty.dtype, batch: batch.to_vec(), m: m.clone(), n: n.clone(), k, operands }
     }
 
+    /// Whether the left operand is made of windows of more than one element.
+    fn is_windowed(&self) -> bool {
+        let slides = |&node: &Value| matches!(self.plan.graph.op(node), Op::Windows { size, .. } if !size.is(1));
+        self.plan.role(self.operands[0].value) == Role::Inline
+            && self.plan.behind(self.operands[0].value).iter().any(slides)
+    }
+
     pub fn batches(&self) -> Dim {
         self.batch.iter().product()
     }
@@ -93,6 +100,8 @@ impl<'a> Product<'a> {
             ]);
             let mut axes =
                 vec![Axis::exact(&self.batches()), Axis::tiled(&operand.outer, side), Axis::tiled(&self.k, bk)];
+            // Rows past the end give results that are dropped, so any row will do for them.
+            axes[1].checked &= !operand.along_k;
             let (outer, k) = if operand.along_k { (1, 2) } else { (2, 1) };
             axes.swap(1, outer);
             let locate = |at: &[Dim]| self.locate(operand, &at[0], &at[outer], &at[k]);
@@ -103,13 +112,15 @@ impl<'a> Product<'a> {
 
     /// The best of `ranked` for each class of sizes, with the condition for it. With `all`, the runners-up follow.
     fn by_size<T: PartialEq + Copy>(&self, all: bool, ranked: impl Fn(Problem) -> Vec<T>) -> Vec<(T, Vec<Dim>)> {
-        const RUNNERS_UP: usize = 24;
+        const RUNNERS_UP: usize = 16;
         let (fewest, most) = self.m.range();
         let problem = |m: i64| Problem {
             batches: self.batches().hint().max(1),
             m,
             n: self.n.hint().max(1),
             k: self.k.hint().max(1),
+            along_k: self.operands.each_ref().map(|operand| operand.along_k),
+            windowed: self.is_windowed(),
         };
         let mut classes: Vec<i64> = ROW_CLASSES.iter().map(|&rows| rows.clamp(fewest.max(1), most.max(1))).collect();
         classes.dedup();
@@ -132,7 +143,7 @@ pub fn variants(context: &mut Context) -> Vec<Draft> {
         return drafts;
     }
     let (tunable, limits) = (context.settings.tunable, context.tier.limits);
-    let in_half = product.dtype == DType::F16 || (product.dtype == DType::F32 && context.settings.half);
+    let in_half = context.in_half();
     match context.tier.matrix {
         Some(unit) if in_half => {
             for (tile, when) in product.by_size(tunable, |problem| Cooperative::ranked(problem, unit, &limits)) {
@@ -141,6 +152,7 @@ pub fn variants(context: &mut Context) -> Vec<Draft> {
         }
         Some(_) => {}
         None => {
+            let tunable = tunable && !(in_half && context.has_matrices());
             for (tile, when) in product.by_size(tunable, |problem| Registers::ranked(problem, &limits)) {
                 drafts.push(registers(context.shader(), &product, tile).only(when));
             }

@@ -7,7 +7,7 @@ mod matvec;
 mod rows;
 mod tiles;
 
-use latite_ir::{Dim, Op, Value};
+use latite_ir::{DType, Dim, Op, Value};
 
 use crate::Settings;
 use crate::coords::{Coords, permuted, unflatten};
@@ -105,6 +105,17 @@ impl Context<'_> {
     /// A workgroup size of at most `wanted`, which is a power of two.
     fn threads(&self, wanted: i64) -> i64 {
         wanted.min(floor_power(self.tier.limits.invocations.into()))
+    }
+
+    /// Whether the head's operands may be rounded to 16 bits.
+    fn in_half(&self) -> bool {
+        let dtype = self.plan.graph.dtype(self.kernel.head);
+        dtype == DType::F16 || (dtype == DType::F32 && self.settings.half)
+    }
+
+    /// Whether every device of the target has matrix cores.
+    fn has_matrices(&self) -> bool {
+        crate::tier::matrix_unit(&self.settings.target).is_some()
     }
 
     fn shared_bytes(&self) -> i64 {

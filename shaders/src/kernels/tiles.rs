@@ -9,10 +9,6 @@ use super::ceil_div;
 use crate::tier::MatrixUnit;
 
 const CORES: i64 = 132;
-/// Cycles from asking for a step's operands to being able to use them.
-const LATENCY: i64 = 700;
-/// What one core can read from the cache in a cycle.
-const BYTES_PER_CYCLE: i64 = 32;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Problem {
@@ -20,22 +16,25 @@ pub struct Problem {
     pub m: i64,
     pub n: i64,
     pub k: i64,
+    /// Whether each operand is read along K.
+    pub along_k: [bool; 2],
+    /// Whether the left operand is a convolution's windows, whose addresses take work to find.
+    pub windowed: bool,
 }
 
 impl Problem {
-    /// `busy` is the cycles for which one step of one workgroup occupies a core, and `resident` how many workgroups a
-    /// core holds at once.
-    fn cycles(self, [bm, bn, bk]: [i64; 3], busy: i64, resident: i64) -> i64 {
+    /// A core holds `resident` workgroups at once. Each waits, and occupies the core, for so many cycles in each step
+    /// and so many at its end.
+    fn cycles(self, [bm, bn, bk]: [i64; 3], resident: i64, waits: [i64; 2], works: [i64; 2]) -> i64 {
         let groups = self.batches.saturating_mul(ceil_div(self.m, bm)).saturating_mul(ceil_div(self.n, bn));
-        let (per_core, steps) = (ceil_div(groups, CORES), ceil_div(self.k, bk));
-        let waiting = ceil_div(per_core, resident).saturating_mul((steps + 1) * LATENCY);
-        let working = per_core.saturating_mul(steps * busy + bm * bn / 8);
-        waiting.max(working).saturating_add(waiting.min(working) / 2)
+        let (per_core, steps) = (ceil_div(groups, CORES), ceil_div(self.k, bk) as f64);
+        let total = |turns: i64, [step, end]: [i64; 2]| turns as f64 * (steps * step as f64 + end as f64);
+        total(ceil_div(per_core, resident), waits).hypot(total(per_core, works)) as i64
     }
 }
 
 fn resident(threads: i64, registers: i64, shared_bytes: i64) -> i64 {
-    (65536 / (threads * registers)).min(200_000 / shared_bytes).clamp(1, 16)
+    (65536 / (threads * registers)).min(200_000 / shared_bytes).min(2048 / threads).clamp(1, 16)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,27 +49,41 @@ pub struct Cooperative {
 }
 
 impl Cooperative {
-    /// Sides along M and N, and subgroups along M, N and K.
-    const SHAPES: [[i64; 5]; 19] = [
-        [256, 128, 4, 2, 1],
-        [128, 256, 2, 4, 1],
-        [128, 128, 2, 2, 1],
-        [128, 128, 2, 4, 1],
-        [128, 64, 2, 2, 1],
-        [128, 64, 4, 2, 1],
-        [64, 128, 2, 4, 1],
-        [64, 64, 2, 2, 1],
-        [64, 64, 2, 2, 2],
-        [64, 32, 2, 1, 2],
-        [64, 32, 2, 1, 4],
-        [32, 64, 1, 2, 4],
-        [64, 16, 4, 1, 1],
-        [32, 32, 2, 2, 1],
-        [32, 32, 1, 1, 8],
-        [32, 16, 1, 1, 8],
-        [16, 32, 1, 1, 8],
-        [16, 16, 1, 1, 4],
-        [16, 16, 1, 1, 8],
+    /// Sides along M, N and K, subgroups along each, and buffers. These are chosen among by estimate.
+    const USUAL: &[[i64; 7]] = &[
+        [16, 16, 128, 1, 1, 8, 2],
+        [16, 16, 256, 1, 1, 16, 2],
+        [16, 16, 512, 1, 1, 8, 1],
+        [16, 32, 128, 1, 1, 8, 2],
+        [16, 32, 256, 1, 1, 8, 1],
+        [32, 32, 32, 2, 2, 1, 1],
+        [32, 32, 128, 2, 2, 1, 1],
+        [32, 32, 256, 1, 1, 8, 1],
+        [32, 64, 128, 1, 2, 4, 1],
+        [64, 32, 64, 2, 1, 2, 1],
+        [64, 32, 64, 2, 1, 2, 2],
+        [64, 64, 64, 2, 2, 2, 2],
+        [64, 128, 64, 2, 4, 1, 1],
+        [128, 64, 32, 2, 2, 1, 2],
+        [128, 64, 32, 4, 2, 1, 2],
+        [128, 128, 32, 2, 2, 1, 2],
+        [192, 128, 64, 4, 2, 1, 1],
+        [256, 128, 32, 4, 2, 1, 1],
+    ];
+    /// These win too seldom, or too unpredictably, to be chosen unless they are timed.
+    const FOR_TUNING: &[[i64; 7]] = &[
+        [16, 16, 64, 1, 1, 4, 1],
+        [16, 16, 128, 1, 1, 4, 2],
+        [16, 16, 256, 1, 1, 4, 1],
+        [32, 32, 64, 2, 2, 1, 2],
+        [32, 32, 256, 2, 2, 1, 1],
+        [64, 16, 256, 4, 1, 1, 1],
+        [64, 32, 128, 2, 1, 2, 1],
+        [64, 64, 32, 2, 2, 1, 2],
+        [64, 64, 64, 2, 2, 1, 1],
+        [64, 64, 128, 2, 2, 1, 1],
+        [128, 64, 64, 4, 2, 1, 1],
+        [128, 128, 64, 2, 4, 1, 1],
     ];
 
     pub fn ranked(problem: Problem, unit: MatrixUnit, limits: &Limits) -> Vec<Self> {
@@ -80,28 +93,44 @@ impl Cooperative {
             let square = Self { sides: [32, 32, 2 * depth], down: 2, across: 2, slices: 1, buffers: 2 };
             return if problem.m.min(problem.n) <= 16 { vec![thin, square] } else { vec![square, thin] };
         }
-        let mut tiles = Vec::new();
-        for [bm, bn, down, across, slices] in Self::SHAPES {
-            let threads = down * across * slices * subgroup;
-            for bk in [16, 32, 64, 128, 256, 512].into_iter().filter(|bk| bk % (depth * slices) == 0) {
-                let tile = |buffers| Self { sides: [bm, bn, bk], down, across, slices, buffers };
-                let bytes =
-                    |tile: &Self| 16 * tile.shared_words(unit, [true; 2]).max(tile.shared_words(unit, [false; 2]));
-                let buffers = if bk < problem.k { &[2, 1][..] } else { &[1] };
-                let fitting =
-                    buffers.iter().map(|&buffers| tile(buffers)).find(|tile| bytes(tile) <= limits.shared_bytes.into());
-                let registers = (bm * bn * slices + (bm + bn) * bk / 2) / threads + 48;
-                let Some(tile) = fitting.filter(|_| threads <= limits.invocations.into() && registers <= 224) else {
-                    continue;
-                };
-                let shared_traffic = ((bm + bn) + bm * across + bn * down) * bk / 64;
-                let busy = ((bm + bn) * bk * 2 / BYTES_PER_CYCLE).max(bm * bn * bk / 2048).max(shared_traffic);
-                let busy = busy + if tile.buffers == 2 { 20 } else { 60 };
-                tiles.push((problem.cycles(tile.sides, busy, resident(threads, registers, bytes(&tile))), tile));
-            }
-        }
-        tiles.sort_by_key(|(cycles, _)| *cycles);
-        tiles.into_iter().map(|(_, tile)| tile).collect()
+        let threads = |tile: &Self| tile.down * tile.across * tile.slices * subgroup;
+        let bytes = |tile: &Self| 16 * tile.shared_words(unit, problem.along_k);
+        let sorted = |table: &[[i64; 7]]| {
+            let tile = |&[bm, bn, bk, down, across, slices, buffers]: &[i64; 7]| Self {
+                sides: [bm, bn, bk],
+                down,
+                across,
+                slices,
+                buffers,
+            };
+            let fits =
+                |tile: &Self| threads(tile) <= limits.invocations.into() && bytes(tile) <= limits.shared_bytes.into();
+            let mut tiles: Vec<Self> = table.iter().map(tile).filter(fits).collect();
+            tiles.sort_by_key(|tile| tile.cycles(problem, threads(tile), bytes(tile)));
+            tiles
+        };
+        let (mut tiles, others) = (sorted(Self::USUAL), sorted(Self::FOR_TUNING));
+        // Tuning tries only the first few, among which both tables must be.
+        let middle = tiles.len() / 2;
+        tiles.splice(middle..middle, others);
+        tiles
+    }
+
+    /// The constants are fitted to timings of the layers of vision, text and speech models on an H100.
+    fn cycles(&self, problem: Problem, threads: i64, shared_bytes: i64) -> i64 {
+        let Self { sides: [bm, bn, bk], down, across, slices, buffers } = *self;
+        let (loaded, sums) = ((bm + bn) * bk, bm * bn * slices);
+        let (per_load, per_thousand_loaded) = if problem.windowed { (156, 74) } else { (16, 10) };
+        let step_wait = 500 + 24 * (2 - buffers) + per_load * loaded / (8 * threads) + bm * bn * bk / (12 * threads);
+        let step_work =
+            per_thousand_loaded * loaded / 1000 + bm * bn * bk / 2170 + (bm * across + bn * down) * bk / 385;
+        let resident = resident(threads, (sums + loaded / 2) / threads + 48, shared_bytes);
+        problem.cycles(
+            self.sides,
+            resident,
+            [step_wait, 410 + 32 * sums / threads],
+            [step_work, sums / 11 + bm * bn / 4],
+        )
     }
 
     /// The operands' tiles, whose memory then serves to pass the sums to the epilogue.
@@ -124,11 +153,10 @@ pub struct Registers {
 
 impl Registers {
     /// Sides along M, N and K, a thread's sums along M and N, and slices.
-    const SHAPES: [[i64; 6]; 13] = [
-        [128, 128, 8, 8, 8, 1],
+    const SHAPES: &[[i64; 6]] = &[
         [128, 128, 16, 8, 8, 1],
-        [128, 128, 8, 16, 8, 1],
         [128, 64, 16, 8, 8, 1],
+        [64, 64, 16, 8, 8, 1],
         [64, 64, 16, 8, 4, 1],
         [64, 64, 32, 4, 4, 1],
         [64, 32, 32, 4, 4, 2],
@@ -151,10 +179,13 @@ impl Registers {
         let cycles = |tile: &Self| {
             let ([bm, bn, bk], [tm, tn]) = (tile.sides, tile.each);
             let multiplying = bm * bn * bk * (tm * tn + 2 * (tm + tn).max(12) - 16) / (tm * tn * 128);
-            let busy = multiplying.max((bm + bn) * bk * 4 / BYTES_PER_CYCLE) + 40;
-            problem.cycles(tile.sides, busy, resident(tile.threads(), tm * tn + 56, 16 * tile.shared_words()))
+            let busy = multiplying.max((bm + bn) * bk / 8) + 40;
+            let resident = resident(tile.threads(), tm * tn + 56, 16 * tile.shared_words());
+            let loads = (bm + bn) * bk / (4 * tile.threads());
+            let step_wait = 500 + loads * if problem.windowed { 156 } else { 32 } + 2 * tm * tn * bk / tile.slices;
+            problem.cycles(tile.sides, resident, [step_wait, 400], [busy, bm * bn / 4])
         };
-        let mut tiles: Vec<Self> = Self::SHAPES.into_iter().filter_map(fitting).collect();
+        let mut tiles: Vec<Self> = Self::SHAPES.iter().copied().filter_map(fitting).collect();
         tiles.sort_by_key(cycles);
         tiles
     }

@@ -47,6 +47,9 @@ pub struct Texture {
 pub struct Storage {
     pub format: Format,
     pub order: Vec<usize>,
+    /// For a matrix: its rows are cut into blocks of this many elements, and all rows' first blocks come first. Threads
+    /// that take neighbouring rows then read neighbouring words.
+    pub block: Option<i64>,
     pub texture: Option<Texture>,
 }
 
@@ -55,7 +58,7 @@ pub fn choose(plan: &Plan, settings: &Settings, weights: &mut Weights) -> Result
     let plain = |value: Value| {
         let weight = plan.role(value) == Role::Weight;
         let order = if weight { (0..graph.rank(value)).collect() } else { plan.notes.orders[value.index()].clone() };
-        Storage { format: Format::Plain(graph.dtype(value)), order, texture: None }
+        Storage { format: Format::Plain(graph.dtype(value)), order, block: None, texture: None }
     };
     let mut storage: Vec<Storage> = graph.values().map(plain).collect();
     for (value, node) in graph.values().zip(&graph.nodes) {
@@ -75,6 +78,11 @@ pub fn choose(plan: &Plan, settings: &Settings, weights: &mut Weights) -> Result
                 }
             }
             _ => {}
+        }
+    }
+    for (value, node) in graph.values().zip(&graph.nodes) {
+        if matches!(node.op, Op::Dequantize { .. }) && matches!(plan.role(value), Role::Inline | Role::Owned) {
+            pack_in_blocks(plan, &mut storage, &node.inputs);
         }
     }
     if settings.half {
@@ -107,6 +115,19 @@ fn make_innermost(plan: &Plan, storage: &mut [Storage], value: Value, from_end: 
             node.inputs.iter().for_each(|&input| make_innermost(plan, storage, input, from_end));
         }
         _ => {}
+    }
+}
+
+/// Lays a matrix of 4-bit codes out in words, with its scales and zeros to match.
+fn pack_in_blocks(plan: &Plan, storage: &mut [Storage], operands: &[Value]) {
+    const CODES_PER_WORD: i64 = 32;
+    let codes = &mut storage[operands[0].index()];
+    let (Format::Nibble { .. }, &[rows, along]) = (codes.format, &codes.order[..]) else { return };
+    if plan.graph.shape(operands[0])[along].common_factor() % CODES_PER_WORD == 0 {
+        codes.block = Some(CODES_PER_WORD);
+        for table in operands[1..].iter().filter(|&&table| plan.role(table) == Role::Weight) {
+            storage[table.index()].order = vec![along, rows];
+        }
     }
 }
 

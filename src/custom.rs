@@ -27,7 +27,7 @@ impl CustomOp {
         Self { shape_rule: Arc::new(shape_rule), glsl: None, callback: None }
     }
 
-    /// Runs the op within a Vulkan partition. `source` defines `T compute(uint i)`, the result's element at a flat index.
+    /// Runs the op within a Vulkan partition. `source` defines `T compute(uint i)`, which gives one element.
     pub fn with_glsl(self, source: impl Into<String>) -> Self {
         Self { glsl: Some(source.into()), ..self }
     }

@@ -121,10 +121,10 @@ impl Report {
 
     /// One page that needs no other file and no network.
     pub fn html(&self) -> String {
-        let headline = self.headline();
+        let (headline, figures) = (self.headline(), self.figures(usize::MAX));
         let gains: Vec<String> = self.blockers.iter().map(|blocker| self.gain_of(blocker)).collect();
         let data = serde_json::json!({
-            "report": self, "diagram": self.diagram, "headline": headline, "figures": self.figures(usize::MAX), "gains": gains,
+            "report": self, "diagram": self.diagram, "headline": headline, "figures": figures, "gains": gains,
         });
         // With no `<` in the data, nothing in a model can end the element that holds it.
         let data = data.to_string().replace('<', "\\u003c");
@@ -134,15 +134,13 @@ impl Report {
 }
 
 fn notes(Facts { graph, options, partitioning, .. }: Facts<'_>) -> Vec<String> {
-    let segments = &partitioning.segments;
-    let computed = segments.iter().flat_map(|segment| &segment.nodes).map(|&value| graph.node(value));
-    let ops: BTreeSet<&str> = computed.flat_map(|node| [node.op.name(), &node.origin.op]).collect();
+    let running = || partitioning.segments.iter().flat_map(|segment| &segment.nodes);
+    let ops: BTreeSet<&str> = running().flat_map(|&at| [graph.op(at).name(), &graph.node(at).origin.op]).collect();
     let idle = options.keep_on_cpu.iter().filter(|pattern| !ops.iter().any(|op| same_op(pattern, op)));
-    let mut notes: Vec<String> =
-        idle.map(|pattern| format!("--keep-on-cpu {pattern} matches no node that runs")).collect();
-    let on_vulkan = segments.iter().filter(|segment| segment.backend == Backend::Vulkan);
-    let mut touched =
-        on_vulkan.flat_map(|it| &it.nodes).flat_map(|value| graph.node(*value).inputs.iter().chain([value]));
+    let mut notes = Vec::from_iter(idle.map(|pattern| format!("--keep-on-cpu {pattern} matches no node that runs")));
+
+    let on_vulkan = running().filter(|value| !partitioning.reasons.contains_key(value));
+    let mut touched = on_vulkan.flat_map(|value| graph.node(*value).inputs.iter().chain([value]));
     if options.target.open && touched.any(|&value| graph.dtype(value) == DType::F64) {
         notes.push("the model has f64, so its program needs shaderFloat64, which most phones lack".into());
     }

@@ -23,7 +23,8 @@ const MOBILE_BLOCK: &str = "graph(%x: f32[1, 8, 15, 15], %depth: f32[8, 1, 3, 3]
 /// An encoder layer on i64 tokens, with a padding mask.
 const ENCODER_LAYER: &str = "graph(%ids: i64[1, 9], %mask: i64[9], %table: f32[4, 16], %w: f32[16, 16]) {
     %x = gather %table, %ids axis=0; %q = matmul %x, %w; %split = reshape %q shape=[1, 9, 2, 8]
-    %heads = permute %split order=[0, 2, 1, 3]; %seen = ne %mask, 0; %a = attention %heads, %heads, %heads, %seen scale=0.35
+    %heads = permute %split order=[0, 2, 1, 3]; %seen = ne %mask, 0
+    %a = attention %heads, %heads, %heads, %seen scale=0.35
     %back = permute %a order=[0, 2, 1, 3]; %joined = reshape %back shape=[1, 9, 16]; %e = erf %joined; %sum = add %e, %x
     %y = norm %sum kind=layer axes=[2] epsilon=1e-5; return %y }";
 

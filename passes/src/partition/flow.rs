@@ -90,7 +90,7 @@ impl Network {
         distances
     }
 
-    /// Fills every path that steps ever nearer to the sink. Paths may be as long as the graph, so there is no recursion.
+    /// Fills every path that steps ever nearer to the sink. Paths may be too long for recursion.
     fn saturate(&mut self, distances: &[u32], budget: &mut usize) {
         // The source may step to any distance, so that one pass serves all the independent parts of a network.
         let leads_on = |from: usize, to: usize| {

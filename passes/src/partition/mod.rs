@@ -1,7 +1,7 @@
 //! Splits a graph into segments that run in order, each wholly on Vulkan or wholly on the CPU.
 //!
-//! The number of Vulkan partitions is the least that the dependencies allow: the most times that any path enters Vulkan.
-//! Nodes that could go in several partitions are placed by minimum cuts, so that few bytes cross.
+//! The number of Vulkan partitions is the least that the dependencies allow: the most times that any path enters
+//! Vulkan. Nodes that could go in several partitions are placed by minimum cuts, so that few bytes cross.
 
 mod cost;
 mod dependencies;

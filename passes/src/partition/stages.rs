@@ -1,8 +1,8 @@
 //! Gives each task a stage: stage `s` is the CPU segment that runs before Vulkan partition `s`, and that partition.
 //!
 //! Each task has a window of stages that keep the partition count least. A round halves every window with one minimum
-//! cut, settling one bit of each stage, so that `k` partitions take `log k` rounds. With two partitions the bytes across
-//! are the least possible.
+//! cut, settling one bit of each stage, so that `k` partitions take `log k` rounds. With two partitions the bytes
+//! across are the least possible.
 
 use super::dependencies::{Dependencies, Edge, Role};
 use super::flow::{Network, SINK, SOURCE};

@@ -237,7 +237,8 @@ fn a_node_that_only_uses_a_found_size_waits_for_it() {
 #[test]
 fn large_constants_reach_the_cpu_as_inputs() {
     let graph = parse(
-        "graph(%x: f32[65]) { %w = const f32[65] 2; %y = mul %x, %w from(a, host); %z = add %y, 1 from(a, host); return %z }",
+        "graph(%x: f32[65]) { %w = const f32[65] 2
+            %y = mul %x, %w from(a, host); %z = add %y, 1 from(a, host); return %z }",
     );
     let plan = split(&graph).plan(&graph);
     assert_eq!(plan.values.iter().map(|value| value.constant).collect::<Vec<_>>(), [None, Some(Value::new(1)), None]);

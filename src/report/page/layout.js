@@ -33,7 +33,8 @@ function buildTree(nodes) {
       item.children = item.children[0].children;
     }
     // A module that is just one node needs no box, and a long flat run needs several to fold at all.
-    item.children = item.children.map((child) => (child.children?.length === 1 && !child.boxes.size ? child.children[0] : child));
+    const isSingle = (child) => child.children?.length === 1 && !child.boxes.size;
+    item.children = item.children.map((child) => (isSingle(child) ? child.children[0] : child));
     while (item.children.length > MAX_CHILDREN) {
       const all = item.children;
       item.children = [];
@@ -80,7 +81,10 @@ function rowsOf(children) {
   ranks.forEach((rank) => {
     let row;
     for (const child of rank) {
-      if (!row || row.width + child.width > MAX_ROW_WIDTH) rows.push((row = { items: [], width: -COLUMN_GAP, height: 0 }));
+      if (!row || row.width + child.width > MAX_ROW_WIDTH) {
+        row = { items: [], width: -COLUMN_GAP, height: 0 };
+        rows.push(row);
+      }
       row.items.push(child);
       row.width += COLUMN_GAP + child.width;
       row.height = Math.max(row.height, child.height);

@@ -32,13 +32,16 @@ function addPairs(list, pairs) {
 
 function drawItem(parent, item) {
   const kind = item.children ? (item.open ? "open" : "folded") : "node";
-  const group = add(parent, "g", "", { class: kind, transform: `translate(${item.x} ${item.y})`, tabindex: 0, role: "button" });
+  const transform = `translate(${item.x} ${item.y})`;
+  const group = add(parent, "g", "", { class: kind, transform, tabindex: 0, role: "button" });
   const frame = add(group, "rect", "", { width: item.width, height: item.height });
   if (kind === "node") frame.setAttribute("fill", colourOf(nodes[item.index]));
   if (kind === "folded") {
     const colours = [...new Set(item.members.map((index) => colourOf(nodes[index])))];
-    const width = (item.width - 4) / colours.length;
-    colours.forEach((fill, i) => add(group, "rect", "", { class: "share", fill, x: 2 + i * width, y: 2, width, height: item.height - 4 }));
+    const width = (item.width - 4) / colours.length, height = item.height - 4;
+    colours.forEach((fill, i) => {
+      add(group, "rect", "", { class: "share", fill, x: 2 + i * width, y: 2, width, height });
+    });
   }
   add(group, "text", { open: "▾ ", folded: "▸ ", node: "" }[kind] + shortened(item.label), { x: PADDING, y: 17 });
   if (kind !== "open") add(group, "text", shortened(item.note), { class: "note", x: PADDING, y: 32 });
@@ -104,7 +107,8 @@ function select(leaf) {
   details.replaceChildren();
   add(details, "h2", node.name);
   addPairs(add(details, "dl"), [
-    ["op", node.op], ["runs on", segments[node.segment]?.title], ["reason", node.reason?.[0]], ["remedy", node.reason?.[1]],
+    ["op", node.op], ["runs on", segments[node.segment]?.title],
+    ["reason", node.reason?.[0]], ["remedy", node.reason?.[1]],
     ["reads", node.operands.map((operand) => nodes[operand].result).join(", ")], ["gives", node.result],
     ["module", node.module], ["source", node.line], ["lowered to", node.primitives.join(", ")],
   ]);
@@ -144,7 +148,8 @@ function countMatches() {
   document.getElementById("matches").textContent = search.value ? text : "";
 }
 
-const searchable = nodes.map((node) => [node.name, node.op, node.module, node.line, node.reason?.[0]].join("\n").toLowerCase());
+const searchable = nodes.map(({ name, op, module, line, reason }) =>
+  [name, op, module, line, reason?.[0]].join("\n").toLowerCase());
 search.oninput = () => {
   const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   matches = words.length ? leaves.filter(({ index }) => words.every((word) => searchable[index].includes(word))) : [];
@@ -189,7 +194,9 @@ function fillSidebar() {
     const card = add(document.getElementById("blockers"), "div", "", { class: "blocker" });
     add(card, "h2", `${index + 1}. ${blocker.ops.join(", ")}`);
     addPairs(add(card, "dl"), [["reason", blocker.reason], ["gain", gains[index]], ["remedy", blocker.remedy]]);
-    for (const name of blocker.nodes.slice(0, NAMES_LISTED)) add(card, "button", name).onclick = () => reveal(offGpu.get(name));
+    for (const name of blocker.nodes.slice(0, NAMES_LISTED)) {
+      add(card, "button", name).onclick = () => reveal(offGpu.get(name));
+    }
     if (blocker.nodes.length > NAMES_LISTED) add(card, "span", `and ${blocker.nodes.length - NAMES_LISTED} more`);
   });
   return offGpu.get(report.blockers[0]?.nodes[0]);

@@ -14,7 +14,7 @@ fn symbol(graph: &Graph, name: &str) -> Symbol {
 #[test]
 fn random_graphs_keep_their_results() {
     for seed in 0..std::env::var("LATITE_REWRITTEN_GRAPHS").map_or(300, |count| count.parse().unwrap()) {
-        let random = RandomGraph::new(seed, 40, DType::ALL);
+        let random = RandomGraph::new(seed, 40, DType::ALL, false);
         let (general, _) = optimized(&random.graph, Options::default());
         let is_logical =
             |op: &Op| matches!(op, Op::Binary(op) if op.is_logical()) || *op == Op::Unary(Unary::LogicalNot);

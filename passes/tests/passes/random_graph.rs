@@ -12,7 +12,7 @@ use latite_ir::{
 };
 
 pub const LARGEST_SIZE: i64 = 9;
-const MAX_ELEMENTS: i64 = 2000;
+const MAX_ELEMENTS: i64 = 3000;
 const MAX_RANK: usize = 5;
 /// The largest float in an input or a constant.
 const INPUT_BOUND: f64 = 4.0;
@@ -25,12 +25,14 @@ pub struct RandomGraph {
 }
 
 impl RandomGraph {
-    pub fn new(seed: u64, steps: usize, dtypes: &[DType]) -> Self {
+    /// With `half`, the bounds allow for f32 being stored as f16.
+    pub fn new(seed: u64, steps: usize, dtypes: &[DType], half: bool) -> Self {
         let size = Symbol::new("n", 1, Some(LARGEST_SIZE), 5).into();
         let mut generator = Generator {
             builder: Builder::new(),
             random: Rng::with_seed(seed),
             dtypes: dtypes.into(),
+            half,
             size,
             pool: Vec::new(),
         };
@@ -88,6 +90,7 @@ struct Generator {
     builder: Builder,
     random: Rng,
     dtypes: Vec<DType>,
+    half: bool,
     size: Dim,
     pool: Vec<Known>,
 }
@@ -102,7 +105,7 @@ impl Generator {
     }
 
     fn extent(&mut self) -> Dim {
-        if self.random.u8(..5) == 0 { self.size.clone() } else { self.pick(&[1, 2, 3, 4, 5, 8, 12, 17]).into() }
+        if self.random.u8(..5) == 0 { self.size.clone() } else { self.pick(&[1, 2, 3, 4, 5, 8, 12, 17, 32]).into() }
     }
 
     fn input(&mut self, dtype: DType, shape: Vec<Dim>) -> Known {
@@ -155,6 +158,7 @@ impl Generator {
         let step = match self.builder.dtype(known.value) {
             DType::BF16 => 8e-3,
             DType::F16 => 1e-3,
+            DType::F32 if self.half => 1e-3,
             DType::F32 | DType::F64 => 4e-6,
             _ => return Some(known),
         };
@@ -165,12 +169,13 @@ impl Generator {
         // Recent values make chains, which is what gets fused.
         let reach = if self.random.u8(..4) == 0 { self.pool.len() } else { self.pool.len().min(3) };
         let x = self.pool[self.pool.len() - 1 - self.random.usize(..reach)];
-        let made = match self.random.u8(..20) {
+        let made = match self.random.u8(..21) {
             0..7 => self.elementwise(x),
             7..12 => self.view(x),
             12..15 => self.movement(x),
             15..17 => self.along_axis(x),
             17..19 => self.layer(x),
+            19 => self.transformer_layer(x),
             _ => {
                 let (dtype, shape) = (self.dtype(), (0..self.random.usize(..4)).map(|_| self.extent()).collect());
                 Some(self.exactly(dtype, shape))
@@ -362,6 +367,27 @@ impl Generator {
         let filter = [vec![groups * self.random.usize(1..4), channels / groups], vec![size; axes.len()]].concat();
         let (terms, weight) = (filter[1..].iter().product::<usize>() as i64, self.constant(dtype, filter));
         self.product(Op::Conv { axes, groups }, [x, weight], terms)
+    }
+
+    fn transformer_layer(&mut self, x: Known) -> Option<Known> {
+        let Type { dtype, shape } = self.builder.ty(x.value).clone();
+        let depth = shape.last()?.as_usize().filter(|_| dtype.is_float() && dtype != DType::F64)?;
+        if self.random.bool() {
+            let (op, [cos, sin]) =
+                (Op::Rotary { interleaved: self.random.bool() }, [(); 2].map(|()| self.beside(dtype, &shape)));
+            let (bound, error) = (cos.bound + sin.bound, cos.error + sin.error);
+            return self.rounded(op, &[x, cos, sin], x.bound * bound, x.error * (bound + error) + x.bound * error);
+        }
+        let shape = [vec![1.into(); 4usize.checked_sub(shape.len())?], shape].concat();
+        let (q, keys) = (self.exact(Op::Reshape(shape.clone()), &[x])?, self.extent());
+        let groups = self.pick(&[1.into(), shape[1].clone()]);
+        let [k, v] =
+            [(); 2].map(|()| self.exactly(dtype, vec![shape[0].clone(), groups.clone(), keys.clone(), depth.into()]));
+        let mask = self.beside(DType::Bool, &[&shape[..3], &[keys]].concat());
+        // No score is above 1. The weights and the sums may each be rounded on the way.
+        let op = Op::Attention { scale: Float(1.0 / (depth as f64 * q.bound * k.bound)), empty_is_nan: false };
+        let error = v.error + 4.0 * v.bound * (q.error / q.bound + k.error / k.bound);
+        self.rounded(op, &[q, k, v, mask], 3.0 * v.bound, error)
     }
 
     /// Makes a state of an exact value's type, returns it as it was, and overwrites it or a part of it.

@@ -56,7 +56,7 @@ fn check_seeds(setup: Setup, first: u64) {
     let dtypes: Vec<DType> =
         DType::ALL.iter().copied().filter(|&dtype| dtype != DType::F64 || !setup.is_minimum()).collect();
     for seed in bounds.map_or(first..first + 3, |bounds| first + bounds[0]..first + bounds[1]) {
-        let random = RandomGraph::new(seed, 40, &dtypes);
+        let random = RandomGraph::new(seed, 40, &dtypes, setup.is_half());
         if failure(&random, seed, setup).is_some() {
             let small = shrink(random, seed, setup);
             panic!(
@@ -71,6 +71,11 @@ fn check_seeds(setup: Setup, first: u64) {
 #[test]
 fn fused() {
     check_seeds(Setup::Default, 0);
+}
+
+#[test]
+fn in_f16() {
+    check_seeds(Setup::Half, 500_000);
 }
 
 #[test]

@@ -130,6 +130,16 @@ fn check_rows(dtype: DType, setup: Setup) {
     suite.check(setup, 1.0);
 }
 
+/// Its shader declares no double, and needs the feature all the same.
+#[test]
+fn a_scatter_of_an_f64_literal_runs() {
+    let mut suite = Suite::default();
+    let (x, at) = (suite.random_input(DType::F64, &[3]), suite.input(Tensor::scalar(DType::I64, 1)));
+    let literal = suite.node("const f64[] 3.25".into());
+    suite.case(format!("scatter {x}, {literal}, {at} axis=0 bounds=strict"));
+    suite.check(Setup::Default, 0.0);
+}
+
 macro_rules! rows {
     ($($name:ident: $dtype:ident in $setup:ident),* $(,)?) => {$(
         #[test]

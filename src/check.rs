@@ -108,7 +108,8 @@ fn find_culprit(
         options.keep_on_cpu.retain(|op| crate::operators::check_names(std::slice::from_ref(op), &part).is_ok());
         let mut gpu = crate::lower(part.clone(), &options)?.load(device)?.session()?;
         options.custom_ops.install(&mut gpu);
-        let comparisons = compare_outputs(&part, &gpu.run(inputs)?, &options.custom_ops.interpreter(&part).run(inputs)?);
+        let comparisons =
+            compare_outputs(&part, &gpu.run(inputs)?, &options.custom_ops.interpreter(&part).run(inputs)?);
         match part.outputs.iter().zip(comparisons).rfind(|(_, comparison)| comparison.error > tolerance) {
             Some((output, comparison)) => {
                 let node = graph.node(output.value);

@@ -89,4 +89,7 @@ macro_rules! files {
         }
     )*};
 }
-files!(algebra, attention, constants, conv, dequantize, indexing, linear, logical, norms, positions, rotary, sharing, views);
+files!(
+    algebra, attention, constants, conv, dequantize, indexing, linear, logical, norms, positions, rotary, sharing,
+    views
+);

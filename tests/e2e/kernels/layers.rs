@@ -48,8 +48,8 @@ fn matmul(setup: Setup) {
 fn conv(setup: Setup) {
     let mut suite = Suite::default();
     // The input, the weight, the groups, and each axis's stride, dilation, spread and padding.
-    let cases: [(&[usize], &[usize], usize, [i64; 4]); 9] = [
-        (&[1, 3, 19, 17], &[16, 3, 7, 7], 1, [2, 1, 1, 3]),
+    let cases = [
+        (&[1, 3, 19, 17][..], &[16, 3, 7, 7][..], 1, [2, 1, 1, 3]),
         (&[2, 32, 9, 9], &[40, 32, 3, 3], 1, [1, 1, 1, 1]),
         (&[1, 24, 7, 5], &[17, 24, 1, 1], 1, [1, 1, 1, 0]),
         (&[1, 16, 8, 8], &[32, 16, 1, 1], 1, [2, 1, 1, 0]),

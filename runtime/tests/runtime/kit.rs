@@ -40,14 +40,12 @@ pub fn size(name: &str, min: i64, max: Option<i64>) -> Dim {
 }
 
 pub fn compile(source: &str) -> Vec<u32> {
-    let mut options = shaderc::CompileOptions::new().unwrap();
-    options.set_target_env(shaderc::TargetEnv::Vulkan, shaderc::EnvVersion::Vulkan1_1 as u32);
-    let compiler = shaderc::Compiler::new().unwrap();
-    compiler
-        .compile_into_spirv(source, shaderc::ShaderKind::Compute, "test", "main", Some(&options))
-        .unwrap()
-        .as_binary()
-        .into()
+    use glslang::{Compiler, CompilerOptions, ShaderInput, ShaderStage, SpirvVersion, Target, VulkanVersion};
+
+    let target = Target::Vulkan { version: VulkanVersion::Vulkan1_1, spirv_version: SpirvVersion::SPIRV1_3 };
+    let (source, options) = (source.into(), CompilerOptions { target, ..Default::default() });
+    let input = ShaderInput::new(&source, ShaderStage::Compute, &options, None, None).unwrap();
+    Compiler::acquire().unwrap().create_shader(input).unwrap().compile().unwrap()
 }
 
 /// One method with one plan, being built. Its tensors are vectors.

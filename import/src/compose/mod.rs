@@ -3,21 +3,21 @@
 //! Axes are counted from the front. A composition on f16 or bf16 computes in f32 and rounds once, as PyTorch does.
 
 pub mod activation;
+pub mod branch;
+pub mod conv;
 pub mod einsum;
 mod formula;
 pub mod index;
 pub mod math;
 pub mod norm;
-pub mod quant;
-pub mod reduce;
-pub mod signal;
-pub mod sample;
-pub mod resize;
-pub mod recurrent;
-pub mod pool;
 pub mod pad;
-pub mod conv;
-pub mod branch;
+pub mod pool;
+pub mod quant;
+pub mod recurrent;
+pub mod reduce;
+pub mod resize;
+pub mod sample;
+pub mod signal;
 
 pub use formula::{Term, formula};
 use latite_ir::{Builder, DType, Dim, Error, Result, Value};

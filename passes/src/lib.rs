@@ -1,14 +1,16 @@
 //! Rewrites and partitions latite graphs.
 
 mod optimize;
+mod partition;
 mod quantize;
+pub mod registry;
 mod rewrite;
 mod rules;
-mod partition;
-pub mod registry;
 mod target;
 
-pub use partition::{Backend, Hidden, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition};
-pub use target::{DeviceDescription, Target, TargetError};
 pub use optimize::{Error, Options, Statistics, optimize, specialize};
+pub use partition::{
+    Backend, Hidden, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition,
+};
 pub use quantize::{Quantization, QuantizedLayer};
+pub use target::{DeviceDescription, Target, TargetError};

@@ -1,7 +1,7 @@
 //! Tests of the passes, the targets and the partitioner.
 
-mod partition;
 mod optimize;
+mod partition;
 mod random_graph;
 mod rewrites;
 mod targets;

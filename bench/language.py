@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 from functools import partial
+from statistics import median
 
 import numpy as np
 from harness import Case, Export, Figures, Runner, Suite, wait_for_turn
@@ -97,11 +98,12 @@ def llama_bench(case: Case, weights: str) -> Figures:
     flags = ["-m", f"{weights}.gguf", "-ngl", "99", "-fa", "1", "-p", str(PROMPT), "-o", "json"]
     llama_cpp(case, "llama-bench", *flags, "-n", "1", "-r", "1")  # Fills the driver's pipeline cache.
     wait_for_turn()
-    prefill, decode = json.loads(llama_cpp(case, "llama-bench", *flags, "-n", str(DECODED)))
+    prefill, decode = json.loads(llama_cpp(case, "llama-bench", *flags, "-n", str(DECODED), "-r", "9"))
     if "Vulkan" not in decode["backends"] or not decode["gpu_info"]:
         raise RuntimeError("llama.cpp did not run on Vulkan")
     machine = {"device": decode["gpu_info"], "version": f"build {decode['build_number']}"}
-    return {"prefill": prefill["avg_ts"], "decode": decode["avg_ts"]} | machine
+    # The median, as for latite: a repetition that compiles a pipeline would drag the mean down.
+    return {"prefill": median(prefill["samples_ts"]), "decode": median(decode["samples_ts"])} | machine
 
 
 PT2, GGUF = Export("pt2", export_pt2), Export("gguf", export_gguf)

@@ -93,7 +93,7 @@ impl Policy {
     pub fn new(options: &Options, kind: DeviceKind, mappable: bool) -> Self {
         let unified = matches!(kind, DeviceKind::Integrated | DeviceKind::Cpu);
         // Across a bus, a direct transfer saves a copy command and two barriers, but moves bytes more slowly.
-        let (input, output) = if unified { (u64::MAX, u64::MAX) } else { (1 << 20, 1 << 18) };
+        let (input, output) = if unified { (u64::MAX, u64::MAX) } else { (1 << 22, 1 << 18) };
         // Watchdogs allow about two seconds. These take a fraction of that on a slow GPU of either kind.
         let flops = if kind == DeviceKind::Discrete { 200_000_000_000 } else { 10_000_000_000 };
         Self {

@@ -51,3 +51,44 @@ pub fn stack(tensors: &[Lifetime]) -> Vec<(usize, Vec<usize>)> {
 pub fn aligned(bytes: i64) -> u64 {
     (bytes.max(1) as u64).next_multiple_of(ALIGNMENT)
 }
+
+#[cfg(test)]
+mod tests {
+    use latite_ir::Symbol;
+
+    use super::*;
+
+    fn spans(tensors: &[Lifetime], n: i64) -> Vec<std::ops::Range<u64>> {
+        let mut spans = vec![0..0; tensors.len()];
+        for (tensor, below) in stack(tensors) {
+            let start = below.iter().map(|&lower| spans[lower].end).max().unwrap_or(0);
+            spans[tensor] = start..start + aligned(tensors[tensor].bytes.eval(&|_| Some(n)).unwrap());
+        }
+        spans
+    }
+
+    #[test]
+    fn tensors_that_are_alive_together_never_overlap_at_any_size() {
+        let n = Dim::from(Symbol::new("n", 0, None, 16));
+        let tensor = |i: usize| {
+            let bytes = [Dim::from(5000), &n * 300, &n * &n * 9][i % 3].clone() * (1 + i as i64 * 7 % 5);
+            Lifetime { bytes, levels: i / 2..=i / 2 + i * 11 % 6 }
+        };
+        let tensors: Vec<Lifetime> = (0..60).map(tensor).collect();
+        for size in [0, 1, 16, 1000] {
+            let spans = spans(&tensors, size);
+            for (a, b) in (0..tensors.len()).flat_map(|a| (0..a).map(move |b| (a, b))) {
+                let together = tensors[a].levels.start() <= tensors[b].levels.end();
+                let apart = spans[a].end <= spans[b].start || spans[b].end <= spans[a].start;
+                assert!(!together || apart, "tensors {a} and {b} overlap at n = {size}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_chain_takes_the_memory_of_two_links() {
+        let chain: Vec<Lifetime> =
+            (0..50).map(|level| Lifetime { bytes: 1024.into(), levels: level..=level + 1 }).collect();
+        assert_eq!(spans(&chain, 0).iter().map(|span| span.end).max(), Some(2048));
+    }
+}

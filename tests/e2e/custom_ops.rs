@@ -96,10 +96,11 @@ fn mistakes_name_the_op() {
         (Options::default(), "does not know"),
         (with(NAME, halving()), "needs GLSL or a CPU callback"),
         (with(NAME, refusing), "it takes only cubes"),
-        (with(NAME, halving().with_glsl("T compute(uint i) { return nonesuch; }")), ":1: error: 'nonesuch'"),
+        (with(NAME, halving().with_glsl("T compute(uint i) { return nonesuch; }")), ":1: 'nonesuch'"),
     ];
     for (options, expected) in cases {
-        let message = latite::lower(model(), &options).err().unwrap().to_string();
+        // shaderc puts "error:" after the line number, and glslang before it.
+        let message = latite::lower(model(), &options).err().unwrap().to_string().replace(": error:", ":");
         assert!(message.to_lowercase().contains("magnitude") && message.contains(expected), "{message}");
     }
 }

@@ -124,7 +124,7 @@ fn a_tensor_that_is_fed_back_needs_two_buffers() {
 fn on_a_discrete_gpu_only_large_tensors_are_copied() {
     let driver = Driver::new(true);
     let device = driver.open(&validated()).unwrap();
-    for (length, copies) in [(1000, 0), (100_000, 1), (300_000, 2)] {
+    for (length, copies) in [(1000, 0), (100_000, 1), (300_000, 1), (1_100_000, 2)] {
         let mut session = lookup(&length.into(), false).load(&device).session().unwrap();
         let (inputs, expected) = lookup_case(length, 0);
         let names = [

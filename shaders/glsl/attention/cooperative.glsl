@@ -99,7 +99,8 @@ void run(int group, int thread) {
                 settled_sums += products[j];
                 coopMatStore(Halves(products[j]), tile, scores_start + j * (MN / 8), WEIGHT_STRIDE, BY_ROWS);
             }
-            subgroup_sync();
+            // As many as on the other path: lavapipe takes each for a barrier of the whole workgroup.
+            UNROLLED(unused, 3) subgroup_sync();
         } else {
             UNROLLED(j, SPAN / MN) coopMatStore(products[j], tile, scores_start + j * (MN / 4), SCORE_STRIDE, BY_ROWS);
             subgroup_sync();

@@ -1,5 +1,6 @@
 //! The Vulkan backend beside the CPU kernels.
 
+mod fusion;
 mod layers;
 mod limits;
 mod random;

@@ -41,11 +41,9 @@ impl<'a> Product<'a> {
         let [batch @ .., m, n] = &ty.shape[..] else { unreachable!("a product has two axes or more") };
         let operand = |number: usize, outer: &Dim| {
             let value = context.operand(number);
-            let behind = if plan.role(value) == Role::Inline { plan.behind(value) } else { vec![value] };
+            let behind = plan.sources(value);
             // Weights are packed along K, and a convolution's windows are arranged for it.
-            let prepared = behind
-                .iter()
-                .any(|&node| matches!(plan.graph.op(node), Op::Windows { .. }) && plan.role(node) == Role::Inline)
+            let prepared = behind.iter().any(|&node| plan.is_inline_windows(node))
                 || !behind.iter().any(|&node| matches!(plan.role(node), Role::Given | Role::Owned));
             let along_outer = context.contiguous_axis(value) == Some(plan.graph.rank(value) - 2 + number);
             Operand {

@@ -12,7 +12,7 @@ use latite_ir::{DType, Dim, Op, Value};
 use crate::Settings;
 use crate::coords::{Coords, permuted, unflatten};
 use crate::emit::{Draft, Shader, Slots, Tables};
-use crate::plan::{Kernel, Plan, Role};
+use crate::plan::{Kernel, Plan};
 use crate::tier::Tier;
 
 /// How many threads it takes to keep a large GPU busy. Vulkan does not tell, and a small GPU loses little by it.
@@ -61,10 +61,9 @@ pub fn variants(
 
 pub fn label(plan: &Plan, kernel: &Kernel) -> &'static str {
     let op = plan.graph.op(kernel.head);
-    let is_windows =
-        |&value: &Value| matches!(plan.graph.op(value), Op::Windows { .. }) && plan.role(value) == Role::Inline;
+
     match op {
-        Op::MatMul if plan.behind(kernel.head).iter().any(is_windows) => "conv",
+        Op::MatMul if plan.behind(kernel.head).into_iter().any(|value| plan.is_inline_windows(value)) => "conv",
         _ if crate::plan::is_anchor(op) => op.name(),
         _ => "map",
     }
@@ -125,9 +124,7 @@ impl Context<'_> {
     /// The fewest bits an element takes among the largest tensors behind `value`.
     fn element_bits(&self, value: Value) -> i64 {
         let plan = self.plan;
-        let behind = if plan.role(value) == Role::Inline { plan.behind(value) } else { vec![value] };
-        let stored =
-            behind.into_iter().filter(|&read| matches!(plan.role(read), Role::Weight | Role::Given | Role::Owned));
+        let stored = plan.sources(value).into_iter().filter(|&read| plan.in_memory(read));
         let largest = stored.max_by_key(|&read| plan.graph.ty(read).elements().hint());
         largest.map_or(32, |read| plan.storage(read).format.bits())
     }

@@ -58,10 +58,6 @@ pub fn kernels(plan: &Plan, fuse: bool) -> Vec<Kernel> {
     kernels
 }
 
-fn in_memory(plan: &Plan, value: Value) -> bool {
-    matches!(plan.role(value), Role::Weight | Role::Given | Role::Owned)
-}
-
 impl Grouper {
     /// The first level at which all of `reads` are ready.
     fn level_after(&self, reads: &[Value]) -> usize {
@@ -76,7 +72,7 @@ impl Grouper {
     }
 
     fn start(&mut self, plan: &Plan, head: Value, behind: &[Value]) {
-        let reads: Vec<Value> = behind.iter().copied().filter(|&value| in_memory(plan, value)).collect();
+        let reads: Vec<Value> = behind.iter().copied().filter(|&value| plan.in_memory(value)).collect();
         self.mark_read(&reads);
         let level = self.level_after(&reads);
         let kernel = Kernel { head, epilogue: Vec::new(), stores: Vec::new(), reads, level, paired: false };
@@ -114,7 +110,7 @@ impl Grouper {
                 if plan.node(value).inputs.iter().any(tied) && !tied(&value) {
                     kernel.epilogue.push(value);
                 }
-            } else if in_memory(plan, value) && !members.contains(&value) && !kernel.reads.contains(&value) {
+            } else if plan.in_memory(value) && !members.contains(&value) && !kernel.reads.contains(&value) {
                 kernel.reads.push(value);
             }
         }

@@ -100,6 +100,20 @@ impl Plan {
         seen.into_iter().collect()
     }
 
+    /// What reading `value` comes to: the nodes behind it if it is inline, and else itself.
+    pub fn sources(&self, value: Value) -> Vec<Value> {
+        if self.role(value) == Role::Inline { self.behind(value) } else { vec![value] }
+    }
+
+    pub fn in_memory(&self, value: Value) -> bool {
+        matches!(self.role(value), Role::Weight | Role::Given | Role::Owned)
+    }
+
+    /// Whether `value` is a view of sliding windows that is never stored, as a convolution reads.
+    pub fn is_inline_windows(&self, value: Value) -> bool {
+        matches!(self.graph.op(value), Op::Windows { .. }) && self.role(value) == Role::Inline
+    }
+
     /// The norm that a matrix-vector product applies to its own input, if any.
     pub fn inline_norm(&self, product: Value) -> Option<Value> {
         let is_norm =

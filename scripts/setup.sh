@@ -15,8 +15,10 @@ fail() {
 
 # Prints a conda client: the machine's own, or else a private micromamba.
 conda_client() {
-    type -P micromamba mamba conda | head -n 1 | grep . && return
-    local client=$cache/latite/bin/micromamba platform=linux-64
+    local name client=$cache/latite/bin/micromamba platform=linux-64
+    for name in micromamba mamba conda; do
+        type -P "$name" && return
+    done
     if [ ! -x "$client" ]; then
         [ "$(uname -m)" = x86_64 ] || platform=linux-$(uname -m)
         say "downloading micromamba, a package installer, to $client"

@@ -74,13 +74,7 @@ impl Analysis {
 
     /// Applies `strict` and `max_partitions`.
     pub fn meets_demands(&self, options: &Options) -> Result<()> {
-        if options.strict {
-            report::check_strict(&self.graph, &self.partitioning)?;
-        }
-        if let Some(most) = options.max_partitions {
-            report::check_max_partitions(&self.partitioning, most)?;
-        }
-        Ok(())
+        Ok(report::check_demands(&self.graph, &self.partitioning, options)?)
     }
 
     /// Plans the kernels, and compiles no shader.

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use latite_io::samples;
 use latite_ir::{Graph, Op, Origin, Output, Scalar, Tensor, Type, Value};
 use latite_runtime::Device;
 
 use crate::analysis::Analysis;
 use crate::self_test::{tolerance, typical_size};
-use crate::{Model, Options, Result, SelfTest, samples};
+use crate::{Error, Model, Options, Result, SelfTest};
 
 /// How one tensor from the GPU compares with the CPU's.
 #[derive(Debug, Clone, PartialEq)]
@@ -62,7 +63,7 @@ pub fn check(
     let program = crate::lower(imported.clone(), &options)?.load(device)?;
     let inputs = match inputs {
         Some(named) => program.signatures()[0].arrange(named)?,
-        None => samples::inputs(&imported.inputs, &imported.input_values)?,
+        None => samples::inputs(&imported.inputs, &imported.input_values).map_err(Error::option)?,
     };
     let optimised = Analysis::new(imported.clone().into(), &options)?.graph;
     let reference = if options.quantize.is_some() { &optimised } else { &imported };

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use latite_io::output::WriteError;
+
 /// Why a model was not lowered. Each message is complete, and says what to do.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -34,6 +36,26 @@ pub enum Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::Program(error.into())
+    }
+}
+
+impl Error {
+    /// Undoes [`Self::into_io`], and names the file if the fault was the file's.
+    pub(crate) fn from_write(WriteError { path, cause }: WriteError) -> Self {
+        let cause = cause.downcast().or_else(|cause| cause.downcast().map(Self::Program));
+        cause.unwrap_or_else(|cause| Self::Write { path, cause })
+    }
+
+    /// For passing through a writer.
+    pub(crate) fn into_io(self) -> std::io::Error {
+        match self {
+            Self::Program(latite_schema::Error::Io(cause)) => cause,
+            other => std::io::Error::other(other),
+        }
+    }
+
+    pub(crate) fn option(problem: impl ToString) -> Self {
+        Self::Option(problem.to_string())
     }
 }
 

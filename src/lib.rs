@@ -25,11 +25,9 @@ mod decoding;
 mod error;
 mod lowered;
 mod model;
-mod operators;
+pub mod operators;
 mod options;
-mod output;
 pub mod report;
-mod samples;
 mod self_test;
 
 pub use check::{Check, Comparison, Culprit, check};
@@ -39,7 +37,9 @@ pub use latite_import::DimSetting;
 pub use latite_passes::Target;
 pub use lowered::{Lowered, save_program};
 pub use model::Model;
-pub use options::{Event, Observer, Options, Precision, Quantization, SelfTest, Storage, find_target};
+pub use options::{
+    Event, Observer, Options, Precision, Quantization, SelfTest, Storage, check_group_size, find_target,
+};
 pub use {latite_ir as ir, latite_runtime as runtime};
 
 use analysis::Analysis;

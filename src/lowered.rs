@@ -2,10 +2,11 @@ use std::io::{Cursor, Seek, Write};
 use std::path::Path;
 
 use bytes::Bytes;
+use latite_io::output;
 use latite_runtime::{Device, Program, ProgramFile};
 use latite_shaders::Blob;
 
-use crate::{Event, Observer, Result, output};
+use crate::{Error, Event, Observer, Result};
 
 /// A compiled program. Its weights are packed one at a time as it is written, so they are never all in memory twice.
 pub struct Lowered {
@@ -23,7 +24,8 @@ impl Lowered {
 
     /// Writes a `.ltp` file, whole or not at all, and gives its length.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<u64> {
-        output::write_atomically(path.as_ref(), |file| self.write(file))
+        output::write_atomically(path.as_ref(), |file| self.write(file).map_err(Error::into_io))
+            .map_err(Error::from_write)
     }
 
     /// The contents of a `.ltp` file.
@@ -56,5 +58,5 @@ impl Lowered {
 
 /// Writes `program` with the weights of `file`, whole or not at all. `program` is the file's own, or a tuned one.
 pub fn save_program(program: &latite_schema::Program, file: &ProgramFile, path: &Path) -> Result<u64> {
-    output::write_atomically(path, |out| latite_schema::write(program, out, |blob| Ok(file.blob(blob))))
+    output::write_program(path, program, file).map_err(Error::from_write)
 }

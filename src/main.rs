@@ -1,3 +1,10 @@
+//! The command is compiled again here, outside the library, so that it can use only what is public.
+
+use latite::*;
+
+#[expect(dead_code, reason = "`parse_options` is for the library's users")]
+mod cli;
+
 fn main() -> std::process::ExitCode {
-    latite::cli::main(std::env::args_os()).into()
+    cli::main(std::env::args_os()).into()
 }

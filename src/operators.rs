@@ -1,9 +1,8 @@
-//! `latite ops` and `docs/operators.md`, made from the registry and the importers' tables.
+//! The operators that latite knows, listed from the registry and the importers' tables.
 
+use latite_io::text;
 use latite_ir::{DType, Graph, Op};
 use latite_passes::registry::{REGISTRY, Row, bare, same_op};
-
-use crate::cli::text;
 
 const COLUMNS: usize = 120;
 
@@ -68,14 +67,16 @@ fn wrapped(names: impl IntoIterator<Item = String>) -> String {
     lines.join(",\n")
 }
 
-pub(crate) fn table() -> String {
+/// What `latite ops` prints.
+pub fn table() -> String {
     let rows = REGISTRY.iter().map(|row| [row.ops.join(" "), dtypes(row), storage(row).into()]);
     let mut parts = vec![text::table(["primitives", "dtypes on Vulkan", "storage"], rows)];
     parts.extend(importers().map(|(source, ops)| format!("{source}: {} ops\n{}\n", ops.len(), wrapped(ops))));
     parts.join("\n")
 }
 
-pub(crate) fn markdown() -> String {
+/// The page `docs/operators.md`.
+pub fn markdown() -> String {
     let code = |name: &str| format!("`{name}`");
     let mut page = String::from(include_str!("operators.md"));
     for row in REGISTRY {

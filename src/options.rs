@@ -133,7 +133,8 @@ impl Options {
     }
 }
 
-pub(crate) fn check_group_size(size: usize) -> Result<usize> {
+/// Gives `size` back if it may be an [`Options::group_size`].
+pub fn check_group_size(size: usize) -> Result<usize> {
     match (16..=256).contains(&size) && size.is_power_of_two() {
         true => Ok(size),
         false => Err(Error::Option("the group size must be 16, 32, 64, 128 or 256".into())),
@@ -142,9 +143,5 @@ pub(crate) fn check_group_size(size: usize) -> Result<usize> {
 
 /// A built-in target, `host` for this machine's best device, or the path of a JSON file.
 pub fn find_target(name: &str) -> Result<Target> {
-    let host = || {
-        let device = latite_runtime::Device::new().map_err(|error| error.to_string())?;
-        Ok(Target::of_device(&device.info().name, device.info().capabilities.clone()))
-    };
-    Ok(Target::resolve(name, host)?)
+    Ok(latite_runner::find_target(name)?)
 }

@@ -1,8 +1,9 @@
 //! The sample that lets a device check itself against the CPU kernels.
 
+use latite_io::samples;
 use latite_ir::{DType, Graph, Op, Tensor, Unary};
 
-use crate::{Error, Options, Precision, Result, SelfTest, samples};
+use crate::{Error, Options, Precision, Result, SelfTest};
 
 /// Far above the rounding that a deep model gathers, and far below what a wrong kernel does.
 const FULL_TOLERANCE: f64 = 1e-3;
@@ -18,7 +19,7 @@ pub(crate) struct Sample {
 pub(crate) fn sample(graph: &Graph, options: &Options) -> Result<Option<Sample>> {
     let inputs = match &options.self_test {
         SelfTest::None => return Ok(None),
-        SelfTest::Generated => samples::inputs(&graph.inputs, &graph.input_values)?,
+        SelfTest::Generated => samples::inputs(&graph.inputs, &graph.input_values).map_err(Error::option)?,
         SelfTest::Given(given) => {
             let find = |name: &str| {
                 let found = given.iter().find(|(other, _)| other == name).map(|(_, tensor)| tensor.clone());

@@ -1,14 +1,8 @@
-//! Arguments that several commands share.
-
-use std::path::{Path, PathBuf};
+//! The options of the commands that take a model.
 
 use clap::Args;
-use latite_ir::Tensor;
-use latite_runtime::{Device, Program, ProgramFile, Session};
 
-use super::{Failure, Result, data};
-use crate::options::check_group_size;
-use crate::{DimSetting, Error, Options, Precision, Quantization, Storage, samples};
+use crate::{DimSetting, Options, Precision, Quantization, Storage, check_group_size};
 
 #[derive(Args)]
 #[command(next_help_heading = "Lowering")]
@@ -57,99 +51,21 @@ fn parse_group_size(text: &str) -> Result<usize, Box<dyn std::error::Error + Sen
 }
 
 impl OptionArguments {
+    #[allow(clippy::field_reassign_with_default, reason = "outside the library, `Options` has no literal")]
     pub fn resolve(self) -> crate::Result<Options> {
-        Ok(Options {
-            target: self.target.as_deref().map(crate::find_target).transpose()?.unwrap_or_default(),
-            strict: self.strict,
-            max_partitions: self.max_partitions,
-            precision: self.precision,
-            storage: self.storage,
-            dims: self.dims,
-            keep_on_cpu: self.keep_on_cpu,
-            keep_islands_on_cpu: self.keep_islands_on_cpu,
-            quantize: self.quantize,
-            group_size: self.group_size,
-            fuse: !self.no_fuse,
-            tunable: self.tunable,
-            ..Options::default()
-        })
-    }
-}
-
-#[derive(Args)]
-pub struct DeviceArguments {
-    /// A number or part of a name from `latite devices` [default: the best GPU]
-    #[arg(long, value_name = "N|NAME")]
-    device: Option<String>,
-    /// Use only the features and limits of this target, as if the device were one of its kind
-    #[arg(long, value_name = "NAME|FILE")]
-    hold_to: Option<String>,
-}
-
-impl DeviceArguments {
-    pub fn open(&self) -> Result<Device> {
-        let mut options = latite_runtime::Options::from_env()?;
-        options.device = self.device.clone().or(options.device);
-        if let Some(target) = &self.hold_to {
-            options.hold_to = Some(crate::find_target(target)?.capabilities);
-        }
-        Ok(Device::open(&options)?)
-    }
-}
-
-#[derive(Args)]
-pub struct ProgramArguments {
-    /// A program from `latite lower`
-    pub program: PathBuf,
-    #[command(flatten)]
-    device: DeviceArguments,
-}
-
-impl ProgramArguments {
-    pub fn load(&self) -> Result<(Device, Program)> {
-        let file = open_program(&self.program)?;
-        let device = self.device.open()?;
-        let program = Program::new(&device, file).map_err(about(&self.program))?;
-        Ok((device, program))
-    }
-}
-
-pub fn open_program(path: &Path) -> Result<ProgramFile> {
-    ProgramFile::open(path).map_err(|error| match error {
-        latite_schema::Error::Open { .. } => error.into(),
-        _ => about(path)(error),
-    })
-}
-
-/// Names the file that an error is about.
-pub fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Failure {
-    move |error| Failure::Refused(format!("{}: {error}", path.display()))
-}
-
-/// A session of `method`, or else of the program's first.
-pub fn open_session(program: &Program, method: Option<&str>) -> Result<Session> {
-    let mut session = program.session()?;
-    if let Some(method) = method {
-        session.select(method)?;
-    }
-    Ok(session)
-}
-
-/// The inputs of the session's method, in order: those in a file, or else generated ones.
-pub fn inputs_for(program: &Program, session: &Session, path: Option<&Path>) -> Result<Vec<Tensor>> {
-    let signature = session.signature();
-    if let Some(path) = path {
-        return signature.arrange(data::read_inputs(path, &signature.inputs)?).map_err(about(path));
-    }
-    let method = program.file().program().methods.iter().find(|method| method.name == signature.name);
-    let values = method.map_or(&[][..], |method| &method.input_values);
-    Ok(samples::inputs(&signature.inputs, values)?)
-}
-
-/// Refuses to write over a file that the command reads.
-pub fn keep_apart(output: &Path, input: &Path) -> Result<()> {
-    match (output.canonicalize(), input.canonicalize()) {
-        (Ok(a), Ok(b)) if a == b => Err(Error::Option(format!("{} is both read and written", input.display())).into()),
-        _ => Ok(()),
+        let mut options = Options::default();
+        options.target = self.target.as_deref().map(crate::find_target).transpose()?.unwrap_or_default();
+        options.strict = self.strict;
+        options.max_partitions = self.max_partitions;
+        options.precision = self.precision;
+        options.storage = self.storage;
+        options.dims = self.dims;
+        options.keep_on_cpu = self.keep_on_cpu;
+        options.keep_islands_on_cpu = self.keep_islands_on_cpu;
+        options.quantize = self.quantize;
+        options.group_size = self.group_size;
+        options.fuse = !self.no_fuse;
+        options.tunable = self.tunable;
+        Ok(options)
     }
 }

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use clap::Args;
-use latite_ir::Tensor;
-use latite_runtime::Device;
+use latite_io::tensors;
+use latite_io::text::{counted, milliseconds};
+use latite_runner::{DeviceArguments, Failure, Result, say, time_runs};
 use latite_schema::Segment;
 
-use super::arguments::DeviceArguments;
-use super::text::{counted, milliseconds};
-use super::{Failure, Result, bench, data, say};
+use crate::runtime::{Device, Tensor};
 use crate::{Model, Options};
 
 const MODEL: &[u8] = include_bytes!("../../demo/model.pt2");
@@ -29,8 +28,9 @@ impl Demo {
     pub fn execute(self) -> Result<()> {
         let device = self.device.open()?;
         say(format_args!("A small Llama that ORs bool tensors into its attention mask, on {}.", device.info().name))?;
-        let keep_on_cpu = vec!["logical_or".into(), "bitwise_or".into()];
-        show("As a delegate with no OR would lower it", &Options { keep_on_cpu, ..Options::default() }, &device)?;
+        let mut without_or = Options::default();
+        without_or.keep_on_cpu.extend(["logical_or".into(), "bitwise_or".into()]);
+        show("As a delegate with no OR would lower it", &without_or, &device)?;
         show("With OR on Vulkan", &Options::default(), &device)
     }
 }
@@ -50,9 +50,10 @@ fn show(title: &str, options: &Options, device: &Device) -> Result<()> {
         })?;
     }
     let mut session = lowered.load(device)?.session()?;
-    let inputs = session.signature().arrange(data::read_embedded(INPUTS)?)?;
-    let error = largest_error(&session.run(&inputs)?[0], &data::read_embedded(OUTPUTS)?[0].1);
-    let times = bench::time_runs(&mut session, &inputs, Duration::from_millis(300))?.sorted;
+    let embedded = |contents| tensors::parse("demo".as_ref(), Bytes::from_static(contents));
+    let inputs = session.signature().arrange(embedded(INPUTS)?)?;
+    let error = largest_error(&session.run(&inputs)?[0], &embedded(OUTPUTS)?[0].1);
+    let times = time_runs(&mut session, &inputs, Duration::from_millis(300))?.sorted;
     let time = milliseconds(times[times.len() / 2]);
     say(format_args!("  {time:.2} ms a run; the largest error against PyTorch is {error:.1e}"))?;
     if error <= TOLERANCE { Ok(()) } else { Err(Failure::Refused("this device gave a wrong answer".into())) }

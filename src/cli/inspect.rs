@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use latite_io::text::{self, abridged, bytes, counted, table};
 use latite_ir::{Dim, Input};
+use latite_runner::{Failure, Result, open_program, say};
 use latite_schema::{Dispatch, Method, Partition, Place, Plan, Program, ProgramFile, Segment};
 use serde_json::{Value, json};
 
-use super::arguments::open_program;
-use super::text::{abridged, bytes, counted, table};
-use super::{Failure, Result, lower, say, text};
+use super::lower;
 
 #[derive(Args)]
 pub struct Inspect {

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use latite_io::output::{check_destination, write_text};
+use latite_io::{tensors, text};
+use latite_runner::{DeviceArguments, Failure, Result, keep_apart, note, say};
 use latite_schema::Segment;
 
-use super::arguments::{DeviceArguments, OptionArguments, keep_apart};
-use super::{Failure, Result, data, note, say, text};
-use crate::output::write_text;
+use super::arguments::OptionArguments;
 use crate::{DEFAULT_METHOD, Event, Model, Options, SelfTest};
 
 #[derive(Args)]
@@ -38,12 +39,12 @@ impl Lower {
             return Err(Failure::Usage("name each of several models, as in encoder=A.pt2 decoder=B.pt2".into()));
         }
         methods.iter().try_for_each(|(_, path)| keep_apart(&self.output, path))?;
-        crate::output::check_destination(&self.output)?;
+        check_destination(&self.output)?;
         let mut options = self.options.resolve()?;
         options.self_test = match self.self_test {
             None => SelfTest::None,
             Some(None) => SelfTest::Generated,
-            Some(Some(path)) => SelfTest::Given(data::read(&path)?),
+            Some(Some(path)) => SelfTest::Given(tensors::read(&path)?),
         };
         let bar = show_progress(&mut options, self.dump_ir);
         let named = methods.into_iter().map(|(name, path)| (name.unwrap_or(DEFAULT_METHOD), Model::from(path)));
@@ -112,8 +113,8 @@ fn show_progress(options: &mut Options, dump_ir: bool) -> ProgressBar {
             Event::Graph { stage, graph } if dump_ir => {
                 drop(bar.suspend(|| say(format_args!("# {stage}\n{}", graph.abbreviated()))))
             }
-            Event::Graph { .. } => {}
             Event::Warning(warning) => bar.suspend(|| note(format_args!("warning: {warning}"))),
+            _ => {}
         }
     }));
     bar
@@ -144,8 +145,7 @@ impl Report {
         self.html.iter().chain(&self.dot).try_for_each(|path| keep_apart(path, &self.model))?;
         let mut options = self.options.resolve()?;
         let bar = show_progress(&mut options, self.dump_ir);
-        let analysis = crate::analysis::Analysis::new(self.model.into(), &options)?;
-        let report = analysis.report(&options)?;
+        let report = crate::report(self.model, &options)?;
         bar.finish_and_clear();
         if let Some(path) = &self.html {
             write_text(path, &report.html())?;
@@ -154,7 +154,7 @@ impl Report {
             write_text(path, &report.dot())?;
         }
         say(if self.json { report.json() } else { report.summary() })?;
-        Ok(analysis.meets_demands(&options)?)
+        Ok(report.check_demands(&options)?)
     }
 }
 
@@ -175,7 +175,7 @@ impl Check {
     pub fn execute(self) -> Result<()> {
         let options = self.options.resolve()?;
         let graph = Model::from(self.model).import(&options)?;
-        let inputs = self.inputs.map(|path| data::read_inputs(&path, &graph.inputs)).transpose()?;
+        let inputs = self.inputs.map(|path| tensors::read_inputs(&path, &graph.inputs)).transpose()?;
         let check = crate::check(graph, &options, &self.device.open()?, inputs)?;
         say(&check)?;
         if check.passed() { Ok(()) } else { Err(Failure::Refused("the GPU and the CPU disagree".into())) }

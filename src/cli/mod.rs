@@ -1,28 +1,17 @@
 //! The `latite` command, as a function, so that the Python package can install it too.
 
 mod arguments;
-mod bench;
-mod data;
 mod demo;
-mod devices;
 mod inspect;
 mod lower;
-mod profile;
-mod run;
-pub(crate) mod text;
-mod tune;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser};
+use latite_runner::{Result, say};
 
 use crate::{Error, Options, operators};
 use arguments::OptionArguments;
-
-const DONE: u8 = 0;
-const REFUSED: u8 = 1;
-const WRONG_USAGE: u8 = 2;
 
 /// Lowers PyTorch and ONNX models to one Vulkan partition, and runs them.
 #[derive(Parser)]
@@ -32,18 +21,12 @@ enum Command {
     Lower(lower::Lower),
     /// Say how a model partitions, and what to change if it splits; needs no GPU
     Report(lower::Report),
-    /// Run a program on tensors from files
-    Run(run::Run),
-    /// Time a program, from inputs on the host to outputs on the host
-    Bench(bench::Bench),
     /// Run a model on the GPU and on the CPU, and name the first node that differs
     Check(lower::Check),
-    /// Time each kernel's variants on this device, and rewrite the program to prefer the fastest
-    Tune(tune::Tune),
+    #[command(flatten)]
+    Runner(latite_runner::Command),
     /// Show a program's methods, tensors and dispatches
     Inspect(inspect::Inspect),
-    /// List the Vulkan devices
-    Devices(devices::Devices),
     /// List the operators that latite knows
     Ops {
         /// Print the page docs/operators.md
@@ -56,38 +39,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// Why a command stopped.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Library(Error),
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Usage(String),
-}
-
-impl<E: Into<Error>> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::Library(error.into())
-    }
-}
-
-type Result<T, E = Failure> = std::result::Result<T, E>;
-
 /// Runs a command line, whose first word is the program's name, and gives the exit status: 0 if done, 1 if the model,
 /// program or data was refused or a check failed, and 2 for wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let outcome = match Command::try_parse_from(arguments) {
-        Ok(command) => command.execute(),
-        Err(message) => {
-            let _ = message.print();
-            return if message.use_stderr() { WRONG_USAGE } else { DONE };
-        }
-    };
-    let Err(failure) = outcome else { return DONE };
-    note(format_args!("error: {failure}"));
-    if matches!(failure, Failure::Usage(_)) { WRONG_USAGE } else { REFUSED }
+    latite_runner::main(arguments, Command::execute)
 }
 
 /// Reads options in the spelling of `latite lower`, such as `--precision=f16`.
@@ -112,12 +67,9 @@ impl Command {
         match self {
             Self::Lower(command) => command.execute(),
             Self::Report(command) => command.execute(),
-            Self::Run(command) => command.execute(),
-            Self::Bench(command) => command.execute(),
+            Self::Runner(command) => command.execute(),
             Self::Check(command) => command.execute(),
-            Self::Tune(command) => command.execute(),
             Self::Inspect(command) => command.execute(),
-            Self::Devices(command) => command.execute(),
             Self::Ops { markdown } => say(if markdown { operators::markdown() } else { operators::table() }),
             Self::Demo(command) => command.execute(),
             Self::Completions { shell } => {
@@ -127,19 +79,4 @@ impl Command {
             }
         }
     }
-}
-
-/// Writes to standard output, ending the line. A reader that has gone, as `head` does, is no failure.
-fn say(text: impl std::fmt::Display) -> Result<()> {
-    match writeln!(io::stdout(), "{}", text::printable(text.to_string().trim_end_matches('\n'))) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::Refused(format!("cannot write to standard output: {cause}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Writes to standard error, where a failure could not be reported anyway.
-fn note(text: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", text::printable(text.to_string().trim_end_matches('\n')));
 }

@@ -23,7 +23,7 @@ use diagram::Diagram;
 pub use figures::SegmentFigures;
 pub use nodes::OffGpuNode;
 pub use refusal::Refusal;
-pub(crate) use refusal::{check_known, check_max_partitions, check_strict};
+pub(crate) use refusal::{check_demands, check_known};
 
 /// Rises when a key of the JSON goes away or changes its meaning. New keys leave it alone.
 const SCHEMA_VERSION: u32 = 1;
@@ -116,7 +116,7 @@ impl Report {
     }
 
     pub fn json(&self) -> String {
-        crate::cli::text::json(self)
+        latite_io::text::json(self)
     }
 
     /// One page that needs no other file and no network.

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use latite_io::text::counted;
 use latite_ir::Graph;
 use latite_passes::Partitioning;
 
+use super::Report;
 use super::nodes::{OffGpuNode, off_gpu};
-use crate::cli::text::counted;
+use crate::Options;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -39,17 +41,26 @@ fn every_unknown_op(nodes: &[OffGpuNode]) -> String {
     lines.join("\n")
 }
 
-pub(crate) fn check_strict(graph: &Graph, partitioning: &Partitioning) -> Result<(), Refusal> {
-    let nodes = off_gpu(graph, partitioning);
-    if nodes.is_empty() { Ok(()) } else { Err(Refusal::Strict { nodes }) }
-}
-
 pub(crate) fn check_known(graph: &Graph, partitioning: &Partitioning) -> Result<(), Refusal> {
     let nodes: Vec<_> = off_gpu(graph, partitioning).into_iter().filter(OffGpuNode::is_unknown).collect();
     if nodes.is_empty() { Ok(()) } else { Err(Refusal::UnknownOps { nodes }) }
 }
 
-pub(crate) fn check_max_partitions(partitioning: &Partitioning, most: usize) -> Result<(), Refusal> {
-    let found = partitioning.vulkan_partitions();
-    if found <= most { Ok(()) } else { Err(Refusal::TooManyPartitions { found, most }) }
+pub(crate) fn check_demands(graph: &Graph, partitioning: &Partitioning, options: &Options) -> Result<(), Refusal> {
+    judge(off_gpu(graph, partitioning), partitioning.vulkan_partitions(), options)
+}
+
+impl Report {
+    /// Refuses the model as lowering would, by [`Options::strict`] and [`Options::max_partitions`].
+    pub fn check_demands(&self, options: &Options) -> Result<(), Refusal> {
+        judge([&self.unsupported_nodes[..], &self.cpu_nodes].concat(), self.vulkan_partitions, options)
+    }
+}
+
+fn judge(off_gpu: Vec<OffGpuNode>, partitions: usize, options: &Options) -> Result<(), Refusal> {
+    match options.max_partitions {
+        _ if options.strict && !off_gpu.is_empty() => Err(Refusal::Strict { nodes: off_gpu }),
+        Some(most) if partitions > most => Err(Refusal::TooManyPartitions { found: partitions, most }),
+        _ => Ok(()),
+    }
 }

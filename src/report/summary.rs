@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use latite_io::text::{abridged, bytes, counted, scaled};
+
 use super::{Blocker, Outcome, Report};
-use crate::cli::text::{abridged, bytes, counted, scaled};
 
 const COLUMNS: usize = 120;
 const LABEL: usize = 9;

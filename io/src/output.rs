@@ -2,28 +2,37 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use latite_schema::{Program, ProgramFile};
 use tempfile::TempPath;
 
-use crate::{Error, Result};
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {cause}", path.display())]
+pub struct WriteError {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Fails early, before long work, for a path that plainly cannot be written.
-pub(crate) fn check_destination(path: &Path) -> Result<()> {
+pub fn check_destination(path: &Path) -> Result<(), WriteError> {
     let problem = match (path.is_dir(), folder_of(path).is_dir()) {
         (true, _) => "it is a folder",
         (_, false) => "its folder does not exist",
         _ => return Ok(()),
     };
-    Err(Error::Write { path: path.into(), cause: io::Error::other(problem) })
+    Err(WriteError { path: path.into(), cause: io::Error::other(problem) })
 }
 
 /// Fills a new file beside `path` and renames it, so that a failure leaves what was there. Gives its length.
-pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<u64> {
+pub fn write_atomically(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<u64, WriteError> {
     let write = || {
         // Renaming would replace a link, or a device such as /dev/null, in place of writing to it.
         let path = path.canonicalize().unwrap_or_else(|_| path.into());
@@ -32,25 +41,22 @@ pub(crate) fn write_atomically(path: &Path, fill: impl FnOnce(&mut BufWriter<&Fi
             let mut staged = tempfile::tempfile()?;
             fill_and_flush(&staged, fill)?;
             io::Seek::rewind(&mut staged)?;
-            return Ok(io::copy(&mut staged, &mut File::create(path)?)?);
+            return io::copy(&mut staged, &mut File::create(path)?);
         }
         let staged = stage(folder_of(&path), |file| {
             existing.map(|metadata| file.set_permissions(metadata.permissions())).transpose()?;
             fill_and_flush(file, fill)
         })?;
-        staged.persist(&path).map_err(io::Error::from)?;
+        staged.persist(&path)?;
         Ok(path.metadata()?.len())
     };
     check_destination(path)?;
-    write().map_err(|error| match error {
-        Error::Program(latite_schema::Error::Io(cause)) => Error::Write { path: path.into(), cause },
-        other => other,
-    })
+    write().map_err(|cause| WriteError { path: path.into(), cause })
 }
 
 /// A hidden file in `folder`, once `fill` has succeeded. On Linux it has no name until then, so that even a process
 /// that is killed leaves nothing.
-fn stage(folder: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<TempPath> {
+fn stage(folder: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<TempPath> {
     let mut names = tempfile::Builder::new();
     names.prefix(".latite-");
     #[cfg(target_os = "linux")]
@@ -72,12 +78,22 @@ fn stage(folder: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<TempPa
     Ok(named.into_temp_path())
 }
 
-fn fill_and_flush(file: &File, fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
+fn fill_and_flush(file: &File, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
     let mut writer = BufWriter::new(file);
     fill(&mut writer)?;
-    Ok(writer.flush()?)
+    writer.flush()
 }
 
-pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
-    write_atomically(path, |file| Ok(file.write_all(text.as_bytes())?)).map(drop)
+pub fn write_text(path: &Path, text: &str) -> Result<(), WriteError> {
+    write_atomically(path, |file| file.write_all(text.as_bytes())).map(drop)
+}
+
+/// Writes `program` with the weights of `file`.
+pub fn write_program(path: &Path, program: &Program, file: &ProgramFile) -> Result<u64, WriteError> {
+    write_atomically(path, |out| {
+        latite_schema::write(program, out, |blob| Ok(file.blob(blob))).map_err(|error| match error {
+            latite_schema::Error::Io(cause) => cause,
+            other => io::Error::other(other),
+        })
+    })
 }

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use latite_io::output::{check_destination, write_text};
+use latite_io::tensors;
+use latite_io::text::counted;
 use latite_ir::{Input, Tensor};
 use latite_runtime::{Argument, DeviceTensor, Session, Signature, Step};
 
 use super::arguments::{ProgramArguments, about, keep_apart};
-use super::text::counted;
-use super::{Failure, Result, data, profile, say};
-use crate::output::{check_destination, write_text};
+use super::{Failure, Result, profile, say};
 
 #[derive(Args)]
 pub struct Run {
@@ -120,7 +121,7 @@ impl Run {
     fn run(&self, run: usize, session: &mut Session, feeds: &[Feed], fed: &mut Fed) -> Result<Vec<Step>> {
         let signature = session.signature().clone();
         let path = self.inputs.get(run);
-        let given = path.map(|path| data::read_inputs(path, &signature.inputs)).transpose()?.unwrap_or_default();
+        let given = path.map(|path| tensors::read_inputs(path, &signature.inputs)).transpose()?.unwrap_or_default();
         let source = path.map_or(Path::new("no --inputs were given"), PathBuf::as_path);
         let arguments = signature.arrange(arguments(&signature, &given, fed)).map_err(about(source))?;
         let fed_as = |output: &Input| feeds.iter().find_map(|feed| feed.input_for(&output.name));
@@ -143,7 +144,7 @@ impl Run {
         fed.retain(|(name, _)| kept.iter().all(|(newer, _)| newer != name));
         fed.extend(kept);
         if let Some(path) = self.outputs.get(run) {
-            data::write(path, &written)?;
+            tensors::write(path, &written)?;
         }
         if self.profile {
             say(profile::to_table(&steps))?;

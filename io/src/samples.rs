@@ -2,20 +2,22 @@
 
 use latite_ir::{DType, Input, InputValue, Scalar, Tensor};
 
-use crate::{Error, Result};
-
 const MAX_BYTES: i64 = 1 << 32;
+
+#[derive(Debug, thiserror::Error)]
+#[error("input `{0}` is too large to generate; pass real inputs")]
+pub struct TooLarge(String);
 
 /// A tensor for each input, at the sizes that the model was exported with.
 ///
 /// Floats lie in -1..1. Integers are 0 or 1, which suits masks and is a valid index into almost anything; but those of
 /// an input named for positions count up, since a cache must not be written twice in one place. An element that is a
 /// size gets its typical value.
-pub(crate) fn inputs(inputs: &[Input], values: &[InputValue]) -> Result<Vec<Tensor>> {
+pub fn inputs(inputs: &[Input], values: &[InputValue]) -> Result<Vec<Tensor>, TooLarge> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut generate = |(index, Input { name, ty }): (usize, &Input)| {
         if ty.bytes().hint() > MAX_BYTES {
-            return Err(Error::Option(format!("input `{name}` is too large to generate; pass real inputs")));
+            return Err(TooLarge(name.clone()));
         }
         let shape: Vec<_> = ty.shape.iter().map(|extent| extent.hint().max(0) as usize).collect();
         let sizes: Vec<_> = values.iter().filter(|value| value.input == index).collect();
@@ -28,7 +30,7 @@ pub(crate) fn inputs(inputs: &[Input], values: &[InputValue]) -> Result<Vec<Tens
             // A row starts with 1, so that no mask is empty.
             None => (element % row == 0 || random.bool()).into(),
         });
-        Ok(Tensor::from_values(ty.dtype, shape.clone(), elements)?)
+        Tensor::from_values(ty.dtype, shape.clone(), elements).map_err(|_| TooLarge(name.clone()))
     };
     inputs.iter().enumerate().map(&mut generate).collect()
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use latite_io::text::{self, bytes, milliseconds};
 use latite_ir::Tensor;
 use latite_runtime::{Argument, Session, Step};
 use serde_json::json;
 
 use super::arguments::{ProgramArguments, inputs_for, open_session};
-use super::text::{bytes, milliseconds};
-use super::{Result, note, profile, say, text};
+use super::{Result, note, profile, say};
 
 #[derive(Args)]
 pub struct Bench {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use latite_io::output::{check_destination, write_program};
+use latite_io::text::{abridged, counted, milliseconds, table};
 use latite_runtime::{Argument, Program, Trial};
 
 use super::arguments::{ProgramArguments, inputs_for, open_session};
-use super::text::{abridged, counted, milliseconds, table};
 use super::{Result, say};
-use crate::output::check_destination;
 
 #[derive(Args)]
 pub struct Tune {
@@ -50,7 +50,7 @@ impl Tune {
             }
             say(format_args!("{name}: {}", summary(&tuning.dispatches)))?;
         }
-        crate::save_program(&tuned, program.file(), output)?;
+        write_program(output, &tuned, program.file())?;
         Ok(())
     }
 

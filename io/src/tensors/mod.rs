@@ -3,20 +3,37 @@
 mod numpy;
 mod safetensors;
 
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use latite_ir::{Input, Tensor};
 
-use super::arguments::about;
-use super::{Failure, Result};
-use crate::output::write_atomically;
+use crate::output::{WriteError, write_atomically};
 
 pub type Named = Vec<(String, Tensor)>;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn about<E: ToString>(path: &Path) -> impl Fn(E) -> Error {
+    move |problem| Error::File { path: path.into(), problem: problem.to_string() }
+}
+
 /// The format is told by the contents. The one array of a `.npy` file takes the file's name.
 pub fn read(path: &Path) -> Result<Named> {
-    let bytes = Bytes::from(std::fs::read(path).map_err(about(path))?);
+    parse(path, std::fs::read(path).map_err(about(path))?.into())
+}
+
+/// Like [`read`], for a file whose contents are in memory.
+pub fn parse(path: &Path, bytes: Bytes) -> Result<Named> {
     let tensors = if bytes.starts_with(numpy::MAGIC) {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         numpy::read_array(bytes).map(|tensor| vec![(name, tensor)])
@@ -63,10 +80,6 @@ pub fn write(path: &Path, tensors: &Named) -> Result<()> {
         (Format::Npy, _) => Err(format!("a .npy file holds one tensor, not {}; use .npz", tensors.len())),
     };
     let contents = contents.map_err(about(path))?;
-    write_atomically(path, |file| Ok(std::io::Write::write_all(file, &contents)?)).map(drop).map_err(Failure::from)
-}
-
-/// Reads a safetensors file that is in memory.
-pub fn read_embedded(contents: &'static [u8]) -> Result<Named> {
-    safetensors::read(&Bytes::from_static(contents)).map_err(Failure::Refused)
+    write_atomically(path, |file| file.write_all(&contents))?;
+    Ok(())
 }

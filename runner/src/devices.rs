@@ -1,11 +1,12 @@
 //! `latite devices`.
 
 use clap::Args;
+use latite_io::text;
 use latite_passes::DeviceDescription;
 use latite_runtime::DeviceInfo;
 use serde::Serialize;
 
-use super::{Result, say, text};
+use super::{Result, say};
 
 #[derive(Args)]
 pub struct Devices {

@@ -1,9 +1,8 @@
 //! Each dispatch's time, as a table, as JSON and as a Chrome trace.
 
+use latite_io::text::{abridged, milliseconds, scaled, table};
 use latite_runtime::Step;
 use serde_json::{Value, json};
-
-use super::text::{abridged, milliseconds, scaled, table};
 
 fn rate(amount: u64, step: &Step) -> Option<f64> {
     (amount > 0 && !step.time.is_zero()).then(|| amount as f64 / step.time.as_secs_f64())

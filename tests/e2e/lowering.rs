@@ -46,6 +46,36 @@ fn only_a_model_that_decodes_gets_a_plan_for_one_token() {
     assert_eq!(plans(graph(with_past))[0], ["n - 1", "-n + 1"]);
 }
 
+/// One layer of a decoder. Its first inputs are an integer mask over all keys, and an encoder's states.
+const DECODER: &str = "symbol n 1.. hint 4
+    symbol keys 1.. hint 6
+    symbol frames 1.. hint 5
+    state total = f32[1, 1, 1] [0.0]
+    graph(%FIRST: i64[1, keys], %SECOND: f32[1, frames, 2], %THIRD: i64[1, n]) {
+        %table = const f32[2, 2] [1.0, 2.0, 3.0, 4.0]
+        %w = const f32[2, 2] [0.5, -2.0, 3.0, 1.0]
+        %x = gather %table, %THIRD axis=0 bounds=strict
+        %query = matmul %x, %w
+        %bent = tanh %query
+        %y = matmul %bent, %table
+        %cross = matmul %SECOND, %w
+        %seen = cast %FIRST to=f32
+        %old = state total
+        %new = exp %old
+        update total = %new
+        return %y, %cross, %seen
+    }";
+
+#[test]
+fn the_token_axis_follows_from_the_graph_whatever_the_inputs_are_named() {
+    for [first, second, third] in [["mask", "states", "ids"], ["ids", "tokens", "masked_ids"], ["c", "b", "a"]] {
+        let text = DECODER.replace("FIRST", first).replace("SECOND", second).replace("THIRD", third);
+        assert_eq!(plans(graph(&text)), [vec!["n - 1", "-n + 1"], vec![]], "{first}, {second}, {third}");
+        let one_token = text.replace("symbol n 1.. hint 4", "").replace("[1, n]", "[1, 1]");
+        assert_eq!(plans(graph(&one_token)).len(), 1, "{first}, {second}, {third}");
+    }
+}
+
 #[test]
 fn plans_share_their_state() {
     let graph = graph(WITH_STATE);

@@ -6,11 +6,10 @@ mod quantize;
 pub mod registry;
 mod rewrite;
 mod rules;
-mod target;
 
+pub use latite_devices::{DeviceDescription, Target, TargetError};
 pub use optimize::{Error, Options, Statistics, optimize, specialize};
 pub use partition::{
     Backend, Hidden, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition,
 };
 pub use quantize::{Quantization, QuantizedLayer};
-pub use target::{DeviceDescription, Target, TargetError};

@@ -20,6 +20,7 @@ struct Entry<'a> {
     index: usize,
     default: bool,
     kind: String,
+    class: &'a str,
     driver: &'a str,
     api_version: String,
     memory_bytes: u64,
@@ -35,6 +36,7 @@ impl Devices {
             index: device.index,
             default: chosen == Some(device.index),
             kind: device.kind.to_string(),
+            class: device.class,
             driver: &device.driver,
             api_version: device.api_version.map(|part| part.to_string()).join("."),
             memory_bytes: device.memory_bytes,
@@ -48,10 +50,10 @@ impl Devices {
 }
 
 fn describe(device: &DeviceInfo, entry: &Entry) -> String {
-    let Entry { index, kind, driver, api_version, .. } = entry;
+    let Entry { index, kind, class, driver, api_version, .. } = entry;
     let features: Vec<_> = device.capabilities.features.iter().map(|feature| feature.name()).collect();
     format!(
-        "{index}: {}{}\n   {kind}, {}, Vulkan {api_version}, {driver}\n   {}",
+        "{index}: {}{}\n   {kind}, class {class}, {}, Vulkan {api_version}, {driver}\n   {}",
         device.name,
         if entry.default { " (default)" } else { "" },
         text::bytes(device.memory_bytes),

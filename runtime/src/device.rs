@@ -39,6 +39,8 @@ pub struct DeviceInfo {
     pub index: usize,
     pub name: String,
     pub kind: DeviceKind,
+    /// Which of a program's kernel variants it prefers: `discrete`, `integrated`, `phone` or `software`, for example.
+    pub class: &'static str,
     /// The driver's name and version.
     pub driver: String,
     pub api_version: [u32; 3],

@@ -4,6 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use latite_devices::Class;
 use latite_schema::{Capabilities, Feature};
 
 use crate::{DeviceKind, Error, Result};
@@ -14,6 +15,8 @@ use crate::{DeviceKind, Error, Result};
 pub struct Options {
     /// A device's number in [`devices`](crate::devices), or part of its name. `None` takes the best. `LATITE_DEVICE`.
     pub device: Option<String>,
+    /// The class to take the device for, in place of [`DeviceInfo::class`](crate::DeviceInfo). `LATITE_DEVICE_CLASS`.
+    pub class: Option<String>,
     /// Enables only these features and obeys these limits, to stand in for a lesser device. `LATITE_HOLD=minimum`.
     pub hold_to: Option<Capabilities>,
     /// Features to leave unused, as when a driver gets one wrong. `LATITE_DISABLE`, with names between commas or `all`.
@@ -59,6 +62,7 @@ impl Options {
         let cache = |text: &str| Some((text != "off").then(|| text.into()));
         Ok(Self {
             device: setting("LATITE_DEVICE", "a number or a name", |text| Some(text.into()))?,
+            class: setting("LATITE_DEVICE_CLASS", "a name", |text| Some(text.into()))?,
             hold_to: setting("LATITE_HOLD", "`minimum`", |text| (text == "minimum").then(Capabilities::minimum))?,
             disable: setting("LATITE_DISABLE", &names, features)?.unwrap_or_default(),
             validate: setting("LATITE_VALIDATE", "0 or 1", switch)?.unwrap_or_default(),
@@ -68,6 +72,16 @@ impl Options {
             direct_output_bytes: number("LATITE_DIRECT_OUTPUT_BYTES")?,
             submission_flops: number("LATITE_SUBMISSION_FLOPS")?,
         })
+    }
+
+    pub(crate) fn class(&self) -> Result<Option<&'static str>> {
+        let Some(name) = &self.class else { return Ok(None) };
+        let unknown = || Error::Setting {
+            name: "LATITE_DEVICE_CLASS",
+            value: name.clone(),
+            expected: Class::all().iter().map(|class| class.name).collect::<Vec<_>>().join(" or "),
+        };
+        Class::named(name).map(|class| Some(class.name)).ok_or_else(unknown)
     }
 
     pub(crate) fn allows(&self, feature: Feature) -> bool {

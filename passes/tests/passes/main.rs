@@ -4,4 +4,3 @@ mod optimize;
 mod partition;
 mod random_graph;
 mod rewrites;
-mod targets;

@@ -65,7 +65,7 @@ impl Device {
         if !external.full_subgroups {
             capabilities.subgroup_sizes.clear();
         }
-        physical.restrict(options);
+        physical.restrict(options)?;
         Ok(Self { gpu: Gpu::borrowed(instance, physical, raw, external.queue_index, options).into() })
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Gpu {
 
 impl Gpu {
     pub fn create(instance: Instance, mut physical: Physical, options: &Options) -> Result<Arc<Self>> {
-        physical.restrict(options);
+        physical.restrict(options)?;
         let wanted = &physical.info.capabilities;
         let mut features = query_features(&instance, physical.raw, &physical.interface).enabling(wanted);
         let mut chain = features.chain(|feature| wanted.has(feature), !wanted.subgroup_sizes.is_empty());

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use ash::{khr, vk};
+use latite_devices::Class;
 use latite_schema::{Capabilities, Feature, Limits, MatrixShape};
 
 use super::Instance;
@@ -165,16 +166,18 @@ impl Physical {
         }
         let local = |heap: &&vk::MemoryHeap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL);
         let (version, driver) = (properties.api_version, &extra.driver);
+        let kind = match properties.device_type {
+            vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
+            vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
+            vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceKind::Virtual,
+            vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
+            _ => DeviceKind::Other,
+        };
         let info = DeviceInfo {
             index: 0,
             name: text(properties.device_name_as_c_str()),
-            kind: match properties.device_type {
-                vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
-                vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
-                vk::PhysicalDeviceType::VIRTUAL_GPU => DeviceKind::Virtual,
-                vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
-                _ => DeviceKind::Other,
-            },
+            kind,
+            class: Class::of(&kind.to_string(), properties.vendor_id).name,
             driver: match text(driver.driver_name_as_c_str()) {
                 name if name.is_empty() => format!("{:#x}", properties.driver_version),
                 name => format!("{name} {}", text(driver.driver_info_as_c_str())),
@@ -199,8 +202,9 @@ impl Physical {
         }))
     }
 
-    /// Gives up the capabilities that the options do not allow.
-    pub(super) fn restrict(&mut self, options: &Options) {
+    /// Gives up the capabilities that the options do not allow, and takes the class that they name.
+    pub(super) fn restrict(&mut self, options: &Options) -> Result<()> {
+        self.info.class = options.class()?.unwrap_or(self.info.class);
         let capabilities = &mut self.info.capabilities;
         if let Some(held) = &options.hold_to {
             *capabilities = capabilities.intersection(held);
@@ -210,6 +214,7 @@ impl Physical {
             capabilities.features.retain(|&feature| feature != Feature::CooperativeMatrix2);
             capabilities.matrix_shapes.clear();
         }
+        Ok(())
     }
 
     /// Differs wherever compiled pipelines might.

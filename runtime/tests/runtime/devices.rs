@@ -23,6 +23,17 @@ fn a_device_is_chosen_by_number_or_name() {
 }
 
 #[test]
+fn a_device_can_be_taken_for_another_class() {
+    let open = |class: &str| {
+        let mut options = validated();
+        options.class = Some(class.into());
+        Device::open(&options).map(|device| device.info().class)
+    };
+    assert_eq!(open("phone").unwrap(), "phone");
+    assert!(open("toaster").unwrap_err().to_string().contains("toaster is not valid; use discrete or integrated"));
+}
+
+#[test]
 fn features_work_on_vulkan_1_1_through_extensions() {
     let mut options = validated();
     options.disable = vec![Feature::CooperativeMatrix];

@@ -12,6 +12,8 @@ use serde_json::Value;
 
 pub use description::DeviceDescription;
 
+/// The name and the contents of each file in `targets/`.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/targets.rs"));
 /// `vulkaninfo` writes well under a megabyte for a device.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Vulkan's subgroups are powers of two up to this.
@@ -30,7 +32,7 @@ pub struct Target {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum TargetError {
-    #[error("`{0}` is neither a file nor a target; the targets are {names} and host", names = Target::BUILT_IN.join(", "))]
+    #[error("`{0}` is neither a file nor a target; the targets are {names} and host", names = Target::built_in_names().collect::<Vec<_>>().join(", "))]
     Unknown(String),
     #[error("target `host`: {0}")]
     Host(String),
@@ -45,6 +47,7 @@ impl Default for Target {
 }
 
 impl Target {
+    /// The targets that every release has. [`Target::built_in_names`] lists all.
     pub const BUILT_IN: [&str; 4] = ["default", "vulkan-1.1-minimum", "android-2022", "desktop"];
 
     /// The target that uses these capabilities and no others.
@@ -52,33 +55,19 @@ impl Target {
         Self { name: name.into(), capabilities, open: false }
     }
 
+    /// Every name that [`Target::built_in`] knows.
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        let files = FILES.iter().map(|&(name, _)| name);
+        Self::BUILT_IN.into_iter().chain(files.filter(|name| !Self::BUILT_IN.contains(name)))
+    }
+
     pub fn built_in(name: &str) -> Option<Self> {
-        let (features, limits) = match name {
-            "default" => return Some(Self::default()),
-            "vulkan-1.1-minimum" => (Vec::new(), Limits::MINIMUM),
-            "android-2022" => (Vec::new(), Limits { image_extent: 512, ..Limits::MINIMUM }),
-            "desktop" => (
-                vec![
-                    Feature::BufferAddress,
-                    Feature::Storage8,
-                    Feature::Storage16,
-                    Feature::Float16,
-                    Feature::Float64,
-                    Feature::Subgroups,
-                    Feature::PreserveNan,
-                ],
-                Limits {
-                    storage_buffers: 16,
-                    storage_images: 8,
-                    image_extent: 2048,
-                    invocations: 1024,
-                    shared_bytes: 32768,
-                    ..Limits::MINIMUM
-                },
-            ),
-            _ => return None,
-        };
-        Some(Self::of_device(name, Capabilities { features, limits, ..Capabilities::default() }))
+        match FILES.iter().find(|file| file.0 == name) {
+            Some((_, text)) => {
+                Some(Self { name: name.into(), ..parse(text).expect("a built-in target is well formed") })
+            }
+            None => (name == "default").then(Self::default),
+        }
     }
 
     /// Reads the argument of `--target`: a built-in name, `host` (which asks `host`), or a file.
@@ -110,8 +99,11 @@ fn read(path: &Path) -> Result<Target, String> {
         return Err(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20));
     }
     // This follows a byte order mark, as redirecting in Windows PowerShell writes UTF-16.
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    let json: Value = serde_json::from_str(&text).map_err(|error| format!("it is not JSON ({error})"))?;
+    parse(&encoding_rs::UTF_8.decode(&bytes).0)
+}
+
+fn parse(text: &str) -> Result<Target, String> {
+    let json: Value = serde_json::from_str(text).map_err(|error| format!("it is not JSON ({error})"))?;
     let target = match vulkaninfo::read(&json) {
         Some(target) => target?,
         None => description::read(&json)?,

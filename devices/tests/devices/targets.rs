@@ -1,4 +1,4 @@
-use latite_passes::{DeviceDescription, Target};
+use latite_devices::{DeviceDescription, Target};
 use latite_schema::{Feature, Limits, MatrixShape};
 use pretty_assertions::assert_eq;
 use serde_json::{Value, json};
@@ -23,11 +23,11 @@ fn desktop() -> Target {
 #[test]
 fn names_resolve_and_only_the_default_is_open() {
     let resolve = |name| Target::resolve(name, || Err("no device".into())).map_err(|error| error.to_string());
-    for name in Target::BUILT_IN {
+    for name in Target::built_in_names() {
         assert_eq!(resolve(name).map(|target| (target.name, target.open)), Ok((name.into(), name == "default")));
     }
     assert_eq!(resolve("host"), Err("target `host`: no device".into()));
-    assert!(resolve("android").unwrap_err().ends_with("default, vulkan-1.1-minimum, android-2022, desktop and host"));
+    assert!(resolve("android").unwrap_err().contains("default, vulkan-1.1-minimum, android-2022, desktop"));
     assert!(resolve("absent.json").unwrap_err().starts_with("target `absent.json`: "));
 }
 

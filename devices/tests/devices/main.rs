@@ -1,0 +1,4 @@
+//! Classes, profiles, and the files that describe targets.
+
+mod profiles;
+mod targets;

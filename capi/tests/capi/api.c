@@ -1,4 +1,4 @@
-// Uses every function of the header, rightly and wrongly, on the sample program.
+// Uses every function of the released header, rightly and wrongly, on the sample program. It must keep working as it is.
 
 #define _POSIX_C_SOURCE 200809L
 #include <latite.h>

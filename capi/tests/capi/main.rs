@@ -67,6 +67,29 @@ fn every_function_works_from_the_static_library() {
 }
 
 #[test]
+fn a_program_built_against_the_released_header_runs_with_this_library() {
+    let script = r#"cc -std=c99 -I "$CAPI/../tests/released" "$CAPI/tests/capi/api.c" -Llib -llatite_c -o api
+        LD_LIBRARY_PATH="lib:$LD_LIBRARY_PATH" ./api "$SAMPLE""#;
+    assert_eq!(shell(&install(), script), "done\n");
+}
+
+/// Each prototype, whole struct and enumerator, since a layout or a number can change with no client noticing.
+#[test]
+fn the_released_declarations_stand() {
+    let code = |path: &str| {
+        let header = std::fs::read_to_string(Path::new(CAPI).join(path)).unwrap();
+        let lines = header.lines().map(str::trim).filter(|line| !line.starts_with(['/', '#']));
+        lines.map(|line| if line.is_empty() { "\n" } else { line }).collect::<String>()
+    };
+    let (released, current) = (code("../tests/released/latite.h"), code("include/latite.h"));
+    let declarations = released.lines().flat_map(|text| match text.starts_with("typedef enum") {
+        true => text.split_inclusive(['{', ',']).collect(),
+        false => vec![text],
+    });
+    assert_eq!(Vec::from_iter(declarations.filter(|text| !current.contains(text))), [""; 0]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn the_shared_library_needs_only_the_c_runtime() {
     let needed = shell(&install(), r"readelf -d lib/liblatite_c.so | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'");

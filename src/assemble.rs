@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use latite_ir::{Dim, Graph, Input, Tensor};
 use latite_passes::{Backend, Piece};
-use latite_schema::{CpuSegment, Method, Plan, PlanValue, Program, Segment, SelfTest, Stored};
+use latite_schema::{CpuSegment, Method, Program, Segment, SelfTest, Specialization, Stored, Value};
 use latite_shaders::{Blob, Compiler};
 
 use crate::analysis::{Analysis, compiler_for};
@@ -63,17 +63,17 @@ impl Assembler<'_> {
         Ok(())
     }
 
-    fn plan(&mut self, analysis: &Analysis, when: Vec<Dim>) -> Result<Plan> {
+    fn plan(&mut self, analysis: &Analysis, when: Vec<Dim>) -> Result<Specialization> {
         self.options.begin("planning kernels");
         let plan = analysis.partitioning.plan(&analysis.graph);
         let mut values = Vec::new();
         for value in plan.values {
             let constant = value.constant.map(|constant| latite_cpu::evaluate_value(&analysis.graph, constant));
             let blob = constant.transpose()?.map(|tensor| self.host_blob(tensor.bytes()));
-            values.push(PlanValue { dtype: value.ty.dtype, shape: value.ty.shape, blob });
+            values.push(Value { dtype: value.ty.dtype, shape: value.ty.shape, blob });
         }
         let segments = plan.pieces.into_iter().map(|piece| self.segment(piece)).collect::<Result<_>>()?;
-        Ok(Plan { when, values, segments, outputs: plan.outputs })
+        Ok(Specialization { when, values, segments, outputs: plan.outputs })
     }
 
     fn segment(&mut self, piece: Piece) -> Result<Segment> {
@@ -130,6 +130,7 @@ impl Assembler<'_> {
             states: resources.states,
             shaders: resources.shaders,
             methods,
+            attachments: Vec::new(),
         };
         Ok(Lowered { program, device_blobs: resources.blobs, host_blobs, observer: options.observer.clone() })
     }

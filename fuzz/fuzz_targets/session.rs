@@ -6,7 +6,7 @@ use std::io::Cursor;
 use std::sync::LazyLock;
 
 use latite_runtime::{Device, Error, Options, Program, ProgramFile, Tensor};
-use latite_schema::{Segment, Variant};
+use latite_schema::{Dispatch, Segment};
 
 /// `void main() {}`.
 #[rustfmt::skip]
@@ -45,7 +45,8 @@ fn harmless(file: &ProgramFile) -> Option<ProgramFile> {
     for segment in program.methods.iter_mut().flat_map(|method| &mut method.plans).flat_map(|plan| &mut plan.segments) {
         let Segment::Vulkan(partition) = segment else { continue };
         small &= partition.tensors.iter().all(|tensor| tensor.bytes.hint() <= MOST_BYTES);
-        for Variant { groups, .. } in partition.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.variants) {
+        let variants = partition.kernels.iter_mut().flat_map(|kernel| &mut kernel.variants);
+        for Dispatch { groups, .. } in variants.flat_map(|variant| &mut variant.dispatches) {
             *groups = latite_ir::Atom::Min(vec![groups.clone(), 2.into()]).into();
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use latite_ir::Input;
-use latite_schema::{Plan, Pool, ProgramFile, Segment};
+use latite_schema::{Pool, ProgramFile, Segment, Specialization};
 
 use crate::partition::Prepared;
 use crate::pipelines::Pipelines;
@@ -49,7 +49,7 @@ pub(crate) struct Loaded {
     pub gpu: Arc<Gpu>,
     pub file: ProgramFile,
     pub signatures: Vec<Signature>,
-    /// By method, plan and segment.
+    /// By method, specialization and segment.
     pub work: Vec<Vec<Vec<Work>>>,
     /// `None` for the mutable ones, which belong to sessions.
     pub pools: Vec<Option<Arc<Buffer>>>,
@@ -84,14 +84,16 @@ impl Program {
     /// the first run that chooses them.
     pub fn new(device: &Device, file: ProgramFile) -> Result<Self> {
         let program = file.program();
-        let prepare_plan = |plan: &Plan| -> Result<Vec<Work>> {
+        let prepare_all = |specialization: &Specialization| -> Result<Vec<Work>> {
             let prepare = |segment: &Segment| match segment {
-                Segment::Vulkan(partition) => Prepared::new(device.info(), program, plan, partition).map(Work::Vulkan),
-                Segment::Cpu(segment) => CpuWork::new(plan, segment).map(Work::Cpu),
+                Segment::Vulkan(partition) => {
+                    Prepared::new(device.info(), program, specialization, partition).map(Work::Vulkan)
+                }
+                Segment::Cpu(segment) => CpuWork::new(specialization, segment).map(Work::Cpu),
             };
-            plan.segments.iter().map(prepare).collect()
+            specialization.segments.iter().map(prepare).collect()
         };
-        let work = program.methods.iter().map(|method| method.plans.iter().map(prepare_plan).collect());
+        let work = program.methods.iter().map(|method| method.plans.iter().map(prepare_all).collect());
         let signatures = program.methods.iter().map(|method| Signature {
             name: method.name.clone(),
             inputs: method.inputs.clone(),
@@ -119,6 +121,16 @@ impl Program {
 
     pub fn file(&self) -> &ProgramFile {
         &self.0.file
+    }
+
+    /// The contents of a file that travels with the program, such as a tokenizer.
+    pub fn attachment(&self, name: &str) -> Option<&[u8]> {
+        self.0.file.attachment(name)
+    }
+
+    /// The name of each attachment.
+    pub fn attachments(&self) -> impl Iterator<Item = &str> {
+        self.0.file.program().attachments.iter().map(|attachment| attachment.name.as_str())
     }
 
     pub fn device(&self) -> Device {

@@ -1,14 +1,14 @@
-//! Finding each dispatch's fastest variant by timing them all.
+//! Finding each kernel's fastest variant by timing them all.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use latite_schema::{Dispatch, Segment};
+use latite_schema::{Kernel, Segment};
 
 use crate::partition::{Mode, Timing};
 use crate::{Argument, Program, Result};
 
-/// The variants of one dispatch that could run at the sizes given.
+/// The variants of one kernel that could run at the sizes given.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Trial {
@@ -33,10 +33,14 @@ pub struct Tuning {
 const MARGIN: f64 = 0.01;
 
 /// The same for dispatches that do the same work on other tensors, such as in each layer. They pool their times.
-fn likeness(dispatch: &Dispatch) -> impl Eq + std::hash::Hash + use<> {
-    let variants =
-        dispatch.variants.iter().map(|variant| (variant.shader, variant.groups.clone(), variant.when.clone()));
-    (variants.collect::<Vec<_>>(), dispatch.flops.clone(), dispatch.bytes_moved.clone())
+fn likeness(kernel: &Kernel) -> impl Eq + std::hash::Hash + use<> {
+    let variants = kernel.variants.iter().map(|variant| {
+        (
+            variant.dispatches.iter().map(|run| (run.shader, run.groups.clone())).collect::<Vec<_>>(),
+            variant.when.clone(),
+        )
+    });
+    (variants.collect::<Vec<_>>(), kernel.flops.clone(), kernel.bytes_moved.clone())
 }
 
 impl Program {
@@ -53,7 +57,7 @@ impl Program {
             let mode = Mode { timing: Timing::Each, rank };
             session.reset()?;
             // The first run builds pipelines and warms the device.
-            let (method, plan, first) = session.measure(inputs, mode)?;
+            let (method, specialization, first) = session.measure(inputs, mode)?;
             if first.iter().all(|sample| sample.rank < rank) {
                 break;
             }
@@ -61,25 +65,25 @@ impl Program {
                 // A model that counts its own position would otherwise run off the end of its cache.
                 session.reset()?;
                 for sample in session.measure(inputs, mode)?.2 {
-                    let segment = &program.methods[method].plans[plan].segments[sample.segment];
-                    let (Segment::Vulkan(partition), Some((dispatch, variant))) = (segment, sample.dispatch) else {
+                    let segment = &program.methods[method].plans[specialization].segments[sample.segment];
+                    let (Segment::Vulkan(partition), Some((kernel, variant))) = (segment, sample.kernel) else {
                         continue;
                     };
                     let times: &mut Vec<Vec<Duration>> =
-                        samples.entry(likeness(&partition.dispatches[dispatch])).or_default();
-                    times.resize(partition.dispatches[dispatch].variants.len(), Vec::new());
+                        samples.entry(likeness(&partition.kernels[kernel])).or_default();
+                    times.resize(partition.kernels[kernel].variants.len(), Vec::new());
                     times[variant].push(sample.time);
-                    timed.push((method, plan, sample.segment, dispatch));
+                    timed.push((method, specialization, sample.segment, kernel));
                 }
             }
             timed.sort_unstable();
             timed.dedup();
         }
         let mut dispatches = Vec::new();
-        for (method, plan, segment, dispatch) in timed {
-            if let Segment::Vulkan(partition) = &mut program.methods[method].plans[plan].segments[segment] {
-                let dispatch = &mut partition.dispatches[dispatch];
-                dispatches.extend(samples.get_mut(&likeness(dispatch)).and_then(|times| promote(dispatch, times)));
+        for (method, specialization, segment, kernel) in timed {
+            if let Segment::Vulkan(partition) = &mut program.methods[method].plans[specialization].segments[segment] {
+                let kernel = &mut partition.kernels[kernel];
+                dispatches.extend(samples.get_mut(&likeness(kernel)).and_then(|times| promote(kernel, times)));
             }
         }
         Ok(Tuning { program, dispatches })
@@ -87,7 +91,7 @@ impl Program {
 }
 
 /// Moves the fastest variant first, given each variant's times. `None` if there was no choice.
-fn promote(dispatch: &mut Dispatch, times: &mut [Vec<Duration>]) -> Option<Trial> {
+fn promote(kernel: &mut Kernel, times: &mut [Vec<Duration>]) -> Option<Trial> {
     let median = |(variant, times): (usize, &mut Vec<Duration>)| {
         times.sort_unstable();
         Some((variant, *times.get(times.len() / 2)?))
@@ -96,8 +100,8 @@ fn promote(dispatch: &mut Dispatch, times: &mut [Vec<Duration>]) -> Option<Trial
     let [(_, incumbent), _, ..] = medians[..] else { return None };
     let fastest = (0..medians.len()).min_by_key(|&index| medians[index].1)?;
     let winner = if medians[fastest].1 < incumbent.mul_f64(1.0 - MARGIN) { fastest } else { 0 };
-    let variants = medians.iter().map(|&(variant, time)| (dispatch.variants[variant].name.clone(), time)).collect();
+    let variants = medians.iter().map(|&(variant, time)| (kernel.variants[variant].name.clone(), time)).collect();
     // Variants that could not run here, and came before all that could, stay in front for the devices that can.
-    dispatch.variants[medians[0].0..=medians[winner].0].rotate_right(1);
-    Some(Trial { kernel: dispatch.kernel.clone(), nodes: dispatch.nodes.clone(), variants, winner })
+    kernel.variants[medians[0].0..=medians[winner].0].rotate_right(1);
+    Some(Trial { kernel: kernel.kind.clone(), nodes: kernel.nodes.clone(), variants, winner })
 }

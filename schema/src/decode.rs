@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 
-use flatbuffers::{ForwardsUOffset, Vector, VerifierOptions};
+use flatbuffers::{Vector, VerifierOptions};
 use latite_ir::{Atom, DType, Dim, Guard, Input, InputValue, MAX_RANK, Symbol, Term, Type};
 
 use crate::error::{Result, item, require};
+use crate::partition::*;
 use crate::program::*;
 use crate::{DTYPES, Error, Feature, Limits, MatrixShape, Requirements, wire};
 
@@ -18,7 +19,7 @@ const MAX_TERMS: usize = 1024;
 /// The total size of all uses of expressions may be this, plus as many again for each byte of the body.
 const EXPRESSION_BUDGET: u64 = 1 << 22;
 
-pub(crate) fn program(body: &[u8]) -> Result<Program> {
+pub(crate) fn program(body: &[u8], format: u32) -> Result<Program> {
     require!(body.len() >= 8 && wire::program_buffer_has_identifier(body), "its body has the wrong identifier");
     // Offsets may share their targets, so a small buffer can appear huge. Ours share only vtables.
     let options = VerifierOptions {
@@ -29,6 +30,7 @@ pub(crate) fn program(body: &[u8]) -> Result<Program> {
     let root = wire::root_as_program_with_opts(&options, body)
         .map_err(|fault| Error::Malformed(fault.to_string().lines().next().unwrap_or_default().into()))?;
     let mut decoder = Decoder {
+        format,
         symbols: each(root.symbols(), symbol)?,
         expressions: Vec::new(),
         budget: Cell::new(EXPRESSION_BUDGET + 16 * body.len() as u64),
@@ -44,6 +46,7 @@ pub(crate) fn program(body: &[u8]) -> Result<Program> {
         states: each(root.states(), state)?,
         shaders: each(root.shaders(), shader)?,
         methods: each(root.methods(), |method| decoder.method(method))?,
+        attachments: root.attachments().into_iter().flatten().map(attachment).collect(),
     })
 }
 
@@ -51,8 +54,21 @@ fn each<S, T>(items: impl IntoIterator<Item = S>, decode: impl FnMut(S) -> Resul
     items.into_iter().map(decode).collect()
 }
 
-fn texts<'a>(texts: Vector<'a, ForwardsUOffset<&'a str>>) -> Vec<String> {
-    texts.iter().map(String::from).collect()
+fn texts<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    texts.into_iter().map(String::from).collect()
+}
+
+fn slots(slots: Vector<'_, wire::Slot>) -> Result<Vec<Slot>> {
+    require!(slots.len() <= MAX_SLOTS, "a dispatch has more than {MAX_SLOTS} slots");
+    Ok(slots.iter().map(|slot| Slot { tensor: slot.tensor(), written: slot.written() }).collect())
+}
+
+fn binding(binding: wire::Binding) -> Binding {
+    Binding { slots: binding.slots().iter().collect(), pages: binding.pages() }
+}
+
+fn attachment(attachment: wire::Attachment) -> Attachment {
+    Attachment { name: attachment.name().into(), blob: attachment.blob() }
 }
 
 fn transfers(pairs: Vector<'_, wire::Transfer>) -> Vec<(u32, u32)> {
@@ -116,6 +132,7 @@ struct Expression {
 }
 
 struct Decoder {
+    format: u32,
     symbols: Vec<Symbol>,
     expressions: Vec<Expression>,
     budget: Cell<u64>,
@@ -202,19 +219,19 @@ impl Decoder {
             guards: each(method.guards(), |guard| {
                 Ok(Guard { must_be_zero: self.dim(guard.must_be_zero())?, message: guard.message().into() })
             })?,
-            plans: each(method.plans(), |plan| self.plan(plan))?,
+            plans: each(method.specializations(), |specialization| self.specialization(specialization))?,
             self_test: method.self_test().map(self_test).transpose()?,
         })
     }
 
-    fn plan(&self, plan: wire::Plan) -> Result<Plan> {
-        Ok(Plan {
-            when: self.dims(plan.when())?,
-            values: each(plan.values(), |value| {
-                Ok(PlanValue { dtype: dtype(value.dtype())?, shape: self.shape(value.shape())?, blob: value.blob() })
+    fn specialization(&self, specialization: wire::Specialization) -> Result<Specialization> {
+        Ok(Specialization {
+            when: self.dims(specialization.when())?,
+            values: each(specialization.values(), |value| {
+                Ok(Value { dtype: dtype(value.dtype())?, shape: self.shape(value.shape())?, blob: value.blob() })
             })?,
-            segments: each(plan.segments(), |segment| self.segment(segment))?,
-            outputs: plan.outputs().iter().collect(),
+            segments: each(specialization.segments(), |segment| self.segment(segment))?,
+            outputs: specialization.outputs().iter().collect(),
         })
     }
 
@@ -237,8 +254,9 @@ impl Decoder {
             exports: transfers(partition.exports()),
             status: partition.status(),
             faults: texts(partition.faults()),
+            overflow: partition.overflow(),
             sizes: self.dims(partition.sizes())?,
-            dispatches: each(partition.dispatches(), |dispatch| self.dispatch(dispatch))?,
+            kernels: each(partition.kernels(), |kernel| self.kernel(kernel))?,
         }))
     }
 
@@ -253,32 +271,41 @@ impl Decoder {
             return Err(Error::Malformed(format!("tensor `{}` is in no known kind of place", tensor.name())));
         };
         let (name, description) = (tensor.name().into(), tensor.description().into());
-        Ok(DeviceTensor { name, description, bytes: self.dim(tensor.bytes())?, place })
+        let dtype = tensor.dtype().map(dtype).transpose()?;
+        Ok(DeviceTensor { name, description, dtype, bytes: self.dim(tensor.bytes())?, place })
+    }
+
+    fn kernel(&self, kernel: wire::Kernel) -> Result<Kernel> {
+        Ok(Kernel {
+            kind: kernel.kind().into(),
+            nodes: texts(kernel.nodes()),
+            variants: each(kernel.variants(), |variant| self.variant(kernel, variant))?,
+            flops: self.dim(kernel.flops())?,
+            bytes_moved: self.dim(kernel.bytes_moved())?,
+            overflows: texts(kernel.overflows().unwrap_or_default()),
+        })
+    }
+
+    fn variant(&self, kernel: wire::Kernel, variant: wire::Variant) -> Result<Variant> {
+        let dispatches = match self.format {
+            1 => vec![Dispatch {
+                shader: variant.single_shader(),
+                groups: self.dim(variant.single_groups())?,
+                slots: slots(kernel.single_slots().unwrap_or_default())?,
+                bindings: variant.single_bindings().into_iter().flatten().map(binding).collect(),
+            }],
+            _ => each(variant.dispatches().unwrap_or_default(), |dispatch| self.dispatch(dispatch))?,
+        };
+        let (name, classes) = (variant.name().into(), texts(variant.classes().unwrap_or_default()));
+        Ok(Variant { name, when: self.dims(variant.when())?, classes, dispatches })
     }
 
     fn dispatch(&self, dispatch: wire::Dispatch) -> Result<Dispatch> {
         Ok(Dispatch {
-            kernel: dispatch.kernel().into(),
-            nodes: texts(dispatch.nodes()),
-            slots: dispatch
-                .slots()
-                .iter()
-                .map(|slot| Slot { tensor: slot.tensor(), written: slot.written() })
-                .collect(),
-            variants: each(dispatch.variants(), |variant| self.variant(variant))?,
-            flops: self.dim(dispatch.flops())?,
-            bytes_moved: self.dim(dispatch.bytes_moved())?,
-        })
-    }
-
-    fn variant(&self, variant: wire::Variant) -> Result<Variant> {
-        let window = |window: wire::Window| Window { slots: window.slots().iter().collect(), pages: window.pages() };
-        Ok(Variant {
-            name: variant.name().into(),
-            shader: variant.shader(),
-            when: self.dims(variant.when())?,
-            groups: self.dim(variant.groups())?,
-            windows: variant.windows().iter().map(window).collect(),
+            shader: dispatch.shader(),
+            groups: self.dim(dispatch.groups())?,
+            slots: slots(dispatch.slots())?,
+            bindings: dispatch.bindings().iter().map(binding).collect(),
         })
     }
 }

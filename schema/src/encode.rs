@@ -6,8 +6,9 @@ use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, Push, Vector, WIPOffset};
 use latite_ir::{Atom, DType, Dim, Input, Symbol, Term};
 
 use crate::error::{Result, require};
+use crate::partition::*;
 use crate::program::*;
-use crate::{DTYPES, MAX_BODY_BYTES, wire};
+use crate::{DTYPES, FORMAT_VERSION, MAX_BODY_BYTES, wire};
 
 type List<T> = Option<WIPOffset<Vector<'static, T>>>;
 type Table<T> = WIPOffset<T>;
@@ -21,7 +22,7 @@ pub(crate) fn program(program: &Program) -> Result<Vec<u8>> {
     let body = encoder.out.finished_data();
     // Reading enforces limits on size, and a file that cannot be read must not be written.
     require!(body.len() as u64 <= MAX_BODY_BYTES, "its body passes the limit of {MAX_BODY_BYTES} bytes");
-    crate::decode::program(body)?;
+    crate::decode::program(body, FORMAT_VERSION)?;
     Ok(body.to_vec())
 }
 
@@ -122,6 +123,9 @@ impl Encoder {
                 states: self.list(&program.states, Self::state),
                 shaders: self.list(&program.shaders, Self::shader),
                 methods,
+                attachments: self.list(&program.attachments, |e, Attachment { name, blob }| {
+                    table!(e, Attachment, AttachmentArgs { name: e.text(name), blob: *blob })
+                }),
             }
         )
     }
@@ -184,7 +188,7 @@ impl Encoder {
                 input_values,
                 outputs: self.list(&method.outputs, Self::port),
                 guards,
-                plans: self.list(&method.plans, Self::plan),
+                specializations: self.list(&method.plans, Self::specialization),
                 self_test: method.self_test.as_ref().map(|test| self.self_test(test)),
             }
         )
@@ -201,20 +205,20 @@ impl Encoder {
         table!(self, SelfTest, SelfTestArgs { inputs, outputs, relative_tolerance, absolute_tolerance })
     }
 
-    fn plan(&mut self, plan: &Plan) -> Table<wire::Plan<'static>> {
-        let values = self.list(&plan.values, |e, value| {
+    fn specialization(&mut self, specialization: &Specialization) -> Table<wire::Specialization<'static>> {
+        let values = self.list(&specialization.values, |e, value| {
             let shape = e.dims(&value.shape);
-            table!(e, PlanValue, PlanValueArgs { dtype: dtype(value.dtype), shape, blob: value.blob })
+            table!(e, Value, ValueArgs { dtype: dtype(value.dtype), shape, blob: value.blob })
         });
-        let segments = self.list(&plan.segments, |e, segment| {
+        let segments = self.list(&specialization.segments, |e, segment| {
             let (work_type, work) = match segment {
                 Segment::Vulkan(partition) => (wire::Work::Partition, e.partition(partition).as_union_value()),
                 Segment::Cpu(segment) => (wire::Work::CpuSegment, e.cpu_segment(segment).as_union_value()),
             };
             table!(e, Segment, SegmentArgs { work_type, work: Some(work) })
         });
-        let (when, outputs) = (self.dims(&plan.when), self.values(&plan.outputs));
-        table!(self, Plan, PlanArgs { when, values, segments, outputs })
+        let (when, outputs) = (self.dims(&specialization.when), self.values(&specialization.outputs));
+        table!(self, Specialization, SpecializationArgs { when, values, segments, outputs })
     }
 
     fn cpu_segment(&mut self, segment: &CpuSegment) -> Table<wire::CpuSegment<'static>> {
@@ -238,7 +242,8 @@ impl Encoder {
                 status: partition.status,
                 faults: self.texts(&partition.faults),
                 sizes: self.dims(&partition.sizes),
-                dispatches: self.list(&partition.dispatches, Self::dispatch),
+                kernels: self.list(&partition.kernels, Self::kernel),
+                overflow: partition.overflow,
             }
         )
     }
@@ -259,29 +264,38 @@ impl Encoder {
         };
         let (name, description, bytes) =
             (self.text(&tensor.name), self.text(&tensor.description), self.dim(&tensor.bytes));
-        table!(self, DeviceTensor, DeviceTensorArgs { name, description, bytes, place_type, place: Some(place) })
+        let (place, dtype) = (Some(place), tensor.dtype.map(dtype));
+        table!(self, DeviceTensor, DeviceTensorArgs { name, description, bytes, place_type, place, dtype })
     }
 
-    fn dispatch(&mut self, dispatch: &Dispatch) -> Table<wire::Dispatch<'static>> {
+    fn kernel(&mut self, kernel: &Kernel) -> Table<wire::Kernel<'static>> {
         table!(
             self,
-            Dispatch,
-            DispatchArgs {
-                kernel: self.text(&dispatch.kernel),
-                nodes: self.texts(&dispatch.nodes),
-                slots: self.list(&dispatch.slots, |_, slot| wire::Slot::new(slot.tensor, slot.written)),
-                variants: self.list(&dispatch.variants, Self::variant),
-                flops: self.dim(&dispatch.flops),
-                bytes_moved: self.dim(&dispatch.bytes_moved),
+            Kernel,
+            KernelArgs {
+                kind: self.text(&kernel.kind),
+                nodes: self.texts(&kernel.nodes),
+                variants: self.list(&kernel.variants, Self::variant),
+                flops: self.dim(&kernel.flops),
+                bytes_moved: self.dim(&kernel.bytes_moved),
+                overflows: self.texts(&kernel.overflows),
+                single_slots: None,
             }
         )
     }
 
     fn variant(&mut self, variant: &Variant) -> Table<wire::Variant<'static>> {
-        let windows = self.list(&variant.windows, |e, window| {
-            table!(e, Window, WindowArgs { slots: e.values(&window.slots), pages: window.pages })
+        let (name, when, classes) = (self.text(&variant.name), self.dims(&variant.when), self.texts(&variant.classes));
+        let dispatches = self.list(&variant.dispatches, Self::dispatch);
+        table!(self, Variant, VariantArgs { name, when, classes, dispatches, ..Default::default() })
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) -> Table<wire::Dispatch<'static>> {
+        let slots = self.list(&dispatch.slots, |_, slot| wire::Slot::new(slot.tensor, slot.written));
+        let bindings = self.list(&dispatch.bindings, |e, binding| {
+            table!(e, Binding, BindingArgs { slots: e.values(&binding.slots), pages: binding.pages })
         });
-        let (name, when, groups) = (self.text(&variant.name), self.dims(&variant.when), self.dim(&variant.groups));
-        table!(self, Variant, VariantArgs { name, shader: variant.shader, when, groups, windows })
+        let groups = self.dim(&dispatch.groups);
+        table!(self, Dispatch, DispatchArgs { shader: dispatch.shader, groups, slots, bindings })
     }
 }

@@ -10,7 +10,7 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("this is not a latite program; `latite lower` makes one from a model")]
     NotAProgram,
-    #[error("the program has format {0}, and this runtime reads format {ours}; update latite", ours = crate::FORMAT_VERSION)]
+    #[error("the program has format {0}, and this runtime reads formats 1 to {ours}; update latite", ours = crate::FORMAT_VERSION)]
     Version(u32),
     #[error("the program has {found} bytes and should have {expected}; copy or lower it again")]
     Length { expected: u64, found: u64 },

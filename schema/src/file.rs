@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::error::{Result, require};
 use crate::{ALIGNMENT, Error, Program, decode, encode};
 
-/// The format that this crate reads and writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The format that this crate writes. It reads every one up to this.
+pub const FORMAT_VERSION: u32 = 2;
 /// The most bytes that a program's flatbuffer may have. Blobs do not count.
 pub const MAX_BODY_BYTES: u64 = 1 << 30;
 
@@ -88,6 +88,7 @@ pub struct ProgramFile {
     program: Arc<Program>,
     blob_starts: Arc<[u64]>,
     bytes: Bytes,
+    format: u32,
 }
 
 impl ProgramFile {
@@ -117,8 +118,9 @@ impl ProgramFile {
             return Err(Error::NotAProgram);
         }
         let field = |range: Range<usize>| bytes[range].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
-        if field(VERSION) != u64::from(FORMAT_VERSION) {
-            return Err(Error::Version(field(VERSION) as u32));
+        let format = field(VERSION) as u32;
+        if !(1..=FORMAT_VERSION).contains(&format) {
+            return Err(Error::Version(format));
         }
         let found = bytes.len() as u64;
         if field(FILE_LENGTH) != found {
@@ -132,22 +134,37 @@ impl ProgramFile {
         }
         let body_bytes = field(BODY_LENGTH);
         require!(body_bytes <= MAX_BODY_BYTES.min(found - HEADER_BYTES as u64), "its body has {body_bytes} bytes");
-        let program = decode::program(&bytes[HEADER_BYTES..][..body_bytes as usize])?;
+        let program = decode::program(&bytes[HEADER_BYTES..][..body_bytes as usize], format)?;
         let (blob_starts, length) = lay_out(body_bytes, &program.blobs)?;
         require!(length == found, "its blobs end at byte {length} of {found}");
         program.verify()?;
-        Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes })
+        Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes, format })
     }
 
     pub fn program(&self) -> &Program {
         &self.program
     }
 
+    /// The format that the file was written in.
+    pub fn format(&self) -> u32 {
+        self.format
+    }
+
+    /// The contents of a file that travels with the program, such as a tokenizer.
+    pub fn attachment(&self, name: &str) -> Option<&[u8]> {
+        let attachment = self.program.attachments.iter().find(|attachment| attachment.name == name)?;
+        Some(&self.bytes[self.blob_range(attachment.blob)])
+    }
+
     /// # Panics
     /// If the program has no such blob.
     pub fn blob(&self, index: u32) -> Bytes {
+        self.bytes.slice(self.blob_range(index))
+    }
+
+    fn blob_range(&self, index: u32) -> Range<usize> {
         let start = self.blob_starts[index as usize] as usize;
-        self.bytes.slice(start..start + self.program.blobs[index as usize] as usize)
+        start..start + self.program.blobs[index as usize] as usize
     }
 
     /// The length of the file, in bytes.

@@ -1,4 +1,4 @@
-//! The file format of latite programs: [`Program`] is the data, [`write()`] stores it, and [`ProgramFile`] reads and
+//! Internal to latite: the file format of programs. [`Program`] is the data, [`write()`] stores it, and [`ProgramFile`] reads and
 //! verifies it.
 
 mod decode;
@@ -6,6 +6,7 @@ mod device;
 mod encode;
 mod error;
 mod file;
+mod partition;
 mod program;
 mod spirv;
 mod verify;
@@ -18,6 +19,7 @@ pub use decode::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE};
 pub use device::*;
 pub use error::Error;
 pub use file::{FORMAT_VERSION, MAX_BODY_BYTES, ProgramFile, write};
+pub use partition::*;
 pub use program::*;
 
 /// The element types, in the order of their numbers in a file.

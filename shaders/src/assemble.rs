@@ -63,7 +63,9 @@ pub fn partition(plan: &Plan, settings: &Settings, weights: &mut Weights, source
             if missing.is_none() {
                 let source = Source { header, generated: draft.text, templates: draft.templates, requires };
                 let shader = sources.add(source, name);
-                variants.push(Variant { name: draft.name, shader, when: draft.when, groups: draft.groups, windows });
+                let dispatches =
+                    vec![Dispatch { shader, groups: draft.groups, slots: listed.clone(), bindings: windows }];
+                variants.push(Variant { name: draft.name, when: draft.when, classes: Vec::new(), dispatches });
             }
         }
         let slots_missing =
@@ -71,12 +73,12 @@ pub fn partition(plan: &Plan, settings: &Settings, weights: &mut Weights, source
         if let Some(missing) = slots_missing.or(missing.filter(|_| variants.is_empty())) {
             return Err(Error::BeyondTarget { node: name.clone(), missing });
         }
-        dispatches.push(Dispatch {
-            kernel: kernels::label(plan, kernel).to_owned(),
+        dispatches.push(latite_schema::Kernel {
+            kind: kernels::label(plan, kernel).to_owned(),
             nodes: source_nodes(plan, kernel),
             flops: kernels::flops(plan, kernel),
             bytes_moved: bytes_moved(plan, kernel),
-            slots: listed,
+            overflows: Vec::new(),
             variants,
         });
     }
@@ -101,7 +103,8 @@ pub fn partition(plan: &Plan, settings: &Settings, weights: &mut Weights, source
         faults: tables.faults,
         sizes: tables.sizes.iter().map(Dim::from).collect(),
         tensors,
-        dispatches,
+        kernels: dispatches,
+        ..Partition::default()
     })
 }
 
@@ -159,7 +162,13 @@ fn bound_bytes(plan: &Plan, bound: Bound) -> Dim {
 fn describe(plan: &Plan, bound: Bound, place: Place) -> DeviceTensor {
     let bytes = bound_bytes(plan, bound);
     let Bound::Tensor(value) = bound else {
-        return DeviceTensor { name: "status".into(), description: "u32[]".into(), bytes, place };
+        return DeviceTensor {
+            name: "status".into(),
+            description: "u32[]".into(),
+            dtype: Some(DType::U32),
+            bytes,
+            place,
+        };
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
     let name = match graph.op(value) {
@@ -174,7 +183,8 @@ fn describe(plan: &Plan, bound: Bound, place: Place) -> DeviceTensor {
     if !storage.order.iter().filter(|&&axis| !graph.shape(value)[axis].is(1)).is_sorted() {
         description += &format!(" in order {:?}", storage.order);
     }
-    DeviceTensor { name: name.clone(), description, bytes, place }
+    let dtype = if let Format::Plain(dtype) = storage.format { Some(dtype) } else { None };
+    DeviceTensor { name: name.clone(), description, dtype, bytes, place }
 }
 
 /// A gather or scatter touches only part of its table, so nothing counts for more than the kernel's own size.

@@ -1,7 +1,7 @@
 //! Binds a kernel's tensors with as few storage buffers as the target has. Tensors in one pool can share a window onto
 //! it, and a window longer than the device's range is split into pages.
 
-use latite_schema::{DeviceTensor, Limits, PAGE_BYTES, Place, Slot, Window};
+use latite_schema::{Binding, DeviceTensor, Limits, PAGE_BYTES, Place, Slot};
 
 use crate::memory::aligned;
 
@@ -45,7 +45,7 @@ struct Group {
 }
 
 /// The windows for these slots. They may take more bindings than `limits` has, if nothing else works.
-pub fn bind(slots: &[Slot], reaches: &[Option<Reach>], limits: &Limits) -> Vec<Window> {
+pub fn bind(slots: &[Slot], reaches: &[Option<Reach>], limits: &Limits) -> Vec<Binding> {
     let alone =
         |(slot, held): (usize, &Slot)| Some(Group { slots: vec![slot as u32], reach: reaches[held.tensor as usize]? });
     let mut groups: Vec<Group> = slots.iter().enumerate().filter_map(alone).collect();
@@ -72,5 +72,5 @@ pub fn bind(slots: &[Slot], reaches: &[Option<Reach>], limits: &Limits) -> Vec<W
         groups[first].slots.extend(absorbed.slots);
         groups[first].reach = reach;
     }
-    groups.into_iter().map(|group| Window { pages: pages(&group.reach) as u32, slots: group.slots }).collect()
+    groups.into_iter().map(|group| Binding { pages: pages(&group.reach) as u32, slots: group.slots }).collect()
 }

@@ -44,7 +44,7 @@ fn show(title: &str, options: &Options, device: &Device) -> Result<()> {
             Segment::Cpu(segment) => format!("  CPU segment         {}", segment.nodes.join(", ")),
             Segment::Vulkan(partition) => {
                 partitions += 1;
-                let dispatches = counted(partition.dispatches.len(), "dispatch", "dispatches");
+                let dispatches = counted(partition.kernels.len(), "dispatch", "dispatches");
                 format!("  Vulkan partition {partitions}  {dispatches}")
             }
         })?;

@@ -6,7 +6,7 @@ use clap::Args;
 use latite_io::text::{self, abridged, bytes, counted, table};
 use latite_ir::{Dim, Input};
 use latite_runner::{Failure, Result, open_program, say};
-use latite_schema::{Dispatch, Method, Partition, Place, Plan, Program, ProgramFile, Segment};
+use latite_schema::{Dispatch, Kernel, Method, Partition, Place, Program, ProgramFile, Segment, Slot, Specialization};
 use serde_json::{Value, json};
 
 use super::lower;
@@ -15,7 +15,7 @@ use super::lower;
 pub struct Inspect {
     /// A program from `latite lower`
     program: PathBuf,
-    /// Show one dispatch in full: its source nodes, tensors and variants
+    /// Show one kernel in full: its source nodes, tensors and variants
     #[arg(long, value_name = "N")]
     dispatch: Option<usize>,
     /// Print JSON
@@ -30,25 +30,26 @@ impl Inspect {
         let Some(number) = self.dispatch else {
             return say(if self.json { text::json(&program_json(&file)) } else { program_text(&file) });
         };
-        let (partition, dispatch) = dispatches(program).nth(number).ok_or_else(|| {
-            let count = counted(dispatches(program).count(), "dispatch", "dispatches");
+        let (partition, kernel) = kernels(program).nth(number).ok_or_else(|| {
+            let count = counted(kernels(program).count(), "dispatch", "dispatches");
             Failure::Refused(format!("there is no dispatch {number}: the program has {count}, numbered from 0"))
         })?;
         say(match self.json {
-            true => text::json(&dispatch_json(program, dispatch)),
-            false => dispatch_text(program, partition, dispatch),
+            true => text::json(&kernel_json(program, kernel)),
+            false => kernel_text(program, partition, kernel),
         })
     }
 }
 
 /// In the order of their numbers, which run through the whole program.
-fn dispatches(program: &Program) -> impl Iterator<Item = (&Partition, &Dispatch)> {
-    let segments = program.methods.iter().flat_map(|method| &method.plans).flat_map(|plan| &plan.segments);
+fn kernels(program: &Program) -> impl Iterator<Item = (&Partition, &Kernel)> {
+    let segments =
+        program.methods.iter().flat_map(|method| &method.plans).flat_map(|specialization| &specialization.segments);
     let partitions = segments.filter_map(|segment| match segment {
         Segment::Vulkan(partition) => Some(partition),
         Segment::Cpu(_) => None,
     });
-    partitions.flat_map(|partition| partition.dispatches.iter().map(move |dispatch| (partition, dispatch)))
+    partitions.flat_map(|partition| partition.kernels.iter().map(move |kernel| (partition, kernel)))
 }
 
 fn storage(place: &Place) -> &'static str {
@@ -78,8 +79,9 @@ fn bounds(method: &Method) -> Vec<(String, i64, Option<i64>)> {
     symbols.iter().map(|symbol| (symbol.name().to_owned(), symbol.min_value(), symbol.max_value())).collect()
 }
 
-fn needs(program: &Program, shader: u32) -> Vec<&'static str> {
-    program.shaders[shader as usize].requires.features.iter().map(|feature| feature.name()).collect()
+fn needs(program: &Program, dispatches: &[Dispatch]) -> Vec<&'static str> {
+    let features = dispatches.iter().flat_map(|dispatch| &program.shaders[dispatch.shader as usize].requires.features);
+    features.collect::<std::collections::BTreeSet<_>>().into_iter().map(|feature| feature.name()).collect()
 }
 
 fn program_text(file: &ProgramFile) -> String {
@@ -91,6 +93,9 @@ fn program_text(file: &ProgramFile) -> String {
     for state in &program.states {
         out += &format!("state {}: {}{:?}\n", state.name, state.dtype, state.shape);
     }
+    for attachment in &program.attachments {
+        out += &format!("attachment {}: {}\n", attachment.name, bytes(program.blobs[attachment.blob as usize]));
+    }
     let mut number = 0;
     for method in &program.methods {
         let self_test = if method.self_test.is_some() { ", a self-test" } else { "" };
@@ -101,13 +106,13 @@ fn program_text(file: &ProgramFile) -> String {
         for (name, min, max) in bounds(method) {
             out += &format!("  size   {name}: {min}..{}\n", max.map(|max| max.to_string()).unwrap_or_default());
         }
-        for plan in &method.plans {
-            if !plan.when.is_empty() {
-                out += &format!("\nplan for {}\n", conditions(&plan.when).join(" and "));
+        for specialization in &method.plans {
+            if !specialization.when.is_empty() {
+                out += &format!("\nfor {}\n", conditions(&specialization.when).join(" and "));
             } else if method.plans.len() > 1 {
-                out += "\nplan for all other sizes\n";
+                out += "\nfor all other sizes\n";
             }
-            out.extend(plan.segments.iter().map(|segment| segment_text(program, segment, &mut number)));
+            out.extend(specialization.segments.iter().map(|segment| segment_text(program, segment, &mut number)));
         }
     }
     out
@@ -122,35 +127,40 @@ fn segment_text(program: &Program, segment: &Segment, number: &mut usize) -> Str
         let (storage, role) = (storage(&tensor.place), role(program, &tensor.place));
         [storage.into(), role.into(), tensor.description.clone(), tensor.name.clone()]
     });
-    let rows = partition.dispatches.iter().map(|dispatch| {
-        let (count, first) = (dispatch.variants.len(), dispatch.variants.first().map(|variant| variant.name.clone()));
-        let (kernel, nodes) = (dispatch.kernel.clone(), abridged(&dispatch.nodes));
+    let rows = partition.kernels.iter().map(|kernel| {
+        let (count, first) = (kernel.variants.len(), kernel.variants.first().map(|variant| variant.name.clone()));
+        let (kind, nodes) = (kernel.kind.clone(), abridged(&kernel.nodes));
         *number += 1;
-        [(*number - 1).to_string(), kernel, count.to_string(), first.unwrap_or_default(), nodes]
+        [(*number - 1).to_string(), kind, count.to_string(), first.unwrap_or_default(), nodes]
     });
     let dispatches = table([">#", "kernel", ">variants", "first variant", "source nodes"], rows);
     format!("\nVulkan partition\n{dispatches}\n{}", table(["storage", "role", "type", "tensor"], tensors))
 }
 
-fn dispatch_text(program: &Program, partition: &Partition, dispatch: &Dispatch) -> String {
-    let slots = dispatch.slots.iter().map(|slot| {
+fn kernel_text(program: &Program, partition: &Partition, kernel: &Kernel) -> String {
+    let slots = kernel.operands().into_iter().map(|slot| {
         let tensor = &partition.tensors[slot.tensor as usize];
         let access = if slot.written { "writes" } else { "reads" };
         let (storage, role) = (storage(&tensor.place), role(program, &tensor.place));
         [access.into(), storage.into(), role.into(), tensor.description.clone(), tensor.name.clone()]
     });
-    let variants = dispatch.variants.iter().map(|variant| {
-        let (needs, when) = (needs(program, variant.shader).join(" "), conditions(&variant.when).join(" and "));
-        [variant.name.clone(), variant.shader.to_string(), variant.groups.to_string(), needs, when]
+    let variants = kernel.variants.iter().flat_map(|variant| {
+        variant.dispatches.iter().enumerate().map(|(index, dispatch)| {
+            let once = |text: String| if index == 0 { text } else { String::new() };
+            let (shader, groups) = (dispatch.shader.to_string(), dispatch.groups.to_string());
+            let (needs, when) =
+                (needs(program, &variant.dispatches).join(" "), conditions(&variant.when).join(" and "));
+            [once(variant.name.clone()), shader, groups, once(variant.classes.join(" ")), once(needs), once(when)]
+        })
     });
     format!(
         "kernel        {}\nsource nodes  {}\nFLOPs         {}\nbytes moved   {}\n\n{}\n{}",
-        dispatch.kernel,
-        dispatch.nodes.join(", "),
-        dispatch.flops,
-        dispatch.bytes_moved,
+        kernel.kind,
+        kernel.nodes.join(", "),
+        kernel.flops,
+        kernel.bytes_moved,
         table(["access", "storage", "role", "type", "tensor"], slots),
-        table(["variant", ">shader", ">workgroups", "needs", "when"], variants),
+        table(["variant", ">shader", ">workgroups", "classes", "needs", "when"], variants),
     )
 }
 
@@ -173,22 +183,23 @@ fn program_json(file: &ProgramFile) -> Value {
             "outputs": list(&method.outputs, typed),
             "sizes": list(&bounds(method), |(name, min, max)| json!({"name": name, "min": min, "max": max})),
             "self_test": method.self_test.is_some(),
-            "plans": list(&method.plans, |plan| plan_json(program, plan)),
+            "plans": list(&method.plans, |specialization| specialization_json(program, specialization)),
         })
     };
     json!({
-        "format_version": latite_schema::FORMAT_VERSION,
+        "format_version": file.format(),
         "target": program.target,
         "file_bytes": file.len(),
         "weight_bytes": pool_bytes(program, false),
         "state_bytes": pool_bytes(program, true),
         "shaders": program.shaders.len(),
         "states": list(&program.states, |s| json!({"name": s.name, "dtype": s.dtype.name(), "shape": s.shape})),
+        "attachments": list(&program.attachments, |a| json!({"name": a.name, "bytes": program.blobs[a.blob as usize]})),
         "methods": list(&program.methods, method),
     })
 }
 
-fn plan_json(program: &Program, plan: &Plan) -> Value {
+fn specialization_json(program: &Program, specialization: &Specialization) -> Value {
     let segment = |segment: &Segment| match segment {
         Segment::Cpu(segment) => json!({"kind": "cpu", "nodes": segment.nodes}),
         Segment::Vulkan(partition) => json!({
@@ -200,24 +211,34 @@ fn plan_json(program: &Program, plan: &Plan) -> Value {
                 "storage": storage(&tensor.place),
                 "role": role(program, &tensor.place),
             })),
-            "dispatches": list(&partition.dispatches, |dispatch| dispatch_json(program, dispatch)),
+            "dispatches": list(&partition.kernels, |kernel| kernel_json(program, kernel)),
         }),
     };
-    json!({"when": conditions(&plan.when), "segments": list(&plan.segments, segment)})
+    json!({"when": conditions(&specialization.when), "segments": list(&specialization.segments, segment)})
 }
 
-fn dispatch_json(program: &Program, dispatch: &Dispatch) -> Value {
+fn slot_json(slot: &Slot) -> Value {
+    json!({"tensor": slot.tensor, "written": slot.written})
+}
+
+fn kernel_json(program: &Program, kernel: &Kernel) -> Value {
     json!({
-        "kernel": dispatch.kernel,
-        "nodes": dispatch.nodes,
-        "flops": dim_json(&dispatch.flops),
-        "bytes_moved": dim_json(&dispatch.bytes_moved),
-        "slots": list(&dispatch.slots, |slot| json!({"tensor": slot.tensor, "written": slot.written})),
-        "variants": list(&dispatch.variants, |variant| json!({
+        "kernel": kernel.kind,
+        "nodes": kernel.nodes,
+        "flops": dim_json(&kernel.flops),
+        "bytes_moved": dim_json(&kernel.bytes_moved),
+        "slots": list(&kernel.operands(), slot_json),
+        "variants": list(&kernel.variants, |variant| json!({
             "name": variant.name,
-            "shader": variant.shader,
-            "workgroups": dim_json(&variant.groups),
-            "needs": needs(program, variant.shader),
+            "shader": variant.dispatches[0].shader,
+            "workgroups": dim_json(&variant.dispatches[0].groups),
+            "needs": needs(program, &variant.dispatches),
+            "classes": variant.classes,
+            "dispatches": list(&variant.dispatches, |dispatch| json!({
+                "shader": dispatch.shader,
+                "workgroups": dim_json(&dispatch.groups),
+                "slots": list(&dispatch.slots, slot_json),
+            })),
             "when": conditions(&variant.when),
         })),
     })

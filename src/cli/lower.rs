@@ -76,7 +76,7 @@ pub fn summary(method: &latite_schema::Method) -> String {
         match segment {
             Segment::Vulkan(partition) => {
                 partitions += 1;
-                dispatches += partition.dispatches.len();
+                dispatches += partition.kernels.len();
             }
             Segment::Cpu(segment) => cpu_nodes += segment.nodes.len(),
         }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use latite_ir::{Dim, Graph};
 use latite_passes::{Backend, Segment};
-use latite_schema::{ALIGNMENT, Dispatch, Partition, Place};
+use latite_schema::{ALIGNMENT, Kernel, Partition, Place};
 use serde::Serialize;
 
 use super::nodes::{name_of, names_of, op_of};
@@ -35,7 +35,7 @@ pub(super) fn segments(facts: Facts<'_>) -> Vec<SegmentFigures> {
         SegmentFigures {
             backend: backend_name(segment.backend),
             nodes: names_of(facts.graph, &segment.nodes).len(),
-            dispatches: partition.map_or(0, |partition| partition.dispatches.len()),
+            dispatches: partition.map_or(0, |partition| partition.kernels.len()),
             flops: total(segment.nodes.iter().map(|&value| latite_passes::flops(facts.graph, value))),
             bytes_in: segment.bytes_in,
             bytes_out: segment.bytes_out,
@@ -83,12 +83,12 @@ pub(super) fn activation_bytes(partitions: &[Partition]) -> u64 {
 }
 
 /// A name for each dispatch that serves several source nodes, such as `matmul(linear, silu)`.
-pub(super) fn fusions<'a>(graph: &Graph, dispatches: impl Iterator<Item = &'a Dispatch>) -> Vec<String> {
+pub(super) fn fusions<'a>(graph: &Graph, dispatches: impl Iterator<Item = &'a Kernel>) -> Vec<String> {
     let ops: HashMap<String, &str> = graph.values().map(|value| (name_of(graph, value), op_of(graph, value))).collect();
-    let name = |dispatch: &Dispatch| {
+    let name = |dispatch: &Kernel| {
         let mut seen = HashSet::new();
         let fused = dispatch.nodes.iter().filter_map(|node| ops.get(node)).map(|op| latite_passes::registry::bare(op));
-        format!("{}({})", dispatch.kernel, fused.filter(|&op| seen.insert(op)).collect::<Vec<_>>().join(", "))
+        format!("{}({})", dispatch.kind, fused.filter(|&op| seen.insert(op)).collect::<Vec<_>>().join(", "))
     };
     dispatches.filter(|dispatch| dispatch.nodes.len() > 1).map(name).collect()
 }

@@ -88,7 +88,7 @@ impl Report {
         let segments = figures::segments(facts);
         let (weight_bytes, state_bytes) = figures::lasting_bytes(facts);
         let quantized = facts.statistics.quantized.clone();
-        let dispatches = || partitions.iter().flat_map(|partition| &partition.dispatches);
+        let dispatches = || partitions.iter().flat_map(|partition| &partition.kernels);
         Self {
             schema_version: SCHEMA_VERSION,
             model: facts.model.into(),
@@ -106,7 +106,7 @@ impl Report {
             state_bytes,
             activation_bytes: figures::activation_bytes(partitions),
             rewrites: facts.statistics.rewrites.iter().map(|(name, &count)| (name.to_string(), count)).collect(),
-            kernels: tally(dispatches().map(|dispatch| dispatch.kernel.clone())),
+            kernels: tally(dispatches().map(|dispatch| dispatch.kind.clone())),
             fusions: tally(figures::fusions(graph, dispatches())),
             quantized_bytes_saved: total(quantized.iter().map(|it| it.bytes_before.saturating_sub(it.bytes_after))),
             quantized,

@@ -29,14 +29,14 @@ pub(crate) enum Timing {
     #[default]
     Off,
     Whole,
-    /// Each dispatch runs alone, and is timed.
+    /// Each kernel runs alone, and is timed.
     Each,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Mode {
     pub timing: Timing,
-    /// How many usable variants each dispatch passes over. One that has too few takes its first.
+    /// How many usable variants each kernel passes over. One that has too few takes its first.
     pub rank: usize,
 }
 

@@ -23,6 +23,7 @@ pub(super) fn roomy(bytes: u64) -> u64 {
 pub(super) fn grown(prepared: &Prepared, needed: &[u64], had: &[u64]) -> Vec<u64> {
     let capacity = |(tensor, &needed): (usize, &u64)| {
         let wanted = match had.get(tensor) {
+            None if needed == 0 && prepared.optional[tensor] => 0,
             None => LEAST_CAPACITY,
             // All that are nearly full grow together, or each would force a new recording in its turn.
             Some(&had) if needed <= had.saturating_mul(2) => had.max(roomy(needed)),

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use latite_schema::{ALIGNMENT, Dispatch, PAGE_BYTES, Variant, Window};
+use latite_schema::{ALIGNMENT, Binding, Dispatch, Kernel, PAGE_BYTES};
 
 use super::hazards::{Access, Hazards};
 use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
-use super::prepared::Candidate;
+use super::prepared::{Launch, label};
 use super::{Context, Timing};
 use crate::vulkan::{
-    Barrier, Bindings, Buffer, Commands, DescriptorPool, Location, Range, Recorder, Texture, Timestamps,
+    Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Range, Recorder, Texture, Timestamps,
 };
 use crate::{Error, Result, lock};
 
@@ -25,7 +25,7 @@ pub(super) fn grid(groups: i64) -> Option<[u32; 3]> {
 /// All that a recording depends on, besides the placement.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Key {
-    /// For each dispatch, an index into its candidates.
+    /// For each kernel, an index into its candidates.
     pub choices: Vec<usize>,
     /// About how many submissions the work needs.
     pub submissions: u64,
@@ -49,16 +49,18 @@ pub(super) struct Recording {
     _descriptors: Option<DescriptorPool>,
 }
 
-/// One dispatch, with the variant chosen.
+/// A dispatch of a variant that was chosen.
 struct Chosen<'a> {
+    kernel: &'a Kernel,
+    /// The kernel's place in its partition.
+    number: usize,
     dispatch: &'a Dispatch,
-    variant: &'a Variant,
-    candidate: &'a Candidate,
+    launch: &'a Launch,
 }
 
 /// What a dispatch binds and touches.
 struct Bound {
-    bindings: Bindings,
+    descriptors: Descriptors,
     slots: Vec<u64>,
     accesses: Vec<Access>,
 }
@@ -68,34 +70,33 @@ impl Recording {
     pub fn new(context: Context, placement: &Placement, arena: &Buffer, key: Key, values: &[i64]) -> Result<Self> {
         let Context { loaded, partition, prepared, .. } = context;
         let gpu = &loaded.gpu;
-        let chosen = partition.dispatches.iter().zip(&prepared.candidates).zip(&key.choices);
-        let chosen: Vec<_> = chosen
-            .map(|((dispatch, candidates), &choice)| {
-                let candidate = &candidates[choice];
-                Chosen { dispatch, variant: &dispatch.variants[candidate.variant], candidate }
-            })
-            .collect();
+        let mut chosen = Vec::new();
+        for (number, (kernel, &choice)) in partition.kernels.iter().zip(&key.choices).enumerate() {
+            let candidate = &prepared.candidates[number][choice];
+            let dispatches = kernel.variants[candidate.variant].dispatches.iter().zip(&candidate.launches);
+            chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, dispatch, launch }));
+        }
         let homes = homes(context, placement, arena, &chosen);
         let uniform = Range { start: placement.inbox.at(0), bytes: UNIFORM_BYTES };
         let bound = chosen.iter().map(|chosen| bind(context, &homes, uniform, chosen)).collect::<Result<Vec<_>>>()?;
 
-        let keys: Vec<_> = chosen.iter().map(|chosen| chosen.candidate.pipeline).collect();
+        let keys: Vec<_> = chosen.iter().map(|chosen| chosen.launch.pipeline).collect();
         // The program keeps its pipelines for longer than any recording lasts.
         let pipelines = lock(&loaded.pipelines).get(gpu, &loaded.file.program().shaders, &keys)?;
         let (mut wanted, mut numbers) = (Vec::new(), HashMap::new());
-        for (pipeline, Bound { bindings, .. }) in
+        for (pipeline, Bound { descriptors, .. }) in
             pipelines.iter().zip(&bound).filter(|(pipeline, _)| pipeline.has_descriptors)
         {
-            numbers.entry(bindings).or_insert_with(|| {
-                wanted.push((&*pipeline.layout, bindings));
+            numbers.entry(descriptors).or_insert_with(|| {
+                wanted.push((&*pipeline.layout, descriptors));
                 wanted.len() - 1
             });
         }
-        let (descriptors, sets) = (!wanted.is_empty()).then(|| DescriptorPool::new(gpu, &wanted)).transpose()?.unzip();
+        let (pool, sets) = (!wanted.is_empty()).then(|| DescriptorPool::new(gpu, &wanted)).transpose()?.unzip();
         let timestamps = match key.timing {
             Timing::Off => None,
             Timing::Whole => Some(Timestamps::new(gpu, 2)?),
-            Timing::Each => Some(Timestamps::new(gpu, chosen.len() as u32 + 1)?),
+            Timing::Each => Some(Timestamps::new(gpu, partition.kernels.len() as u32 + 1)?),
         };
         let stamp = |commands: &mut Recorder, timing, number: usize| {
             timestamps.iter().filter(|_| key.timing == timing).for_each(|pool| commands.timestamp(pool, number as u32));
@@ -109,16 +110,17 @@ impl Recording {
                 if start == 0 {
                     stamp(commands, key.timing, 0);
                 }
-                for index in start..end {
-                    let (pipeline, Bound { bindings, slots, accesses }) = (&pipelines[index], &bound[index]);
-                    let groups = chosen[index].candidate.groups;
+                let first = |kernel| chosen.partition_point(|chosen| chosen.number < kernel);
+                for index in first(start)..first(end) {
+                    let (pipeline, Bound { descriptors, slots, accesses }) = (&pipelines[index], &bound[index]);
+                    let groups = chosen[index].launch.groups;
                     let indirect = prepared.indirect.binary_search(&groups).ok();
                     if indirect.is_some() || values[groups] > 0 {
-                        if hazards.admit(accesses) && key.timing != Timing::Each {
+                        if hazards.admit(accesses) {
                             commands.barrier(Barrier::ShaderToShader);
                         }
                         let set =
-                            sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[bindings]]);
+                            sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[descriptors]]);
                         commands.bind(pipeline, set, slots);
                         match indirect {
                             Some(number) => commands
@@ -126,12 +128,14 @@ impl Recording {
                             None => commands.dispatch(grid(values[groups]).unwrap_or_default()),
                         }
                     }
-                    if key.timing == Timing::Each {
+                    let number = chosen[index].number;
+                    if key.timing == Timing::Each && index + 1 == first(number + 1) {
                         commands.barrier(Barrier::ShaderToShader);
-                        stamp(commands, Timing::Each, index + 1);
+                        hazards = Hazards::default();
+                        stamp(commands, Timing::Each, number + 1);
                     }
                 }
-                if end == chosen.len() {
+                if end == partition.kernels.len() {
                     stamp(commands, Timing::Whole, 1);
                     commands.barrier(Barrier::AfterShaders);
                 }
@@ -140,11 +144,11 @@ impl Recording {
             start = end;
         }
         let homes = prepared.ports.iter().map(|port| homes[port.tensor]).collect();
-        Ok(Self { key, parts, homes, timestamps, _descriptors: descriptors })
+        Ok(Self { key, parts, homes, timestamps, _descriptors: pool })
     }
 }
 
-/// Where each submission ends. There is always one, and only a single dispatch passes `limit`.
+/// Where each submission ends. There is always one, and only a single kernel passes `limit`.
 fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
     let (count, mut ends, mut held) = (flops.len(), Vec::new(), 0_u64);
     for (index, flops) in flops.enumerate() {
@@ -158,12 +162,12 @@ fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
     ends
 }
 
-/// Each tensor's home: its mailbox if that is direct and no window ties it to another tensor, and else its spot.
+/// Each tensor's home: its mailbox if that is direct and no binding ties it to another tensor, and else its spot.
 fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chosen]) -> Vec<Home> {
     let mut tied = vec![false; placement.spots.len()];
-    for Chosen { dispatch, variant, .. } in chosen {
-        for window in &variant.windows {
-            let tensors = || window.slots.iter().map(|&slot| dispatch.slots[slot as usize].tensor as usize);
+    for Chosen { dispatch, .. } in chosen {
+        for binding in &dispatch.bindings {
+            let tensors = || binding.slots.iter().map(|&slot| dispatch.slots[slot as usize].tensor as usize);
             if tensors().min() != tensors().max() {
                 tensors().for_each(|tensor| tied[tensor] = true);
             }
@@ -190,9 +194,9 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chos
     homes
 }
 
-fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { dispatch, variant, .. }: &Chosen) -> Result<Bound> {
-    let bindings = Bindings { uniform, buffers: Vec::new(), images: Vec::new() };
-    let mut bound = Bound { bindings, slots: Vec::new(), accesses: Vec::new() };
+fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { kernel, dispatch, .. }: &Chosen) -> Result<Bound> {
+    let descriptors = Descriptors { uniform, buffers: Vec::new(), images: Vec::new() };
+    let mut bound = Bound { descriptors, slots: Vec::new(), accesses: Vec::new() };
     let mut ranges = Vec::new();
     for slot in &dispatch.slots {
         let (range, access) = match homes[slot.tensor as usize] {
@@ -200,7 +204,7 @@ fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { dispatch, va
                 (Some(range), (start.buffer, start.offset, start.offset + bytes))
             }
             Home::Texture(texture) => {
-                bound.bindings.images.push(texture);
+                bound.descriptors.images.push(texture);
                 (None, (texture.id, 0, 1))
             }
         };
@@ -212,28 +216,27 @@ fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { dispatch, va
         }
     }
     let limit = context.loaded.gpu.capabilities().limits.storage_buffer_range;
-    for window in &variant.windows {
-        let members = || window.slots.iter().filter_map(|&slot| Some((slot as usize, ranges[slot as usize]?)));
+    for binding in &dispatch.bindings {
+        let members = || binding.slots.iter().filter_map(|&slot| Some((slot as usize, ranges[slot as usize]?)));
         let Some(start) = members().map(|(_, range)| range.start).min_by_key(|start| start.offset) else { continue };
         let end = members().map(|(_, range)| range.start.offset + range.bytes).max().unwrap_or(start.offset);
         members().for_each(|(slot, range)| bound.slots[slot] = range.start.offset - start.offset);
-        let pages = pages(window, start, end - start.offset, limit).ok_or_else(|| {
+        let pages = pages(binding, start, end - start.offset, limit).ok_or_else(|| {
             Error::TooLarge(format!(
-                "at these sizes, the tensors of `{}` ({}) span {} bytes, more than this device can bind to it; use \
+                "at these sizes, the tensors of {} span {} bytes, more than this device can bind to it; use \
                  smaller inputs, or lower the model with bounds on its sizes (--dim)",
-                dispatch.nodes.first().map_or("", String::as_str),
-                dispatch.kernel,
+                label(kernel),
                 end - start.offset
             ))
         })?;
-        bound.bindings.buffers.extend(pages);
+        bound.descriptors.buffers.extend(pages);
     }
     Ok(bound)
 }
 
-/// The ranges that cover `bytes` from `start`, or `None` if the window's pages cannot.
-fn pages(window: &Window, start: Location, bytes: u64, limit: u64) -> Option<impl Iterator<Item = Range> + use<>> {
-    let (count, size) = (u64::from(window.pages), if window.pages == 1 { limit } else { PAGE_BYTES });
+/// The ranges that cover `bytes` from `start`, or `None` if the binding's pages cannot.
+fn pages(binding: &Binding, start: Location, bytes: u64, limit: u64) -> Option<impl Iterator<Item = Range> + use<>> {
+    let (count, size) = (u64::from(binding.pages), if binding.pages == 1 { limit } else { PAGE_BYTES });
     let page = move |page: u64| match bytes.saturating_sub(page * size) {
         // Vulkan binds no empty range. Every buffer has a spare block at its end for this.
         0 => Range { start, bytes: ALIGNMENT },

@@ -67,13 +67,14 @@ pub(crate) struct Runner {
     values: Vec<i64>,
     /// For each tensor.
     needed: Vec<u64>,
+    unused: Vec<bool>,
     /// For each port.
     extents: Vec<Extent>,
     kept: Vec<bool>,
     /// For each port that is kept on the device, the buffers that it has gone to, the latest first.
     keepers: Vec<Vec<Arc<Buffer>>>,
     key: Key,
-    /// For each dispatch, how many usable variants it passed over.
+    /// For each kernel, how many usable variants it passed over.
     ranks: Vec<usize>,
     /// The present one first.
     recordings: Vec<Recording>,
@@ -96,11 +97,12 @@ impl Runner {
             ready: false,
             values: prepared.expressions.iter().map(Dim::offset).collect(),
             needed: vec![0; partition.tensors.len()],
+            unused: Vec::new(),
             extents: vec![Extent::default(); kept.len()],
             keepers: vec![Vec::new(); kept.len()],
             kept,
-            key: Key { choices: vec![0; partition.dispatches.len()], ..Key::default() },
-            ranks: vec![0; partition.dispatches.len()],
+            key: Key { choices: vec![0; partition.kernels.len()], ..Key::default() },
+            ranks: vec![0; partition.kernels.len()],
             recordings: Vec::new(),
             before: Copies::default(),
             after: Copies::default(),
@@ -128,8 +130,25 @@ impl Runner {
         }
         let values = &self.values;
         let too_large = |what: String| Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"));
-        for ((tensor, &bytes), needed) in partition.tensors.iter().zip(&prepared.bytes).zip(&mut self.needed) {
+        self.unused.clone_from(&prepared.optional);
+        for (index, candidates) in prepared.candidates.iter().enumerate() {
+            let holds = |&choice: &usize| candidates[choice].when.iter().all(|&condition| values[condition] >= 0);
+            let mut usable = (0..candidates.len()).filter(holds).enumerate();
+            let kernel = &partition.kernels[index];
+            let Some((rank, choice)) = usable.clone().nth(mode.rank).or_else(|| usable.next()) else {
+                let variants = kernel.variants.iter().filter(|variant| symbols.satisfy(&variant.when).unwrap_or(false));
+                let (device, program) = (&context.loaded.gpu.physical.info, context.loaded.file.program());
+                return Err(no_variant(device, program, partition, kernel, variants));
+            };
+            if candidates[choice].launches.iter().any(|launch| grid(values[launch.groups]).is_none()) {
+                return Err(too_large(format!("a {} would need too many workgroups", kernel.kind)));
+            }
+            candidates[choice].optional.iter().for_each(|&tensor| self.unused[tensor] = false);
+            (self.ranks[index], self.key.choices[index]) = (rank, choice);
+        }
+        for (index, (tensor, &bytes)) in partition.tensors.iter().zip(&prepared.bytes).enumerate() {
             let (bytes, room) = match tensor.place {
+                _ if self.unused[index] => (0, 0),
                 Place::Pool { pool, offset } => {
                     (values[bytes], (context.pools[pool as usize].capacity() - offset) as i64)
                 }
@@ -141,7 +160,7 @@ impl Runner {
             } else if bytes > room {
                 return Err(too_large(format!("`{}` would have {bytes} bytes, past the limit of {room}", tensor.name)));
             }
-            *needed = bytes as u64;
+            self.needed[index] = bytes as u64;
         }
         if let Some(&size) = prepared.sizes.iter().find(|&&size| i32::try_from(values[size]).is_err()) {
             return Err(too_large(format!("{} is {}, which passes 32 bits", prepared.expressions[size], values[size])));
@@ -155,21 +174,6 @@ impl Runner {
             if extent.bytes as u64 > self.needed[port.tensor] {
                 return Err(Error::malformed(format!("tensor `{name}` is smaller than its value")));
             }
-        }
-        for (index, candidates) in prepared.candidates.iter().enumerate() {
-            let holds = |&choice: &usize| candidates[choice].when.iter().all(|&condition| values[condition] >= 0);
-            let mut usable = (0..candidates.len()).filter(holds).enumerate();
-            let dispatch = &partition.dispatches[index];
-            let Some((rank, choice)) = usable.clone().nth(mode.rank).or_else(|| usable.next()) else {
-                let variants =
-                    dispatch.variants.iter().filter(|variant| symbols.satisfy(&variant.when).unwrap_or(false));
-                let (device, program) = (&context.loaded.gpu.physical.info, context.loaded.file.program());
-                return Err(no_variant(device, program, partition, dispatch, variants));
-            };
-            if grid(values[candidates[choice].groups]).is_none() {
-                return Err(too_large(format!("a {} would need too many workgroups", dispatch.kernel)));
-            }
-            (self.ranks[index], self.key.choices[index]) = (rank, choice);
         }
         let flops = prepared.flops.iter().fold(0_u64, |sum, &flops| sum.saturating_add(values[flops].max(0) as u64));
         self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
@@ -306,14 +310,14 @@ impl Runner {
         (placement::stack(partition, &self.needed).1, textures.map(|(_, bytes)| bytes).sum())
     }
 
-    /// The last run's times: none, one or one for each dispatch, as its mode said.
+    /// The last run's times: none, one or one for each kernel, as its mode said.
     pub fn times(&self) -> Result<Vec<Duration>> {
         self.recordings[0].timestamps.as_ref().map_or(Ok(Vec::new()), |timestamps| timestamps.intervals())
     }
 
-    /// The variant that a dispatch took, and how many usable ones it passed over.
-    pub fn choice(&self, context: Context, dispatch: usize) -> (usize, usize) {
-        (context.prepared.candidates[dispatch][self.key.choices[dispatch]].variant, self.ranks[dispatch])
+    /// The variant that a kernel took, and how many usable ones it passed over.
+    pub fn choice(&self, context: Context, kernel: usize) -> (usize, usize) {
+        (context.prepared.candidates[kernel][self.key.choices[kernel]].variant, self.ranks[kernel])
     }
 }
 

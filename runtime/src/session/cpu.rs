@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use latite_ir::{Foreign, Graph, Symbol, Tensor};
-use latite_schema::{CpuSegment, Plan};
+use latite_schema::{CpuSegment, Specialization};
 
 use super::{Session, Symbols};
 use crate::{Error, Result};
@@ -25,10 +25,10 @@ impl Session {
 pub(crate) struct CpuWork(Graph);
 
 impl CpuWork {
-    pub fn new(plan: &Plan, segment: &CpuSegment) -> Result<Self> {
+    pub fn new(specialization: &Specialization, segment: &CpuSegment) -> Result<Self> {
         let graph =
             Graph::parse(&segment.graph).map_err(|fault| Error::malformed(format!("a CPU segment: {fault}")))?;
-        let dtypes = segment.outputs.iter().map(|&value| plan.values[value as usize].dtype);
+        let dtypes = segment.outputs.iter().map(|&value| specialization.values[value as usize].dtype);
         let fits = dtypes.eq(graph.outputs.iter().map(|output| graph.dtype(output.value)));
         if !fits || graph.inputs.len() != segment.inputs.len() || !graph.states.is_empty() {
             return Err(Error::malformed("a CPU segment's graph does not match its values"));

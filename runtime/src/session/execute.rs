@@ -4,29 +4,29 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use latite_ir::Tensor;
-use latite_schema::{Plan, Segment};
+use latite_schema::{Segment, Specialization};
 
 use super::values::{Data, Output, Places};
-use super::{PlanState, Session};
+use super::{Session, Workspace};
 use crate::partition::{Context, Mode, Runner, Source, Timing};
 use crate::program::{Loaded, Work};
 use crate::vulkan::{Buffer, Purpose};
 use crate::{Argument, DeviceTensor, Error, Result};
 
-/// How long a segment, or one dispatch of it, took.
+/// How long a segment, or one kernel of it, took.
 pub(crate) struct Sample {
     pub segment: usize,
-    /// A dispatch and its variant; `None` for a whole segment.
-    pub dispatch: Option<(usize, usize)>,
-    /// How many usable variants the dispatch passed over.
+    /// A kernel and its variant; `None` for a whole segment.
+    pub kernel: Option<(usize, usize)>,
+    /// How many usable variants the kernel passed over.
     pub rank: usize,
     pub time: Duration,
 }
 
-impl PlanState {
-    fn new(loaded: &Loaded, plan: &Plan, inputs: usize) -> Result<Self> {
+impl Workspace {
+    fn new(loaded: &Loaded, specialization: &Specialization, inputs: usize) -> Result<Self> {
         let mut values: Vec<_> = (0..inputs).map(Data::Argument).collect();
-        for value in &plan.values[inputs..] {
+        for value in &specialization.values[inputs..] {
             let shape: Vec<_> = value.shape.iter().filter_map(|extent| extent.as_usize()).collect();
             // A program inside a larger file may start anywhere, and C callers read outputs through typed pointers.
             let aligned = |blob| Some(loaded.file.blob(blob)).filter(|bytes| bytes.as_ptr().cast::<u64>().is_aligned());
@@ -34,7 +34,7 @@ impl PlanState {
             let constant = value.blob.map(|blob| Tensor::new(value.dtype, shape, bytes(blob)));
             values.push(constant.transpose().map_err(Error::malformed)?.map_or(Data::Unset, Data::Host));
         }
-        Ok(Self { values, runners: plan.segments.iter().map(|_| None).collect() })
+        Ok(Self { values, runners: specialization.segments.iter().map(|_| None).collect() })
     }
 }
 
@@ -46,7 +46,7 @@ impl Session {
         let loaded = &*program.0;
         let method = &loaded.file.program().methods[self.method];
         let state = &mut self.methods[self.method];
-        state.binding.update(method, arguments)?;
+        state.sizes.update(method, arguments)?;
         for (argument, input) in arguments.iter().zip(&method.inputs) {
             let Argument::Device(tensor) = argument else { continue };
             if !Arc::ptr_eq(tensor.buffer.gpu(), &loaded.gpu) {
@@ -54,41 +54,42 @@ impl Session {
             }
             self.borrowed.push(tensor.buffer.clone());
         }
-        let number = state.binding.plan;
-        let plan = &method.plans[number];
-        if state.plans[number].values.is_empty() && state.plans[number].runners.is_empty() {
-            state.plans[number] = PlanState::new(loaded, plan, arguments.len())?;
+        let number = state.sizes.specialization;
+        let specialization = &method.plans[number];
+        if state.workspaces[number].values.is_empty() && state.workspaces[number].runners.is_empty() {
+            state.workspaces[number] = Workspace::new(loaded, specialization, arguments.len())?;
         }
 
         let mut samples = Vec::new();
-        for (index, pair) in plan.segments.iter().zip(&loaded.work[self.method][number]).enumerate() {
+        for (index, pair) in specialization.segments.iter().zip(&loaded.work[self.method][number]).enumerate() {
             match pair {
                 (Segment::Vulkan(partition), Work::Vulkan(prepared)) => {
                     let pools = self.pools.clone();
                     let context = Context { loaded, partition, prepared, pools: &pools };
-                    self.run_partition(context, plan, index, arguments, mode, &mut samples)?;
+                    self.run_partition(context, specialization, index, arguments, mode, &mut samples)?;
                 }
                 (Segment::Cpu(segment), Work::Cpu(work)) => {
                     let (start, state) = (Instant::now(), &mut self.methods[self.method]);
-                    let PlanState { values, runners } = &mut state.plans[number];
+                    let Workspace { values, runners } = &mut state.workspaces[number];
                     let places = Places { arguments, runners };
-                    let input =
-                        |&value: &u32| places.tensor(&values[value as usize], plan.values[value as usize].dtype);
+                    let input = |&value: &u32| {
+                        places.tensor(&values[value as usize], specialization.values[value as usize].dtype)
+                    };
                     let inputs = segment.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
-                    let outputs = work.run(&inputs, &mut state.binding.symbols, &self.kernels)?;
+                    let outputs = work.run(&inputs, &mut state.sizes.symbols, &self.kernels)?;
                     segment
                         .outputs
                         .iter()
                         .zip(outputs)
                         .for_each(|(&value, tensor)| values[value as usize] = Data::Host(tensor));
-                    state.binding.symbols.check_guards(method)?;
-                    let sample = Sample { segment: index, dispatch: None, rank: 0, time: start.elapsed() };
+                    state.sizes.symbols.check_guards(method)?;
+                    let sample = Sample { segment: index, kernel: None, rank: 0, time: start.elapsed() };
                     samples.extend((mode.timing == Timing::Each).then_some(sample));
                 }
                 _ => unreachable!("work is prepared segment by segment"),
             }
         }
-        self.gather_outputs(plan, arguments)?;
+        self.gather_outputs(specialization, arguments)?;
         self.borrowed.clear();
         Ok(samples)
     }
@@ -96,18 +97,19 @@ impl Session {
     fn run_partition(
         &mut self,
         context: Context,
-        plan: &Plan,
+        specialization: &Specialization,
         segment: usize,
         arguments: &[Argument],
         mode: Mode,
         samples: &mut Vec<Sample>,
     ) -> Result<()> {
         let state = &mut self.methods[self.method];
-        let keeps = |value| plan.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
-        let runner =
-            state.plans[state.binding.plan].runners[segment].get_or_insert_with(|| Runner::new(context, keeps));
-        if !runner.is_ready(&state.binding.symbols, mode) {
-            runner.evaluate(context, &state.binding.symbols, mode)?;
+        let keeps =
+            |value| specialization.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
+        let runner = state.workspaces[state.sizes.specialization].runners[segment]
+            .get_or_insert_with(|| Runner::new(context, keeps));
+        if !runner.is_ready(&state.sizes.symbols, mode) {
+            runner.evaluate(context, &state.sizes.symbols, mode)?;
             let may_have_slack = runner.may_have_slack(context);
             match self.make_ready(context, segment, false) {
                 // Room to grow must never be the reason that a run fails.
@@ -119,7 +121,7 @@ impl Session {
         }
 
         let state = &mut self.methods[self.method];
-        let PlanState { values, runners } = &mut state.plans[state.binding.plan];
+        let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
         let (earlier, rest) = runners.split_at_mut(segment);
         let (places, runner) = (Places { arguments, runners: earlier }, rest[0].as_mut().expect("it was just made"));
         let (imports, exports) = (&context.partition.imports, &context.partition.exports);
@@ -127,38 +129,38 @@ impl Session {
         for (port, &(value, _)) in (imports.len()..).zip(exports) {
             values[value as usize] = Data::Export { segment, port };
         }
-        for (dispatch, time) in runner.times()?.into_iter().enumerate() {
-            let choice = (mode.timing == Timing::Each).then(|| runner.choice(context, dispatch));
+        for (kernel, time) in runner.times()?.into_iter().enumerate() {
+            let choice = (mode.timing == Timing::Each).then(|| runner.choice(context, kernel));
             let rank = choice.map_or(0, |(_, rank)| rank);
-            samples.push(Sample { segment, dispatch: choice.map(|(variant, _)| (dispatch, variant)), rank, time });
+            samples.push(Sample { segment, kernel: choice.map(|(variant, _)| (kernel, variant)), rank, time });
         }
         Ok(())
     }
 
     /// Places and records a runner that has evaluated its sizes. Partitions run one at a time, so all share one arena.
     fn make_ready(&mut self, context: Context, segment: usize, tight: bool) -> Result<()> {
-        let (method, plan) = (self.method, self.methods[self.method].binding.plan);
-        fn runner(plan: &mut PlanState, segment: usize) -> &mut Runner {
-            plan.runners[segment].as_mut().expect("it has evaluated its sizes")
+        let (method, specialization) = (self.method, self.methods[self.method].sizes.specialization);
+        fn runner(workspace: &mut Workspace, segment: usize) -> &mut Runner {
+            workspace.runners[segment].as_mut().expect("it has evaluated its sizes")
         }
-        let bytes = runner(&mut self.methods[method].plans[plan], segment).place(context, tight)?;
+        let bytes = runner(&mut self.methods[method].workspaces[specialization], segment).place(context, tight)?;
         let arena = match self.arena.take().filter(|arena| arena.capacity() >= bytes) {
             Some(arena) => arena,
             None => {
-                let plans = self.methods.iter_mut().flat_map(|method| &mut method.plans);
-                plans.flat_map(|plan| &mut plan.runners).flatten().for_each(Runner::forget_arena);
+                let workspaces = self.methods.iter_mut().flat_map(|method| &mut method.workspaces);
+                workspaces.flat_map(|workspace| &mut workspace.runners).flatten().for_each(Runner::forget_arena);
                 Buffer::new(&context.loaded.gpu, bytes, Purpose::Device)?
             }
         };
-        runner(&mut self.methods[method].plans[plan], segment).record(context, self.arena.insert(arena))
+        runner(&mut self.methods[method].workspaces[specialization], segment).record(context, self.arena.insert(arena))
     }
 
-    fn gather_outputs(&mut self, plan: &Plan, arguments: &[Argument]) -> Result<()> {
+    fn gather_outputs(&mut self, specialization: &Specialization, arguments: &[Argument]) -> Result<()> {
         let state = &self.methods[self.method];
-        let PlanState { values, runners } = &state.plans[state.binding.plan];
+        let Workspace { values, runners } = &state.workspaces[state.sizes.specialization];
         let places = Places { arguments, runners };
-        for (&value, &kept) in plan.outputs.iter().zip(&state.kept) {
-            let (data, dtype) = (&values[value as usize], plan.values[value as usize].dtype);
+        for (&value, &kept) in specialization.outputs.iter().zip(&state.kept) {
+            let (data, dtype) = (&values[value as usize], specialization.values[value as usize].dtype);
             self.outputs.push(match (places.find(data), kept) {
                 ((Source::Device(buffer), shape), true) => Output::device_tensor(dtype, shape, buffer),
                 (_, true) => Output::Device(DeviceTensor::new(&self.program.device(), &places.tensor(data, dtype)?)?),

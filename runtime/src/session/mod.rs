@@ -14,7 +14,7 @@ pub(crate) use cpu::CpuWork;
 use latite_ir::Tensor;
 use latite_schema::State;
 pub use profile::Step;
-use symbols::Binding;
+use symbols::Sizes;
 pub(crate) use symbols::Symbols;
 pub use values::Outputs;
 use values::{Data, Output};
@@ -23,19 +23,19 @@ use crate::partition::{Mode, Runner};
 use crate::vulkan::{Buffer, Fence};
 use crate::{Argument, Error, Program, Result, Signature, copy};
 
-/// Empty until a run takes the plan.
+/// Empty until a run takes the specialization.
 #[derive(Default)]
-struct PlanState {
+struct Workspace {
     values: Vec<Data>,
     /// For each segment; `None` for one on the CPU, or that has not run.
     runners: Vec<Option<Runner>>,
 }
 
 struct MethodState {
-    binding: Binding,
+    sizes: Sizes,
     /// For each output, whether it stays on the device.
     kept: Vec<bool>,
-    plans: Vec<PlanState>,
+    workspaces: Vec<Workspace>,
 }
 
 /// Runs a program's methods, which share its state, such as a KV cache.
@@ -62,9 +62,9 @@ impl Session {
         let pools = contents.pools.iter().zip(&loaded.pools);
         let pools = pools.map(|(pool, shared)| shared.clone().map_or_else(|| loaded.create_pool(pool), Ok));
         let methods = contents.methods.iter().map(|method| MethodState {
-            binding: Binding::default(),
+            sizes: Sizes::default(),
             kept: vec![false; method.outputs.len()],
-            plans: method.plans.iter().map(|_| PlanState::default()).collect(),
+            workspaces: method.plans.iter().map(|_| Workspace::default()).collect(),
         });
         Ok(Self {
             fence: Fence::new(&loaded.gpu)?,
@@ -111,12 +111,12 @@ impl Session {
     /// Chooses whether an output of the selected method stays on the device, for [`Outputs::on_device`].
     pub fn keep_on_device(&mut self, output: usize, keep: bool) -> Result<()> {
         self.settle()?;
-        let MethodState { kept, plans, .. } = &mut self.methods[self.method];
+        let MethodState { kept, workspaces, .. } = &mut self.methods[self.method];
         let count = kept.len();
         let kept =
             kept.get_mut(output).ok_or_else(|| Error::Input(format!("there is no output {output}, of {count}")))?;
         if std::mem::replace(kept, keep) != keep {
-            plans.fill_with(PlanState::default);
+            workspaces.fill_with(Workspace::default);
         }
         Ok(())
     }
@@ -161,8 +161,8 @@ impl Session {
     }
 
     fn outputs(&self) -> Outputs<'_> {
-        let MethodState { binding, plans, .. } = &self.methods[self.method];
-        Outputs { outputs: &self.outputs, runners: &plans[binding.plan].runners }
+        let MethodState { sizes, workspaces, .. } = &self.methods[self.method];
+        Outputs { outputs: &self.outputs, runners: &workspaces[sizes.specialization].runners }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Stands in for `cpu.rs` in a build without the CPU kernels: a program that needs them is refused at loading.
 
 use latite_ir::Tensor;
-use latite_schema::{CpuSegment, Plan};
+use latite_schema::{CpuSegment, Specialization};
 
 use super::Symbols;
 use crate::{Error, Result};
@@ -12,7 +12,7 @@ pub(super) struct Kernels {}
 pub(crate) enum CpuWork {}
 
 impl CpuWork {
-    pub fn new(_: &Plan, segment: &CpuSegment) -> Result<Self> {
+    pub fn new(_: &Specialization, segment: &CpuSegment) -> Result<Self> {
         Err(Error::Unsupported(format!(
             "the program runs `{}` on the CPU, and this runtime was built without its `cpu` feature; enable that, or \
              lower the model with --strict to see what keeps it off Vulkan",

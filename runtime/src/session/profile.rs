@@ -9,7 +9,7 @@ use super::{Outputs, Session};
 use crate::partition::{Mode, Timing};
 use crate::{Argument, Result};
 
-/// One dispatch, or one CPU segment, of a profiled run.
+/// One kernel, or one CPU segment, of a profiled run.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Step {
@@ -32,26 +32,26 @@ impl Session {
         Ok(samples.iter().map(|sample| sample.time).sum())
     }
 
-    /// Runs each dispatch alone and times it. The times add up to more than an ordinary run, which overlaps them.
+    /// Runs each kernel alone and times it. The times add up to more than an ordinary run, which overlaps them.
     pub fn profile(&mut self, inputs: &[Argument]) -> Result<(Vec<Step>, Outputs<'_>)> {
-        let (method, plan, samples) = self.measure(inputs, Mode { timing: Timing::Each, rank: 0 })?;
-        let segments = &self.program.file().program().methods[method].plans[plan].segments;
-        let count = |dim| self.methods[method].binding.symbols.require(dim).map_or(0, |count| count.max(0) as u64);
-        let step = |&Sample { segment, dispatch, time, .. }: &Sample| match &segments[segment] {
+        let (method, specialization, samples) = self.measure(inputs, Mode { timing: Timing::Each, rank: 0 })?;
+        let segments = &self.program.file().program().methods[method].plans[specialization].segments;
+        let count = |dim| self.methods[method].sizes.symbols.require(dim).map_or(0, |count| count.max(0) as u64);
+        let step = |&Sample { segment, kernel, time, .. }: &Sample| match &segments[segment] {
             Segment::Cpu(segment) => {
                 Step { kernel: "cpu".into(), nodes: segment.nodes.clone(), on_cpu: true, time, ..Step::default() }
             }
             Segment::Vulkan(partition) => {
-                let (dispatch, variant) = dispatch.unwrap_or_default();
-                let dispatch = &partition.dispatches[dispatch];
+                let (kernel, variant) = kernel.unwrap_or_default();
+                let kernel = &partition.kernels[kernel];
                 Step {
-                    kernel: dispatch.kernel.clone(),
-                    variant: dispatch.variants[variant].name.clone(),
-                    nodes: dispatch.nodes.clone(),
+                    kernel: kernel.kind.clone(),
+                    variant: kernel.variants[variant].name.clone(),
+                    nodes: kernel.nodes.clone(),
                     on_cpu: false,
                     time,
-                    flops: count(&dispatch.flops),
-                    bytes: count(&dispatch.bytes_moved),
+                    flops: count(&kernel.flops),
+                    bytes: count(&kernel.bytes_moved),
                 }
             }
         };
@@ -61,9 +61,9 @@ impl Session {
     /// The arena and textures that the selected method's last run needed, without the room kept for growth.
     pub fn activation_bytes(&self) -> u64 {
         let state = &self.methods[self.method];
-        let segments = &self.program.file().program().methods[self.method].plans[state.binding.plan].segments;
+        let segments = &self.program.file().program().methods[self.method].plans[state.sizes.specialization].segments;
         let (mut arena, mut textures) = (0, 0);
-        for pair in segments.iter().zip(&state.plans[state.binding.plan].runners) {
+        for pair in segments.iter().zip(&state.workspaces[state.sizes.specialization].runners) {
             if let (Segment::Vulkan(partition), Some(runner)) = pair {
                 let needed = runner.activation_bytes(partition);
                 (arena, textures) = (needed.0.max(arena), needed.1 + textures);
@@ -72,9 +72,9 @@ impl Session {
         arena + textures
     }
 
-    /// Runs, and gives the method, the plan and the times.
+    /// Runs, and gives the method, the specialization and the times.
     pub(crate) fn measure(&mut self, inputs: &[Argument], mode: Mode) -> Result<(usize, usize, Vec<Sample>)> {
         let samples = self.execute(inputs, mode)?;
-        Ok((self.method, self.methods[self.method].binding.plan, samples))
+        Ok((self.method, self.methods[self.method].sizes.specialization, samples))
     }
 }

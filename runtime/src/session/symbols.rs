@@ -87,9 +87,9 @@ impl Symbols {
 
 /// One method's view of its inputs. It remembers the last, so that the same sizes cost nothing.
 #[derive(Default)]
-pub(super) struct Binding {
+pub(super) struct Sizes {
     pub symbols: Symbols,
-    pub plan: usize,
+    pub specialization: usize,
     /// How many of `symbols` came from the inputs; `None` until inputs have been accepted.
     from_inputs: Option<usize>,
     shapes: Vec<Vec<usize>>,
@@ -97,8 +97,8 @@ pub(super) struct Binding {
     elements: Vec<i128>,
 }
 
-impl Binding {
-    /// Checks the arguments, finds the sizes, and picks the plan.
+impl Sizes {
+    /// Checks the arguments, finds the sizes, and picks the specialization.
     pub fn update(&mut self, method: &Method, arguments: &[Argument]) -> Result<()> {
         if arguments.len() != method.inputs.len() {
             let names: Vec<_> = method.inputs.iter().map(|input| input.name.as_str()).collect();
@@ -158,9 +158,9 @@ impl Binding {
             }
         }
         symbols.check_guards(method)?;
-        for (index, plan) in method.plans.iter().enumerate() {
-            self.plan = index;
-            if symbols.satisfy(&plan.when)? {
+        for (index, specialization) in method.plans.iter().enumerate() {
+            self.specialization = index;
+            if symbols.satisfy(&specialization.when)? {
                 break;
             }
         }

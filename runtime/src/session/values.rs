@@ -43,7 +43,7 @@ impl<'a> Places<'a> {
                 let runner = self.runners[segment].as_ref().expect("only a partition exports");
                 (runner.kept(port).map_or_else(|| Source::Host(runner.bytes(port)), Source::Device), runner.shape(port))
             }
-            Data::Unset => unreachable!("a verified plan makes each value before it uses it"),
+            Data::Unset => unreachable!("a verified specialization makes each value before it uses it"),
         }
     }
 

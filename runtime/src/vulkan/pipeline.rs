@@ -103,7 +103,7 @@ pub(crate) struct Range {
 
 /// The contents of a descriptor set.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Bindings {
+pub(crate) struct Descriptors {
     pub uniform: Range,
     pub buffers: Vec<Range>,
     pub images: Vec<Texture>,
@@ -113,8 +113,9 @@ pub(crate) struct DescriptorPool(#[expect(dead_code, reason = "it only owns")] O
 
 impl DescriptorPool {
     /// Makes a set for each of `wanted`, which must not be empty. The sets last as long as the pool.
-    pub fn new(gpu: &Arc<Gpu>, wanted: &[(&Layout, &Bindings)]) -> Result<(Self, Vec<vk::DescriptorSet>)> {
-        let total = |count: fn(&Bindings) -> usize| wanted.iter().map(|(_, bindings)| count(bindings)).sum::<usize>();
+    pub fn new(gpu: &Arc<Gpu>, wanted: &[(&Layout, &Descriptors)]) -> Result<(Self, Vec<vk::DescriptorSet>)> {
+        let total =
+            |count: fn(&Descriptors) -> usize| wanted.iter().map(|(_, contents)| count(contents)).sum::<usize>();
         let counts = [wanted.len(), total(|set| set.buffers.len()), total(|set| set.images.len())];
         let size = |(ty, count): (_, usize)| vk::DescriptorPoolSize { ty, descriptor_count: count.max(1) as u32 };
         let sizes: Vec<_> = descriptor_types(1, 1).zip(counts).map(size).collect();
@@ -125,15 +126,15 @@ impl DescriptorPool {
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool.raw).set_layouts(&layouts);
         // SAFETY: the pool was sized for these sets.
         let sets = unsafe { gpu.raw.allocate_descriptor_sets(&info) }.doing("allocating descriptors")?;
-        for (&set, (_, bindings)) in sets.iter().zip(wanted) {
+        for (&set, (_, contents)) in sets.iter().zip(wanted) {
             let buffer = |&Range { start, bytes }| {
                 [vk::DescriptorBufferInfo { buffer: start.raw, offset: start.offset, range: bytes }]
             };
             let image = |texture: &Texture| {
                 [vk::DescriptorImageInfo::default().image_view(texture.view).image_layout(vk::ImageLayout::GENERAL)]
             };
-            let buffers: Vec<_> = std::iter::once(&bindings.uniform).chain(&bindings.buffers).map(buffer).collect();
-            let images: Vec<_> = bindings.images.iter().map(image).collect();
+            let buffers: Vec<_> = std::iter::once(&contents.uniform).chain(&contents.buffers).map(buffer).collect();
+            let images: Vec<_> = contents.images.iter().map(image).collect();
             let write = |(binding, kind)| {
                 let write =
                     vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding as u32).descriptor_type(kind);

@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 
 use latite_ir::{Atom, DType, Dim};
 use latite_runtime::ProgramFile;
-use latite_schema::{Error, MAX_EXPRESSION_DEPTH, Place, Slot};
+use latite_schema::{Attachment, Error, MAX_EXPRESSION_DEPTH, Place, Slot};
 use pretty_assertions::assert_eq;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +13,9 @@ use crate::kit::*;
 
 fn sample() -> Kit {
     let n = size("n", 1, Some(99));
-    lookup(&(&n + (&n * &n).modulo(&7.into()).minimum(&n).maximum(&n.floor_div(&3.into()))), false)
+    let mut kit = lookup(&(&n + (&n * &n).modulo(&7.into()).minimum(&n).maximum(&n.floor_div(&3.into()))), false);
+    kit.program.attachments.push(Attachment { name: "table.bin".into(), blob: 0 });
+    kit
 }
 
 /// A number below `limit` that depends only on `seed`.
@@ -29,6 +31,12 @@ fn a_program_reads_back_as_it_was_written_and_writes_the_same_bytes() {
         assert!((0..).zip(&kit.blobs).all(|(index, blob)| file.blob(index) == blob[..]));
         assert_eq!(kit.try_bytes().unwrap(), kit.try_bytes().unwrap());
     }
+}
+
+#[test]
+fn an_attachment_is_found_by_name() {
+    let file = sample().file();
+    assert_eq!((file.attachment("table.bin"), file.attachment("table")), (Some(&ints(TABLE).bytes()[..]), None));
 }
 
 #[test]
@@ -59,8 +67,8 @@ fn ten_thousand_truncated_or_flipped_programs_are_refused() {
         assert!(ProgramFile::from_bytes(bytes).is_err(), "turn {turn}");
     }
     let mut newer = intact;
-    newer[4] = 2;
-    assert!(matches!(ProgramFile::from_bytes(newer), Err(Error::Version(2))));
+    newer[4] = 3;
+    assert!(matches!(ProgramFile::from_bytes(newer), Err(Error::Version(3))));
 }
 
 #[test]
@@ -79,7 +87,7 @@ fn damage_under_a_correct_checksum_causes_no_panic() {
 #[test]
 fn each_kind_of_fault_is_found() {
     type Change = fn(&mut Kit);
-    let cases: [(Change, &str); 24] = [
+    let cases: [(Change, &str); 26] = [
         (|kit| kit.program.methods.clear(), "it has no method"),
         (|kit| kit.program.pools[0].bytes -= 1, "pool 0: blob 0 passes its end"),
         (|kit| kit.program.pools[0].contents.push((516, 1)), "pool 0: its contents overlap"),
@@ -87,7 +95,7 @@ fn each_kind_of_fault_is_found() {
         (|kit| kit.program.states[0].pool = 0, "its pool is not mutable"),
         (|kit| kit.program.shaders[0].spirv[5] += 60000 << 16, "shader 0: an instruction has a wrong length"),
         (|kit| kit.program.shaders[0].requires.features.clear(), "it uses bufferDeviceAddress without requiring it"),
-        (|kit| kit.program.methods[0].plans[0].when = vec![0.into()], "it has no plan without conditions"),
+        (|kit| kit.program.methods[0].plans[0].when = vec![0.into()], "it has no specialization without conditions"),
         (|kit| kit.program.methods[0].plans[0].outputs = vec![9], "there is no value 9"),
         (|kit| kit.program.methods[0].plans[0].values[1].dtype = DType::I8, "output `output0` has another type"),
         (|kit| kit.first_partition().exports.clear(), "output `output0` is never made"),
@@ -103,18 +111,14 @@ fn each_kind_of_fault_is_found() {
             "its offset, 4, is not aligned",
         ),
         (|kit| kit.first_partition().tensors[2].bytes = 21.into(), "tensor `t2`: it passes the end of its pool"),
-        (|kit| kit.first_partition().dispatches[0].slots[1].written = true, "it writes to read-only `t2`"),
-        (
-            |kit| kit.first_partition().dispatches[2].slots = vec![Slot { tensor: 0, written: false }; 17],
-            "more than 16 slots",
-        ),
-        (|kit| kit.first_partition().dispatches[0].variants[0].shader = 99, "there is no shader 99"),
-        (
-            |kit| kit.first_partition().dispatches[0].variants[1].windows.truncate(1),
-            "neither a window nor a device address",
-        ),
-        (|kit| kit.first_partition().dispatches[0].slots[0].tensor = 3, "a window is not in exactly one buffer"),
-        (|kit| kit.first_partition().dispatches[2].variants[1].shader = 1, "its shader wants a Buffer at binding 2"),
+        (|kit| kit.first_dispatch(0, 1).slots[1].written = true, "it writes to read-only `t2`"),
+        (|kit| kit.first_dispatch(2, 1).slots = vec![Slot { tensor: 0, written: false }; 17], "more than 16 slots"),
+        (|kit| kit.first_dispatch(0, 0).shader = 99, "there is no shader 99"),
+        (|kit| kit.first_dispatch(0, 1).bindings.truncate(1), "neither a binding nor a device address"),
+        (|kit| kit.first_dispatch(0, 1).slots[0].tensor = 3, "a binding is not in exactly one buffer"),
+        (|kit| kit.first_dispatch(2, 1).shader = 1, "its shader wants a Buffer at binding 2"),
+        (|kit| kit.first_partition().kernels[0].variants[0].dispatches.clear(), "`address` has 0 dispatches"),
+        (|kit| kit.program.attachments[0].blob = 9, "there is no blob 9"),
         (|kit| kit.blobs[0].push(0), "blob 0 has 21 bytes, not 20"),
     ];
     let sample = sample();

@@ -44,7 +44,7 @@ fn features_work_on_vulkan_1_1_through_extensions() {
 
     let mut kit = increment(&3.into());
     kit.program.shaders[0].requires.subgroup_size = held.info().capabilities.subgroup_sizes.first().copied();
-    kit.first_partition().dispatches[0].variants.truncate(1);
+    kit.first_partition().kernels[0].variants.truncate(1);
     assert_eq!(kit.load(&held).session().unwrap().run(&[ints(0..3)]).unwrap(), [ints(1..4)]);
 }
 
@@ -58,14 +58,14 @@ fn a_program_that_needs_more_is_refused_by_name() {
         let Err(Error::Unsupported(message)) = Program::new(&device, kit.file()) else { panic!("it was accepted") };
         message.split_once("`node0` (words) needs ").unwrap().1.replace("; lower it for this device", "")
     };
-    assert_eq!(refusal(|kit| kit.first_partition().dispatches[0].variants.truncate(1)), "bufferDeviceAddress");
+    assert_eq!(refusal(|kit| kit.first_partition().kernels[0].variants.truncate(1)), "bufferDeviceAddress");
     assert_eq!(
         refusal(|kit| kit.program.shaders[1].requires.limits.invocations = 256),
         "maxComputeWorkGroupInvocations of 256 (it is 128)"
     );
     assert_eq!(refusal(|kit| kit.program.shaders[1].requires.subgroup_size = Some(32)), "full subgroups of 32");
     assert_eq!(
-        refusal(|kit| kit.first_partition().dispatches[0].variants[1].windows[0].pages = 2),
+        refusal(|kit| kit.first_dispatch(0, 1).bindings[0].pages = 2),
         "maxPerStageDescriptorStorageBuffers of 5 (it is 4)"
     );
 }
@@ -139,8 +139,8 @@ fn the_app_s_own_device_is_used_and_left_open() {
     }
 }
 
-/// The layer follows shaders' accesses only on request, as it takes a whole window to be used, and so raises false alarms
-/// where windows overlap. It reads that request from the environment, so this test runs itself again.
+/// The layer follows shaders' accesses only on request, as it takes a whole binding to be used, and so raises false alarms
+/// where bindings overlap. It reads that request from the environment, so this test runs itself again.
 #[test]
 fn barriers_satisfy_a_layer_that_follows_shaders() {
     const SETTING: &str = "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC";
@@ -161,7 +161,7 @@ fn barriers_satisfy_a_layer_that_follows_shaders() {
         textured(4, &2.into()).load(&device).session().unwrap().run(&[texels]).unwrap();
 
         // A write that is not declared gets no barrier, and the layer must notice.
-        kit.first_partition().dispatches[0].slots[2].written = false;
+        kit.first_dispatch(0, 1).slots[2].written = false;
         let outcome = kit.load(&device).session().unwrap().run(&lookup_case(9, 0).0);
         assert!(
             matches!(&outcome, Err(Error::Validation(message)) if message.contains("READ_AFTER_WRITE")),

@@ -6,7 +6,8 @@ use latite_ir::{DType, Dim, Input, Symbol, Tensor, Type};
 use latite_runtime::{Device, Options, Program, ProgramFile};
 use latite_schema as schema;
 use latite_schema::{
-    Capabilities, DeviceTensor, Dispatch, Feature, Partition, Place, Plan, Segment, Slot, Variant, Window,
+    Binding, Capabilities, DeviceTensor, Dispatch, Feature, Kernel, Partition, Place, Segment, Slot, Specialization,
+    Variant,
 };
 
 pub fn validated() -> Options {
@@ -19,7 +20,7 @@ pub fn device() -> Device {
     Device::open(&validated()).unwrap()
 }
 
-/// Each way in which data can reach a shader: by address or window, directly or through copies.
+/// Each way in which data can reach a shader: by address or binding, directly or through copies.
 pub fn routes() -> Vec<Options> {
     let route = |(minimum, direct): (bool, u64)| {
         let mut options = validated();
@@ -48,16 +49,21 @@ pub fn compile(source: &str) -> Vec<u32> {
     Compiler::acquire().unwrap().create_shader(input).unwrap().compile().unwrap()
 }
 
-/// One method with one plan, being built. Its tensors are vectors.
+pub fn slots(read: &[u32], written: &[u32]) -> Vec<Slot> {
+    let tensors = read.iter().chain(written).enumerate();
+    tensors.map(|(index, &tensor)| Slot { tensor, written: index >= read.len() }).collect()
+}
+
+/// One method with one specialization, being built. Its tensors are vectors.
 #[derive(Default)]
 pub struct Kit {
     pub program: schema::Program,
     pub blobs: Vec<Vec<u8>>,
     pub method: schema::Method,
-    pub plan: Plan,
+    pub specialization: Specialization,
     pub partition: Partition,
-    /// Gives each slot a window of its own, where one for each buffer would do.
-    pub separate_windows: bool,
+    /// Gives each slot a binding of its own, where one for each buffer would do.
+    pub separate_bindings: bool,
 }
 
 impl Kit {
@@ -68,8 +74,8 @@ impl Kit {
     }
 
     pub fn value(&mut self, dtype: DType, length: &Dim) -> u32 {
-        self.plan.values.push(schema::PlanValue { dtype, shape: vec![length.clone()], blob: None });
-        self.plan.values.len() as u32 - 1
+        self.specialization.values.push(schema::Value { dtype, shape: vec![length.clone()], blob: None });
+        self.specialization.values.len() as u32 - 1
     }
 
     /// Inputs must be declared before any other value.
@@ -79,16 +85,22 @@ impl Kit {
     }
 
     pub fn output(&mut self, value: u32) {
-        let schema::PlanValue { dtype, shape, .. } = &self.plan.values[value as usize];
+        let schema::Value { dtype, shape, .. } = &self.specialization.values[value as usize];
         self.method
             .outputs
-            .push(Input { name: format!("output{}", self.plan.outputs.len()), ty: Type::new(*dtype, shape) });
-        self.plan.outputs.push(value);
+            .push(Input { name: format!("output{}", self.specialization.outputs.len()), ty: Type::new(*dtype, shape) });
+        self.specialization.outputs.push(value);
     }
 
     pub fn tensor(&mut self, bytes: Dim, place: Place) -> u32 {
         let name = format!("t{}", self.partition.tensors.len());
-        self.partition.tensors.push(DeviceTensor { name, description: "words".into(), bytes, place });
+        self.partition.tensors.push(DeviceTensor {
+            name,
+            description: "words".into(),
+            dtype: Some(DType::I32),
+            bytes,
+            place,
+        });
         self.partition.tensors.len() as u32 - 1
     }
 
@@ -99,7 +111,7 @@ impl Kit {
     }
 
     pub fn import(&mut self, value: u32) -> u32 {
-        let schema::PlanValue { dtype, shape, .. } = &self.plan.values[value as usize];
+        let schema::Value { dtype, shape, .. } = &self.specialization.values[value as usize];
         let tensor = self.scratch(Type::new(*dtype, shape).bytes());
         self.partition.imports.push((value, tensor));
         tensor
@@ -163,54 +175,49 @@ impl Kit {
         let requires = schema::Requirements { features: features.into(), ..Default::default() };
         self.program.shaders.push(schema::Shader { spirv: compile(&source), requires });
         let shader = self.program.shaders.len() as u32 - 1;
-        Variant { name: name.into(), shader, groups: count.ceil_div(&64.into()), ..Variant::default() }
+        let dispatch = Dispatch { shader, groups: count.ceil_div(&64.into()), ..Dispatch::default() };
+        Variant { name: name.into(), dispatches: vec![dispatch], ..Variant::default() }
     }
 
-    /// One variant by address and one through windows. In `body`, `A(i)` is a word of the first tensor, `B(i)` of the
+    /// One variant by address and one through bindings. In `body`, `A(i)` is a word of the first tensor, `B(i)` of the
     /// second, and so on.
     pub fn variants(&mut self, tensors: &[u32], count: &Dim, body: &str) -> Vec<Variant> {
-        let mut windows: Vec<(Option<u32>, Window)> = Vec::new();
+        let mut bindings: Vec<(Option<u32>, Binding)> = Vec::new();
         let mut by_address = "#extension GL_EXT_buffer_reference_uvec2 : require
             layout(buffer_reference, buffer_reference_align = 4) buffer Words { int words[]; };\n"
             .to_owned();
-        let mut by_window = String::new();
+        let mut by_binding = String::new();
         for ((slot, &tensor), letter) in (0..).zip(tensors).zip('A'..) {
             let pool = if let Place::Pool { pool, .. } = self.partition.tensors[tensor as usize].place {
                 Some(pool)
             } else {
                 None
             };
-            let shared = windows.iter().position(|(home, _)| *home == pool && !self.separate_windows);
-            let window = shared.unwrap_or_else(|| {
-                windows.push((pool, Window { slots: Vec::new(), pages: 1 }));
-                by_window += &format!("layout(binding = {0}) buffer W{0} {{ int w{0}[]; }};\n", windows.len());
-                windows.len() - 1
+            let shared = bindings.iter().position(|(home, _)| *home == pool && !self.separate_bindings);
+            let binding = shared.unwrap_or_else(|| {
+                bindings.push((pool, Binding { slots: Vec::new(), pages: 1 }));
+                by_binding += &format!("layout(binding = {0}) buffer W{0} {{ int w{0}[]; }};\n", bindings.len());
+                bindings.len() - 1
             });
-            windows[window].1.slots.push(slot);
+            bindings[binding].1.slots.push(slot);
             by_address += &format!("#define {letter}(i) Words(slots[{slot}]).words[i]\n");
-            by_window += &format!("#define {letter}(i) w{}[slots[{slot}].x / 4 + (i)]\n", window + 1);
+            by_binding += &format!("#define {letter}(i) w{}[slots[{slot}].x / 4 + (i)]\n", binding + 1);
         }
-        let windows = windows.into_iter().map(|(_, window)| window).collect();
+        let bindings = bindings.into_iter().map(|(_, binding)| binding).collect();
         let first = self.variant("address", &[Feature::BufferAddress], count, &by_address, body);
-        vec![first, Variant { windows, ..self.variant("window", &[], count, &by_window, body) }]
+        let mut second = self.variant("binding", &[], count, &by_binding, body);
+        second.dispatches[0].bindings = bindings;
+        vec![first, second]
     }
 
-    pub fn push(&mut self, read: &[u32], written: &[u32], count: &Dim, variants: Vec<Variant>) {
-        let slots = read
-            .iter()
-            .chain(written)
-            .enumerate()
-            .map(|(index, &tensor)| Slot { tensor, written: index >= read.len() });
-        let nodes = vec![format!("node{}", self.partition.dispatches.len())];
+    /// Adds a kernel. Each dispatch that has no slots yet gets these.
+    pub fn push(&mut self, read: &[u32], written: &[u32], count: &Dim, mut variants: Vec<Variant>) {
+        let dispatches = variants.iter_mut().flat_map(|variant| &mut variant.dispatches);
+        dispatches.filter(|dispatch| dispatch.slots.is_empty()).for_each(|bare| bare.slots = slots(read, written));
+        let nodes = vec![format!("node{}", self.partition.kernels.len())];
         let (flops, bytes_moved) = (count.clone(), count * 8);
-        self.partition.dispatches.push(Dispatch {
-            kernel: "words".into(),
-            nodes,
-            slots: slots.collect(),
-            variants,
-            flops,
-            bytes_moved,
-        });
+        let kernel = Kernel { kind: "words".into(), nodes, variants, flops, bytes_moved, ..Kernel::default() };
+        self.partition.kernels.push(kernel);
     }
 
     pub fn dispatch(&mut self, read: &[u32], written: &[u32], count: &Dim, body: &str) {
@@ -219,14 +226,14 @@ impl Kit {
     }
 
     pub fn end_partition(&mut self) {
-        self.plan.segments.push(Segment::Vulkan(std::mem::take(&mut self.partition)));
+        self.specialization.segments.push(Segment::Vulkan(std::mem::take(&mut self.partition)));
     }
 
     pub fn end_method(&mut self, name: &str) {
         if !self.partition.tensors.is_empty() {
             self.end_partition();
         }
-        self.method.plans.push(std::mem::take(&mut self.plan));
+        self.method.plans.push(std::mem::take(&mut self.specialization));
         self.program.methods.push(schema::Method { name: name.into(), ..std::mem::take(&mut self.method) });
     }
 
@@ -244,6 +251,10 @@ impl Kit {
         Program::new(device, self.file()).unwrap()
     }
 
+    pub fn first_dispatch(&mut self, kernel: usize, variant: usize) -> &mut Dispatch {
+        &mut self.first_partition().kernels[kernel].variants[variant].dispatches[0]
+    }
+
     pub fn first_partition(&mut self) -> &mut Partition {
         let Segment::Vulkan(partition) = &mut self.program.methods[0].plans[0].segments[0] else { panic!() };
         partition
@@ -253,8 +264,8 @@ impl Kit {
 pub const TABLE: [i32; 5] = [7, -3, i32::MAX, 0, 100];
 
 /// `y = TABLE[index] + calls; calls += 1`, with a weight, a state, a varying size, a temporary and a checked index.
-pub fn lookup(n: &Dim, separate_windows: bool) -> Kit {
-    let mut kit = Kit { separate_windows, ..Kit::default() };
+pub fn lookup(n: &Dim, separate_bindings: bool) -> Kit {
+    let mut kit = Kit { separate_bindings, ..Kit::default() };
     let index = kit.input("index", DType::I32, n);
     let (index, found) = (kit.import(index), kit.scratch(n * 4));
     let (table, calls) = (kit.pool(None, &ints(TABLE)), kit.pool(Some("calls"), &ints([10])));

@@ -9,3 +9,4 @@ mod kit;
 mod running;
 mod sizes;
 mod steady;
+mod variants;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Type};
 use latite_runtime::{Argument, Device, DeviceTensor, Error, Program, TensorView};
-use latite_schema::{CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored, Variant, Window};
+use latite_schema::{Binding, CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored, Variant};
 use pretty_assertions::assert_eq;
 
 use crate::driver::Driver;
@@ -12,7 +12,7 @@ use crate::kit::*;
 
 #[test]
 fn every_route_gives_the_same_answers_as_sizes_change() {
-    let kits = [false, true].map(|separate_windows| lookup(&size("n", 0, None), separate_windows));
+    let kits = [false, true].map(|separate_bindings| lookup(&size("n", 0, None), separate_bindings));
     for (discrete, options) in
         [false, true].into_iter().flat_map(|discrete| routes().into_iter().map(move |route| (discrete, route)))
     {
@@ -81,7 +81,7 @@ fn many_megabytes_and_many_groups_arrive_whole() {
 }
 
 #[test]
-fn a_window_is_bound_in_pages_and_refused_when_they_cannot_cover_it() {
+fn a_binding_is_bound_in_pages_and_refused_when_they_cannot_cover_it() {
     let gap = size("gap", 0, None);
     let mut kit = Kit::default();
     let x = kit.input("x", DType::I32, &1.into());
@@ -93,10 +93,8 @@ fn a_window_is_bound_in_pages_and_refused_when_they_cannot_cover_it() {
     let (x, _, (output, y)) = (kit.import(x), kit.scratch(gap), kit.export(DType::I32, &1.into()));
     let pages = "layout(binding = 1) buffer P { int p[]; }; layout(binding = 2) buffer Q { int q[]; };";
     let body = "uint at = slots[1].x / 4; if (at < 1 << 25) p[at] = -p[0]; else q[at - (1 << 25)] = -p[0];";
-    let variant = Variant {
-        windows: vec![Window { slots: vec![0, 1], pages: 2 }],
-        ..kit.variant("paged", &[], &1.into(), pages, body)
-    };
+    let mut variant = kit.variant("paged", &[], &1.into(), pages, body);
+    variant.dispatches[0].bindings = vec![Binding { slots: vec![0, 1], pages: 2 }];
     kit.push(&[x], &[y], &1.into(), vec![variant]);
     kit.output(output);
     kit.end_method("forward");
@@ -195,7 +193,7 @@ fn split_by_the_cpu() -> Kit {
     b.output("result", result);
     let base = kit.value(DType::I32, &one);
     let graph = b.finish().to_string();
-    kit.plan.segments.push(Segment::Cpu(CpuSegment {
+    kit.specialization.segments.push(Segment::Cpu(CpuSegment {
         graph,
         inputs: vec![count],
         outputs: vec![base],
@@ -247,7 +245,7 @@ fn tuning_moves_the_fastest_usable_variant_first() {
     assert_eq!((trial.variants.len(), trial.variants[trial.winner].0.as_str()), (2, "fast"));
     kit.program = tuning.program;
     assert_eq!(
-        kit.first_partition().dispatches[0].variants.iter().map(|v| &v.name).collect::<Vec<_>>(),
+        kit.first_partition().kernels[0].variants.iter().map(|v| &v.name).collect::<Vec<_>>(),
         ["never", "fast", "slow"]
     );
     assert!(!program.session().unwrap().gpu_time(&[(&input).into()]).unwrap().is_zero());

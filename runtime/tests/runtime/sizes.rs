@@ -95,22 +95,22 @@ fn named_inputs_are_put_in_order() {
 }
 
 #[test]
-fn the_first_plan_and_variant_whose_conditions_hold_are_taken() {
+fn the_first_specialization_and_variant_whose_conditions_hold_are_taken() {
     let n = size("n", 1, None);
     let mut kit = Kit::default();
-    for (plan, when) in [(100, vec![-&n + 1]), (200, vec![])] {
+    for (specialization, when) in [(100, vec![-&n + 1]), (200, vec![])] {
         kit.method.inputs.clear();
         kit.method.outputs.clear();
         kit.input("x", DType::I32, &n);
         let (output, y) = kit.export(DType::I32, &n);
-        let mut variants = kit.variants(&[y], &n, &format!("A(i) = {plan} + 1;"));
+        let mut variants = kit.variants(&[y], &n, &format!("A(i) = {specialization} + 1;"));
         variants.iter_mut().for_each(|variant| variant.when = vec![-n.modulo(&2.into())]);
-        variants.extend(kit.variants(&[y], &n, &format!("A(i) = {plan} + 2;")));
+        variants.extend(kit.variants(&[y], &n, &format!("A(i) = {specialization} + 2;")));
         kit.push(&[], &[y], &n, variants);
         kit.output(output);
         kit.end_partition();
-        kit.plan.when = when;
-        kit.method.plans.extend((plan == 100).then(|| std::mem::take(&mut kit.plan)));
+        kit.specialization.when = when;
+        kit.method.plans.extend((specialization == 100).then(|| std::mem::take(&mut kit.specialization)));
     }
     kit.end_method("forward");
     let mut session = kit.load(&device()).session().unwrap();

@@ -3322,6 +3322,7 @@ impl<'a> DeviceTensor<'a> {
   pub const VT_BYTES: ::flatbuffers::VOffsetT = 8;
   pub const VT_PLACE_TYPE: ::flatbuffers::VOffsetT = 10;
   pub const VT_PLACE: ::flatbuffers::VOffsetT = 12;
+  pub const VT_DTYPE: ::flatbuffers::VOffsetT = 14;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -3337,6 +3338,7 @@ impl<'a> DeviceTensor<'a> {
     builder.add_bytes(args.bytes);
     if let Some(x) = args.description { builder.add_description(x); }
     if let Some(x) = args.name { builder.add_name(x); }
+    if let Some(x) = args.dtype { builder.add_dtype(x); }
     builder.add_place_type(args.place_type);
     builder.finish()
   }
@@ -3376,6 +3378,13 @@ impl<'a> DeviceTensor<'a> {
     // Created from valid Table for this object
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(DeviceTensor::VT_PLACE, None).unwrap()}
+  }
+  #[inline]
+  pub fn dtype(&self) -> Option<DType> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<DType>(DeviceTensor::VT_DTYPE, None)}
   }
   #[inline]
   #[allow(non_snake_case)]
@@ -3438,6 +3447,7 @@ impl ::flatbuffers::Verifiable for DeviceTensor<'_> {
           _ => Ok(()),
         }
      })?
+     .visit_field::<DType>("dtype", Self::VT_DTYPE, false)?
      .finish();
     Ok(())
   }
@@ -3448,6 +3458,7 @@ pub struct DeviceTensorArgs<'a> {
     pub bytes: u32,
     pub place_type: Place,
     pub place: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+    pub dtype: Option<DType>,
 }
 impl<'a> Default for DeviceTensorArgs<'a> {
   #[inline]
@@ -3458,6 +3469,7 @@ impl<'a> Default for DeviceTensorArgs<'a> {
       bytes: 0,
       place_type: Place::NONE,
       place: None, // required field
+      dtype: None,
     }
   }
 }
@@ -3486,6 +3498,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DeviceTensorBuilder<'a, 'b, A
   #[inline]
   pub fn add_place(&mut self, place: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(DeviceTensor::VT_PLACE, place);
+  }
+  #[inline]
+  pub fn add_dtype(&mut self, dtype: DType) {
+    self.fbb_.push_slot_always::<DType>(DeviceTensor::VT_DTYPE, dtype);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DeviceTensorBuilder<'a, 'b, A> {
@@ -3539,38 +3555,39 @@ impl ::core::fmt::Debug for DeviceTensor<'_> {
           ds.field("place", &x)
         },
       };
+      ds.field("dtype", &self.dtype());
       ds.finish()
   }
 }
-pub enum WindowOffset {}
+pub enum BindingOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Window<'a> {
+pub struct Binding<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Window<'a> {
-  type Inner = Window<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for Binding<'a> {
+  type Inner = Binding<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Window<'a> {
+impl<'a> Binding<'a> {
   pub const VT_SLOTS: ::flatbuffers::VOffsetT = 4;
   pub const VT_PAGES: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Window { _tab: table }
+    Binding { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args WindowArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Window<'bldr>> {
-    let mut builder = WindowBuilder::new(_fbb);
+    args: &'args BindingArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Binding<'bldr>> {
+    let mut builder = BindingBuilder::new(_fbb);
     builder.add_pages(args.pages);
     if let Some(x) = args.slots { builder.add_slots(x); }
     builder.finish()
@@ -3582,18 +3599,18 @@ impl<'a> Window<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Window::VT_SLOTS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Binding::VT_SLOTS, None).unwrap()}
   }
   #[inline]
   pub fn pages(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Window::VT_PAGES, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Binding::VT_PAGES, Some(0)).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Window<'_> {
+impl ::flatbuffers::Verifiable for Binding<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -3605,54 +3622,203 @@ impl ::flatbuffers::Verifiable for Window<'_> {
     Ok(())
   }
 }
-pub struct WindowArgs<'a> {
+pub struct BindingArgs<'a> {
     pub slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
     pub pages: u32,
 }
-impl<'a> Default for WindowArgs<'a> {
+impl<'a> Default for BindingArgs<'a> {
   #[inline]
   fn default() -> Self {
-    WindowArgs {
+    BindingArgs {
       slots: None, // required field
       pages: 0,
     }
   }
 }
 
-pub struct WindowBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct BindingBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> WindowBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> BindingBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_slots(&mut self, slots: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Window::VT_SLOTS, slots);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Binding::VT_SLOTS, slots);
   }
   #[inline]
   pub fn add_pages(&mut self, pages: u32) {
-    self.fbb_.push_slot::<u32>(Window::VT_PAGES, pages, 0);
+    self.fbb_.push_slot::<u32>(Binding::VT_PAGES, pages, 0);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> WindowBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> BindingBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    WindowBuilder {
+    BindingBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Window<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Binding<'a>> {
     let o = self.fbb_.end_table(self.start_);
-    self.fbb_.required(o, Window::VT_SLOTS,"slots");
+    self.fbb_.required(o, Binding::VT_SLOTS,"slots");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Window<'_> {
+impl ::core::fmt::Debug for Binding<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Window");
+    let mut ds = f.debug_struct("Binding");
       ds.field("slots", &self.slots());
       ds.field("pages", &self.pages());
+      ds.finish()
+  }
+}
+pub enum DispatchOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Dispatch<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Dispatch<'a> {
+  type Inner = Dispatch<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Dispatch<'a> {
+  pub const VT_SHADER: ::flatbuffers::VOffsetT = 4;
+  pub const VT_GROUPS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SLOTS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_BINDINGS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Dispatch { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args DispatchArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Dispatch<'bldr>> {
+    let mut builder = DispatchBuilder::new(_fbb);
+    if let Some(x) = args.bindings { builder.add_bindings(x); }
+    if let Some(x) = args.slots { builder.add_slots(x); }
+    builder.add_groups(args.groups);
+    builder.add_shader(args.shader);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn shader(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Dispatch::VT_SHADER, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn groups(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Dispatch::VT_GROUPS, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn slots(&self) -> ::flatbuffers::Vector<'a, Slot> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Slot>>>(Dispatch::VT_SLOTS, None).unwrap()}
+  }
+  #[inline]
+  pub fn bindings(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding>>>>(Dispatch::VT_BINDINGS, None).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Dispatch<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("shader", Self::VT_SHADER, false)?
+     .visit_field::<u32>("groups", Self::VT_GROUPS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Slot>>>("slots", Self::VT_SLOTS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Binding>>>>("bindings", Self::VT_BINDINGS, true)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct DispatchArgs<'a> {
+    pub shader: u32,
+    pub groups: u32,
+    pub slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Slot>>>,
+    pub bindings: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>>>>,
+}
+impl<'a> Default for DispatchArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    DispatchArgs {
+      shader: 0,
+      groups: 0,
+      slots: None, // required field
+      bindings: None, // required field
+    }
+  }
+}
+
+pub struct DispatchBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DispatchBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_shader(&mut self, shader: u32) {
+    self.fbb_.push_slot::<u32>(Dispatch::VT_SHADER, shader, 0);
+  }
+  #[inline]
+  pub fn add_groups(&mut self, groups: u32) {
+    self.fbb_.push_slot::<u32>(Dispatch::VT_GROUPS, groups, 0);
+  }
+  #[inline]
+  pub fn add_slots(&mut self, slots: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Slot>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_SLOTS, slots);
+  }
+  #[inline]
+  pub fn add_bindings(&mut self, bindings: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Binding<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_BINDINGS, bindings);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DispatchBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    DispatchBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Dispatch<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, Dispatch::VT_SLOTS,"slots");
+    self.fbb_.required(o, Dispatch::VT_BINDINGS,"bindings");
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Dispatch<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Dispatch");
+      ds.field("shader", &self.shader());
+      ds.field("groups", &self.groups());
+      ds.field("slots", &self.slots());
+      ds.field("bindings", &self.bindings());
       ds.finish()
   }
 }
@@ -3673,10 +3839,12 @@ impl<'a> ::flatbuffers::Follow<'a> for Variant<'a> {
 
 impl<'a> Variant<'a> {
   pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
-  pub const VT_SHADER: ::flatbuffers::VOffsetT = 6;
+  pub const VT_SINGLE_SHADER: ::flatbuffers::VOffsetT = 6;
   pub const VT_WHEN: ::flatbuffers::VOffsetT = 8;
-  pub const VT_GROUPS: ::flatbuffers::VOffsetT = 10;
-  pub const VT_WINDOWS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_SINGLE_GROUPS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_SINGLE_BINDINGS: ::flatbuffers::VOffsetT = 12;
+  pub const VT_CLASSES: ::flatbuffers::VOffsetT = 14;
+  pub const VT_DISPATCHES: ::flatbuffers::VOffsetT = 16;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -3688,10 +3856,12 @@ impl<'a> Variant<'a> {
     args: &'args VariantArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Variant<'bldr>> {
     let mut builder = VariantBuilder::new(_fbb);
-    if let Some(x) = args.windows { builder.add_windows(x); }
-    builder.add_groups(args.groups);
+    if let Some(x) = args.dispatches { builder.add_dispatches(x); }
+    if let Some(x) = args.classes { builder.add_classes(x); }
+    if let Some(x) = args.single_bindings { builder.add_single_bindings(x); }
+    builder.add_single_groups(args.single_groups);
     if let Some(x) = args.when { builder.add_when(x); }
-    builder.add_shader(args.shader);
+    builder.add_single_shader(args.single_shader);
     if let Some(x) = args.name { builder.add_name(x); }
     builder.finish()
   }
@@ -3705,11 +3875,11 @@ impl<'a> Variant<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Variant::VT_NAME, None).unwrap()}
   }
   #[inline]
-  pub fn shader(&self) -> u32 {
+  pub fn single_shader(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Variant::VT_SHADER, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Variant::VT_SINGLE_SHADER, Some(0)).unwrap()}
   }
   #[inline]
   pub fn when(&self) -> ::flatbuffers::Vector<'a, u32> {
@@ -3719,18 +3889,32 @@ impl<'a> Variant<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Variant::VT_WHEN, None).unwrap()}
   }
   #[inline]
-  pub fn groups(&self) -> u32 {
+  pub fn single_groups(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Variant::VT_GROUPS, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Variant::VT_SINGLE_GROUPS, Some(0)).unwrap()}
   }
   #[inline]
-  pub fn windows(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Window<'a>>> {
+  pub fn single_bindings(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Window>>>>(Variant::VT_WINDOWS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding>>>>(Variant::VT_SINGLE_BINDINGS, None)}
+  }
+  #[inline]
+  pub fn classes(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>(Variant::VT_CLASSES, None)}
+  }
+  #[inline]
+  pub fn dispatches(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch>>>>(Variant::VT_DISPATCHES, None)}
   }
 }
 
@@ -3741,30 +3925,36 @@ impl ::flatbuffers::Verifiable for Variant<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, true)?
-     .visit_field::<u32>("shader", Self::VT_SHADER, false)?
+     .visit_field::<u32>("single_shader", Self::VT_SINGLE_SHADER, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("when", Self::VT_WHEN, true)?
-     .visit_field::<u32>("groups", Self::VT_GROUPS, false)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Window>>>>("windows", Self::VT_WINDOWS, true)?
+     .visit_field::<u32>("single_groups", Self::VT_SINGLE_GROUPS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Binding>>>>("single_bindings", Self::VT_SINGLE_BINDINGS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<&'_ str>>>>("classes", Self::VT_CLASSES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Dispatch>>>>("dispatches", Self::VT_DISPATCHES, false)?
      .finish();
     Ok(())
   }
 }
 pub struct VariantArgs<'a> {
     pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
-    pub shader: u32,
+    pub single_shader: u32,
     pub when: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
-    pub groups: u32,
-    pub windows: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Window<'a>>>>>,
+    pub single_groups: u32,
+    pub single_bindings: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>>>>,
+    pub classes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>,
+    pub dispatches: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch<'a>>>>>,
 }
 impl<'a> Default for VariantArgs<'a> {
   #[inline]
   fn default() -> Self {
     VariantArgs {
       name: None, // required field
-      shader: 0,
+      single_shader: 0,
       when: None, // required field
-      groups: 0,
-      windows: None, // required field
+      single_groups: 0,
+      single_bindings: None,
+      classes: None,
+      dispatches: None,
     }
   }
 }
@@ -3779,20 +3969,28 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VariantBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_NAME, name);
   }
   #[inline]
-  pub fn add_shader(&mut self, shader: u32) {
-    self.fbb_.push_slot::<u32>(Variant::VT_SHADER, shader, 0);
+  pub fn add_single_shader(&mut self, single_shader: u32) {
+    self.fbb_.push_slot::<u32>(Variant::VT_SINGLE_SHADER, single_shader, 0);
   }
   #[inline]
   pub fn add_when(&mut self, when: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_WHEN, when);
   }
   #[inline]
-  pub fn add_groups(&mut self, groups: u32) {
-    self.fbb_.push_slot::<u32>(Variant::VT_GROUPS, groups, 0);
+  pub fn add_single_groups(&mut self, single_groups: u32) {
+    self.fbb_.push_slot::<u32>(Variant::VT_SINGLE_GROUPS, single_groups, 0);
   }
   #[inline]
-  pub fn add_windows(&mut self, windows: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Window<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_WINDOWS, windows);
+  pub fn add_single_bindings(&mut self, single_bindings: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Binding<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_SINGLE_BINDINGS, single_bindings);
+  }
+  #[inline]
+  pub fn add_classes(&mut self, classes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<&'b  str>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_CLASSES, classes);
+  }
+  #[inline]
+  pub fn add_dispatches(&mut self, dispatches: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Dispatch<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Variant::VT_DISPATCHES, dispatches);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VariantBuilder<'a, 'b, A> {
@@ -3807,7 +4005,6 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VariantBuilder<'a, 'b, A> {
     let o = self.fbb_.end_table(self.start_);
     self.fbb_.required(o, Variant::VT_NAME,"name");
     self.fbb_.required(o, Variant::VT_WHEN,"when");
-    self.fbb_.required(o, Variant::VT_WINDOWS,"windows");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
@@ -3816,195 +4013,213 @@ impl ::core::fmt::Debug for Variant<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("Variant");
       ds.field("name", &self.name());
-      ds.field("shader", &self.shader());
+      ds.field("single_shader", &self.single_shader());
       ds.field("when", &self.when());
-      ds.field("groups", &self.groups());
-      ds.field("windows", &self.windows());
+      ds.field("single_groups", &self.single_groups());
+      ds.field("single_bindings", &self.single_bindings());
+      ds.field("classes", &self.classes());
+      ds.field("dispatches", &self.dispatches());
       ds.finish()
   }
 }
-pub enum DispatchOffset {}
+pub enum KernelOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Dispatch<'a> {
+pub struct Kernel<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Dispatch<'a> {
-  type Inner = Dispatch<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for Kernel<'a> {
+  type Inner = Kernel<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Dispatch<'a> {
-  pub const VT_KERNEL: ::flatbuffers::VOffsetT = 4;
+impl<'a> Kernel<'a> {
+  pub const VT_KIND: ::flatbuffers::VOffsetT = 4;
   pub const VT_NODES: ::flatbuffers::VOffsetT = 6;
-  pub const VT_SLOTS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_SINGLE_SLOTS: ::flatbuffers::VOffsetT = 8;
   pub const VT_VARIANTS: ::flatbuffers::VOffsetT = 10;
   pub const VT_FLOPS: ::flatbuffers::VOffsetT = 12;
   pub const VT_BYTES_MOVED: ::flatbuffers::VOffsetT = 14;
+  pub const VT_OVERFLOWS: ::flatbuffers::VOffsetT = 16;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Dispatch { _tab: table }
+    Kernel { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args DispatchArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Dispatch<'bldr>> {
-    let mut builder = DispatchBuilder::new(_fbb);
+    args: &'args KernelArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Kernel<'bldr>> {
+    let mut builder = KernelBuilder::new(_fbb);
+    if let Some(x) = args.overflows { builder.add_overflows(x); }
     builder.add_bytes_moved(args.bytes_moved);
     builder.add_flops(args.flops);
     if let Some(x) = args.variants { builder.add_variants(x); }
-    if let Some(x) = args.slots { builder.add_slots(x); }
+    if let Some(x) = args.single_slots { builder.add_single_slots(x); }
     if let Some(x) = args.nodes { builder.add_nodes(x); }
-    if let Some(x) = args.kernel { builder.add_kernel(x); }
+    if let Some(x) = args.kind { builder.add_kind(x); }
     builder.finish()
   }
 
 
   #[inline]
-  pub fn kernel(&self) -> &'a str {
+  pub fn kind(&self) -> &'a str {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Dispatch::VT_KERNEL, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Kernel::VT_KIND, None).unwrap()}
   }
   #[inline]
   pub fn nodes(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>(Dispatch::VT_NODES, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>(Kernel::VT_NODES, None).unwrap()}
   }
   #[inline]
-  pub fn slots(&self) -> ::flatbuffers::Vector<'a, Slot> {
+  pub fn single_slots(&self) -> Option<::flatbuffers::Vector<'a, Slot>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Slot>>>(Dispatch::VT_SLOTS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Slot>>>(Kernel::VT_SINGLE_SLOTS, None)}
   }
   #[inline]
   pub fn variants(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Variant<'a>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Variant>>>>(Dispatch::VT_VARIANTS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Variant>>>>(Kernel::VT_VARIANTS, None).unwrap()}
   }
   #[inline]
   pub fn flops(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Dispatch::VT_FLOPS, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Kernel::VT_FLOPS, Some(0)).unwrap()}
   }
   #[inline]
   pub fn bytes_moved(&self) -> u32 {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(Dispatch::VT_BYTES_MOVED, Some(0)).unwrap()}
+    unsafe { self._tab.get::<u32>(Kernel::VT_BYTES_MOVED, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn overflows(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>(Kernel::VT_OVERFLOWS, None)}
   }
 }
 
-impl ::flatbuffers::Verifiable for Dispatch<'_> {
+impl ::flatbuffers::Verifiable for Kernel<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("kernel", Self::VT_KERNEL, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("kind", Self::VT_KIND, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<&'_ str>>>>("nodes", Self::VT_NODES, true)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Slot>>>("slots", Self::VT_SLOTS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Slot>>>("single_slots", Self::VT_SINGLE_SLOTS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Variant>>>>("variants", Self::VT_VARIANTS, true)?
      .visit_field::<u32>("flops", Self::VT_FLOPS, false)?
      .visit_field::<u32>("bytes_moved", Self::VT_BYTES_MOVED, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<&'_ str>>>>("overflows", Self::VT_OVERFLOWS, false)?
      .finish();
     Ok(())
   }
 }
-pub struct DispatchArgs<'a> {
-    pub kernel: Option<::flatbuffers::WIPOffset<&'a str>>,
+pub struct KernelArgs<'a> {
+    pub kind: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub nodes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>,
-    pub slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Slot>>>,
+    pub single_slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Slot>>>,
     pub variants: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Variant<'a>>>>>,
     pub flops: u32,
     pub bytes_moved: u32,
+    pub overflows: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>,
 }
-impl<'a> Default for DispatchArgs<'a> {
+impl<'a> Default for KernelArgs<'a> {
   #[inline]
   fn default() -> Self {
-    DispatchArgs {
-      kernel: None, // required field
+    KernelArgs {
+      kind: None, // required field
       nodes: None, // required field
-      slots: None, // required field
+      single_slots: None,
       variants: None, // required field
       flops: 0,
       bytes_moved: 0,
+      overflows: None,
     }
   }
 }
 
-pub struct DispatchBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct KernelBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DispatchBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> KernelBuilder<'a, 'b, A> {
   #[inline]
-  pub fn add_kernel(&mut self, kernel: ::flatbuffers::WIPOffset<&'b  str>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_KERNEL, kernel);
+  pub fn add_kind(&mut self, kind: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_KIND, kind);
   }
   #[inline]
   pub fn add_nodes(&mut self, nodes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<&'b  str>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_NODES, nodes);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_NODES, nodes);
   }
   #[inline]
-  pub fn add_slots(&mut self, slots: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Slot>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_SLOTS, slots);
+  pub fn add_single_slots(&mut self, single_slots: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Slot>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_SINGLE_SLOTS, single_slots);
   }
   #[inline]
   pub fn add_variants(&mut self, variants: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Variant<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_VARIANTS, variants);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_VARIANTS, variants);
   }
   #[inline]
   pub fn add_flops(&mut self, flops: u32) {
-    self.fbb_.push_slot::<u32>(Dispatch::VT_FLOPS, flops, 0);
+    self.fbb_.push_slot::<u32>(Kernel::VT_FLOPS, flops, 0);
   }
   #[inline]
   pub fn add_bytes_moved(&mut self, bytes_moved: u32) {
-    self.fbb_.push_slot::<u32>(Dispatch::VT_BYTES_MOVED, bytes_moved, 0);
+    self.fbb_.push_slot::<u32>(Kernel::VT_BYTES_MOVED, bytes_moved, 0);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DispatchBuilder<'a, 'b, A> {
+  pub fn add_overflows(&mut self, overflows: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<&'b  str>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_OVERFLOWS, overflows);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> KernelBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    DispatchBuilder {
+    KernelBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Dispatch<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Kernel<'a>> {
     let o = self.fbb_.end_table(self.start_);
-    self.fbb_.required(o, Dispatch::VT_KERNEL,"kernel");
-    self.fbb_.required(o, Dispatch::VT_NODES,"nodes");
-    self.fbb_.required(o, Dispatch::VT_SLOTS,"slots");
-    self.fbb_.required(o, Dispatch::VT_VARIANTS,"variants");
+    self.fbb_.required(o, Kernel::VT_KIND,"kind");
+    self.fbb_.required(o, Kernel::VT_NODES,"nodes");
+    self.fbb_.required(o, Kernel::VT_VARIANTS,"variants");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Dispatch<'_> {
+impl ::core::fmt::Debug for Kernel<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Dispatch");
-      ds.field("kernel", &self.kernel());
+    let mut ds = f.debug_struct("Kernel");
+      ds.field("kind", &self.kind());
       ds.field("nodes", &self.nodes());
-      ds.field("slots", &self.slots());
+      ds.field("single_slots", &self.single_slots());
       ds.field("variants", &self.variants());
       ds.field("flops", &self.flops());
       ds.field("bytes_moved", &self.bytes_moved());
+      ds.field("overflows", &self.overflows());
       ds.finish()
   }
 }
@@ -4030,7 +4245,8 @@ impl<'a> Partition<'a> {
   pub const VT_STATUS: ::flatbuffers::VOffsetT = 10;
   pub const VT_FAULTS: ::flatbuffers::VOffsetT = 12;
   pub const VT_SIZES: ::flatbuffers::VOffsetT = 14;
-  pub const VT_DISPATCHES: ::flatbuffers::VOffsetT = 16;
+  pub const VT_KERNELS: ::flatbuffers::VOffsetT = 16;
+  pub const VT_OVERFLOW: ::flatbuffers::VOffsetT = 18;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4042,7 +4258,8 @@ impl<'a> Partition<'a> {
     args: &'args PartitionArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Partition<'bldr>> {
     let mut builder = PartitionBuilder::new(_fbb);
-    if let Some(x) = args.dispatches { builder.add_dispatches(x); }
+    if let Some(x) = args.overflow { builder.add_overflow(x); }
+    if let Some(x) = args.kernels { builder.add_kernels(x); }
     if let Some(x) = args.sizes { builder.add_sizes(x); }
     if let Some(x) = args.faults { builder.add_faults(x); }
     if let Some(x) = args.status { builder.add_status(x); }
@@ -4096,11 +4313,18 @@ impl<'a> Partition<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Partition::VT_SIZES, None).unwrap()}
   }
   #[inline]
-  pub fn dispatches(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch<'a>>> {
+  pub fn kernels(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Kernel<'a>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch>>>>(Partition::VT_DISPATCHES, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Kernel>>>>(Partition::VT_KERNELS, None).unwrap()}
+  }
+  #[inline]
+  pub fn overflow(&self) -> Option<u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Partition::VT_OVERFLOW, None)}
   }
 }
 
@@ -4116,7 +4340,8 @@ impl ::flatbuffers::Verifiable for Partition<'_> {
      .visit_field::<u32>("status", Self::VT_STATUS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<&'_ str>>>>("faults", Self::VT_FAULTS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("sizes", Self::VT_SIZES, true)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Dispatch>>>>("dispatches", Self::VT_DISPATCHES, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Kernel>>>>("kernels", Self::VT_KERNELS, true)?
+     .visit_field::<u32>("overflow", Self::VT_OVERFLOW, false)?
      .finish();
     Ok(())
   }
@@ -4128,7 +4353,8 @@ pub struct PartitionArgs<'a> {
     pub status: Option<u32>,
     pub faults: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>,
     pub sizes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
-    pub dispatches: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Dispatch<'a>>>>>,
+    pub kernels: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Kernel<'a>>>>>,
+    pub overflow: Option<u32>,
 }
 impl<'a> Default for PartitionArgs<'a> {
   #[inline]
@@ -4140,7 +4366,8 @@ impl<'a> Default for PartitionArgs<'a> {
       status: None,
       faults: None, // required field
       sizes: None, // required field
-      dispatches: None, // required field
+      kernels: None, // required field
+      overflow: None,
     }
   }
 }
@@ -4175,8 +4402,12 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PartitionBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_SIZES, sizes);
   }
   #[inline]
-  pub fn add_dispatches(&mut self, dispatches: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Dispatch<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_DISPATCHES, dispatches);
+  pub fn add_kernels(&mut self, kernels: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Kernel<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_KERNELS, kernels);
+  }
+  #[inline]
+  pub fn add_overflow(&mut self, overflow: u32) {
+    self.fbb_.push_slot_always::<u32>(Partition::VT_OVERFLOW, overflow);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PartitionBuilder<'a, 'b, A> {
@@ -4194,7 +4425,7 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PartitionBuilder<'a, 'b, A> {
     self.fbb_.required(o, Partition::VT_EXPORTS,"exports");
     self.fbb_.required(o, Partition::VT_FAULTS,"faults");
     self.fbb_.required(o, Partition::VT_SIZES,"sizes");
-    self.fbb_.required(o, Partition::VT_DISPATCHES,"dispatches");
+    self.fbb_.required(o, Partition::VT_KERNELS,"kernels");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
@@ -4208,7 +4439,8 @@ impl ::core::fmt::Debug for Partition<'_> {
       ds.field("status", &self.status());
       ds.field("faults", &self.faults());
       ds.field("sizes", &self.sizes());
-      ds.field("dispatches", &self.dispatches());
+      ds.field("kernels", &self.kernels());
+      ds.field("overflow", &self.overflow());
       ds.finish()
   }
 }
@@ -4529,36 +4761,36 @@ impl ::core::fmt::Debug for Segment<'_> {
       ds.finish()
   }
 }
-pub enum PlanValueOffset {}
+pub enum ValueOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct PlanValue<'a> {
+pub struct Value<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for PlanValue<'a> {
-  type Inner = PlanValue<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for Value<'a> {
+  type Inner = Value<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> PlanValue<'a> {
+impl<'a> Value<'a> {
   pub const VT_DTYPE: ::flatbuffers::VOffsetT = 4;
   pub const VT_SHAPE: ::flatbuffers::VOffsetT = 6;
   pub const VT_BLOB: ::flatbuffers::VOffsetT = 8;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    PlanValue { _tab: table }
+    Value { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args PlanValueArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<PlanValue<'bldr>> {
-    let mut builder = PlanValueBuilder::new(_fbb);
+    args: &'args ValueArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Value<'bldr>> {
+    let mut builder = ValueBuilder::new(_fbb);
     if let Some(x) = args.blob { builder.add_blob(x); }
     if let Some(x) = args.shape { builder.add_shape(x); }
     builder.add_dtype(args.dtype);
@@ -4571,25 +4803,25 @@ impl<'a> PlanValue<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<DType>(PlanValue::VT_DTYPE, Some(DType::Bool)).unwrap()}
+    unsafe { self._tab.get::<DType>(Value::VT_DTYPE, Some(DType::Bool)).unwrap()}
   }
   #[inline]
   pub fn shape(&self) -> ::flatbuffers::Vector<'a, u32> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(PlanValue::VT_SHAPE, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Value::VT_SHAPE, None).unwrap()}
   }
   #[inline]
   pub fn blob(&self) -> Option<u32> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<u32>(PlanValue::VT_BLOB, None)}
+    unsafe { self._tab.get::<u32>(Value::VT_BLOB, None)}
   }
 }
 
-impl ::flatbuffers::Verifiable for PlanValue<'_> {
+impl ::flatbuffers::Verifiable for Value<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
@@ -4602,15 +4834,15 @@ impl ::flatbuffers::Verifiable for PlanValue<'_> {
     Ok(())
   }
 }
-pub struct PlanValueArgs<'a> {
+pub struct ValueArgs<'a> {
     pub dtype: DType,
     pub shape: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
     pub blob: Option<u32>,
 }
-impl<'a> Default for PlanValueArgs<'a> {
+impl<'a> Default for ValueArgs<'a> {
   #[inline]
   fn default() -> Self {
-    PlanValueArgs {
+    ValueArgs {
       dtype: DType::Bool,
       shape: None, // required field
       blob: None,
@@ -4618,64 +4850,64 @@ impl<'a> Default for PlanValueArgs<'a> {
   }
 }
 
-pub struct PlanValueBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct ValueBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PlanValueBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ValueBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_dtype(&mut self, dtype: DType) {
-    self.fbb_.push_slot::<DType>(PlanValue::VT_DTYPE, dtype, DType::Bool);
+    self.fbb_.push_slot::<DType>(Value::VT_DTYPE, dtype, DType::Bool);
   }
   #[inline]
   pub fn add_shape(&mut self, shape: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(PlanValue::VT_SHAPE, shape);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Value::VT_SHAPE, shape);
   }
   #[inline]
   pub fn add_blob(&mut self, blob: u32) {
-    self.fbb_.push_slot_always::<u32>(PlanValue::VT_BLOB, blob);
+    self.fbb_.push_slot_always::<u32>(Value::VT_BLOB, blob);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PlanValueBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ValueBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    PlanValueBuilder {
+    ValueBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<PlanValue<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Value<'a>> {
     let o = self.fbb_.end_table(self.start_);
-    self.fbb_.required(o, PlanValue::VT_SHAPE,"shape");
+    self.fbb_.required(o, Value::VT_SHAPE,"shape");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for PlanValue<'_> {
+impl ::core::fmt::Debug for Value<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("PlanValue");
+    let mut ds = f.debug_struct("Value");
       ds.field("dtype", &self.dtype());
       ds.field("shape", &self.shape());
       ds.field("blob", &self.blob());
       ds.finish()
   }
 }
-pub enum PlanOffset {}
+pub enum SpecializationOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
-pub struct Plan<'a> {
+pub struct Specialization<'a> {
   pub _tab: ::flatbuffers::Table<'a>,
 }
 
-impl<'a> ::flatbuffers::Follow<'a> for Plan<'a> {
-  type Inner = Plan<'a>;
+impl<'a> ::flatbuffers::Follow<'a> for Specialization<'a> {
+  type Inner = Specialization<'a>;
   #[inline]
   unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
     Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
   }
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Specialization<'a> {
   pub const VT_WHEN: ::flatbuffers::VOffsetT = 4;
   pub const VT_VALUES: ::flatbuffers::VOffsetT = 6;
   pub const VT_SEGMENTS: ::flatbuffers::VOffsetT = 8;
@@ -4683,14 +4915,14 @@ impl<'a> Plan<'a> {
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
-    Plan { _tab: table }
+    Specialization { _tab: table }
   }
   #[allow(unused_mut)]
   pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
     _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
-    args: &'args PlanArgs<'args>
-  ) -> ::flatbuffers::WIPOffset<Plan<'bldr>> {
-    let mut builder = PlanBuilder::new(_fbb);
+    args: &'args SpecializationArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Specialization<'bldr>> {
+    let mut builder = SpecializationBuilder::new(_fbb);
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.segments { builder.add_segments(x); }
     if let Some(x) = args.values { builder.add_values(x); }
@@ -4704,55 +4936,55 @@ impl<'a> Plan<'a> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Plan::VT_WHEN, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Specialization::VT_WHEN, None).unwrap()}
   }
   #[inline]
-  pub fn values(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PlanValue<'a>>> {
+  pub fn values(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Value<'a>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PlanValue>>>>(Plan::VT_VALUES, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Value>>>>(Specialization::VT_VALUES, None).unwrap()}
   }
   #[inline]
   pub fn segments(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Segment<'a>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Segment>>>>(Plan::VT_SEGMENTS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Segment>>>>(Specialization::VT_SEGMENTS, None).unwrap()}
   }
   #[inline]
   pub fn outputs(&self) -> ::flatbuffers::Vector<'a, u32> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Plan::VT_OUTPUTS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Specialization::VT_OUTPUTS, None).unwrap()}
   }
 }
 
-impl ::flatbuffers::Verifiable for Plan<'_> {
+impl ::flatbuffers::Verifiable for Specialization<'_> {
   #[inline]
   fn run_verifier(
     v: &mut ::flatbuffers::Verifier, pos: usize
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("when", Self::VT_WHEN, true)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<PlanValue>>>>("values", Self::VT_VALUES, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Value>>>>("values", Self::VT_VALUES, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Segment>>>>("segments", Self::VT_SEGMENTS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("outputs", Self::VT_OUTPUTS, true)?
      .finish();
     Ok(())
   }
 }
-pub struct PlanArgs<'a> {
+pub struct SpecializationArgs<'a> {
     pub when: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
-    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PlanValue<'a>>>>>,
+    pub values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Value<'a>>>>>,
     pub segments: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Segment<'a>>>>>,
     pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
 }
-impl<'a> Default for PlanArgs<'a> {
+impl<'a> Default for SpecializationArgs<'a> {
   #[inline]
   fn default() -> Self {
-    PlanArgs {
+    SpecializationArgs {
       when: None, // required field
       values: None, // required field
       segments: None, // required field
@@ -4761,49 +4993,49 @@ impl<'a> Default for PlanArgs<'a> {
   }
 }
 
-pub struct PlanBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+pub struct SpecializationBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
   fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
   start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
 }
-impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PlanBuilder<'a, 'b, A> {
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SpecializationBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_when(&mut self, when: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Plan::VT_WHEN, when);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Specialization::VT_WHEN, when);
   }
   #[inline]
-  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<PlanValue<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Plan::VT_VALUES, values);
+  pub fn add_values(&mut self, values: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Value<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Specialization::VT_VALUES, values);
   }
   #[inline]
   pub fn add_segments(&mut self, segments: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Segment<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Plan::VT_SEGMENTS, segments);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Specialization::VT_SEGMENTS, segments);
   }
   #[inline]
   pub fn add_outputs(&mut self, outputs: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Plan::VT_OUTPUTS, outputs);
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Specialization::VT_OUTPUTS, outputs);
   }
   #[inline]
-  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PlanBuilder<'a, 'b, A> {
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SpecializationBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
-    PlanBuilder {
+    SpecializationBuilder {
       fbb_: _fbb,
       start_: start,
     }
   }
   #[inline]
-  pub fn finish(self) -> ::flatbuffers::WIPOffset<Plan<'a>> {
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Specialization<'a>> {
     let o = self.fbb_.end_table(self.start_);
-    self.fbb_.required(o, Plan::VT_WHEN,"when");
-    self.fbb_.required(o, Plan::VT_VALUES,"values");
-    self.fbb_.required(o, Plan::VT_SEGMENTS,"segments");
-    self.fbb_.required(o, Plan::VT_OUTPUTS,"outputs");
+    self.fbb_.required(o, Specialization::VT_WHEN,"when");
+    self.fbb_.required(o, Specialization::VT_VALUES,"values");
+    self.fbb_.required(o, Specialization::VT_SEGMENTS,"segments");
+    self.fbb_.required(o, Specialization::VT_OUTPUTS,"outputs");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
 
-impl ::core::fmt::Debug for Plan<'_> {
+impl ::core::fmt::Debug for Specialization<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-    let mut ds = f.debug_struct("Plan");
+    let mut ds = f.debug_struct("Specialization");
       ds.field("when", &self.when());
       ds.field("values", &self.values());
       ds.field("segments", &self.segments());
@@ -4832,7 +5064,7 @@ impl<'a> Method<'a> {
   pub const VT_INPUT_VALUES: ::flatbuffers::VOffsetT = 8;
   pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 10;
   pub const VT_GUARDS: ::flatbuffers::VOffsetT = 12;
-  pub const VT_PLANS: ::flatbuffers::VOffsetT = 14;
+  pub const VT_SPECIALIZATIONS: ::flatbuffers::VOffsetT = 14;
   pub const VT_SELF_TEST: ::flatbuffers::VOffsetT = 16;
 
   #[inline]
@@ -4846,7 +5078,7 @@ impl<'a> Method<'a> {
   ) -> ::flatbuffers::WIPOffset<Method<'bldr>> {
     let mut builder = MethodBuilder::new(_fbb);
     if let Some(x) = args.self_test { builder.add_self_test(x); }
-    if let Some(x) = args.plans { builder.add_plans(x); }
+    if let Some(x) = args.specializations { builder.add_specializations(x); }
     if let Some(x) = args.guards { builder.add_guards(x); }
     if let Some(x) = args.outputs { builder.add_outputs(x); }
     if let Some(x) = args.input_values { builder.add_input_values(x); }
@@ -4892,11 +5124,11 @@ impl<'a> Method<'a> {
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard>>>>(Method::VT_GUARDS, None).unwrap()}
   }
   #[inline]
-  pub fn plans(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Plan<'a>>> {
+  pub fn specializations(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Specialization<'a>>> {
     // Safety:
     // Created from valid Table for this object
     // which contains a valid value in this slot
-    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Plan>>>>(Method::VT_PLANS, None).unwrap()}
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Specialization>>>>(Method::VT_SPECIALIZATIONS, None).unwrap()}
   }
   #[inline]
   pub fn self_test(&self) -> Option<SelfTest<'a>> {
@@ -4918,7 +5150,7 @@ impl ::flatbuffers::Verifiable for Method<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, InputValue>>>("input_values", Self::VT_INPUT_VALUES, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Port>>>>("outputs", Self::VT_OUTPUTS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Guard>>>>("guards", Self::VT_GUARDS, true)?
-     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Plan>>>>("plans", Self::VT_PLANS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Specialization>>>>("specializations", Self::VT_SPECIALIZATIONS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<SelfTest>>("self_test", Self::VT_SELF_TEST, false)?
      .finish();
     Ok(())
@@ -4930,7 +5162,7 @@ pub struct MethodArgs<'a> {
     pub input_values: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, InputValue>>>,
     pub outputs: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Port<'a>>>>>,
     pub guards: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard<'a>>>>>,
-    pub plans: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Plan<'a>>>>>,
+    pub specializations: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Specialization<'a>>>>>,
     pub self_test: Option<::flatbuffers::WIPOffset<SelfTest<'a>>>,
 }
 impl<'a> Default for MethodArgs<'a> {
@@ -4942,7 +5174,7 @@ impl<'a> Default for MethodArgs<'a> {
       input_values: None, // required field
       outputs: None, // required field
       guards: None, // required field
-      plans: None, // required field
+      specializations: None, // required field
       self_test: None,
     }
   }
@@ -4974,8 +5206,8 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> MethodBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Method::VT_GUARDS, guards);
   }
   #[inline]
-  pub fn add_plans(&mut self, plans: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Plan<'b >>>>) {
-    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Method::VT_PLANS, plans);
+  pub fn add_specializations(&mut self, specializations: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Specialization<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Method::VT_SPECIALIZATIONS, specializations);
   }
   #[inline]
   pub fn add_self_test(&mut self, self_test: ::flatbuffers::WIPOffset<SelfTest<'b >>) {
@@ -4997,7 +5229,7 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> MethodBuilder<'a, 'b, A> {
     self.fbb_.required(o, Method::VT_INPUT_VALUES,"input_values");
     self.fbb_.required(o, Method::VT_OUTPUTS,"outputs");
     self.fbb_.required(o, Method::VT_GUARDS,"guards");
-    self.fbb_.required(o, Method::VT_PLANS,"plans");
+    self.fbb_.required(o, Method::VT_SPECIALIZATIONS,"specializations");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
@@ -5010,8 +5242,122 @@ impl ::core::fmt::Debug for Method<'_> {
       ds.field("input_values", &self.input_values());
       ds.field("outputs", &self.outputs());
       ds.field("guards", &self.guards());
-      ds.field("plans", &self.plans());
+      ds.field("specializations", &self.specializations());
       ds.field("self_test", &self.self_test());
+      ds.finish()
+  }
+}
+pub enum AttachmentOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Attachment<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Attachment<'a> {
+  type Inner = Attachment<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Attachment<'a> {
+  pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BLOB: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Attachment { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args AttachmentArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Attachment<'bldr>> {
+    let mut builder = AttachmentBuilder::new(_fbb);
+    builder.add_blob(args.blob);
+    if let Some(x) = args.name { builder.add_name(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn name(&self) -> &'a str {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<&str>>(Attachment::VT_NAME, None).unwrap()}
+  }
+  #[inline]
+  pub fn blob(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Attachment::VT_BLOB, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Attachment<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("name", Self::VT_NAME, true)?
+     .visit_field::<u32>("blob", Self::VT_BLOB, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct AttachmentArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<&'a str>>,
+    pub blob: u32,
+}
+impl<'a> Default for AttachmentArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    AttachmentArgs {
+      name: None, // required field
+      blob: 0,
+    }
+  }
+}
+
+pub struct AttachmentBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AttachmentBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<&'b  str>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Attachment::VT_NAME, name);
+  }
+  #[inline]
+  pub fn add_blob(&mut self, blob: u32) {
+    self.fbb_.push_slot::<u32>(Attachment::VT_BLOB, blob, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AttachmentBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    AttachmentBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Attachment<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, Attachment::VT_NAME,"name");
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Attachment<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Attachment");
+      ds.field("name", &self.name());
+      ds.field("blob", &self.blob());
       ds.finish()
   }
 }
@@ -5039,6 +5385,7 @@ impl<'a> Program<'a> {
   pub const VT_STATES: ::flatbuffers::VOffsetT = 14;
   pub const VT_SHADERS: ::flatbuffers::VOffsetT = 16;
   pub const VT_METHODS: ::flatbuffers::VOffsetT = 18;
+  pub const VT_ATTACHMENTS: ::flatbuffers::VOffsetT = 20;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -5050,6 +5397,7 @@ impl<'a> Program<'a> {
     args: &'args ProgramArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Program<'bldr>> {
     let mut builder = ProgramBuilder::new(_fbb);
+    if let Some(x) = args.attachments { builder.add_attachments(x); }
     if let Some(x) = args.methods { builder.add_methods(x); }
     if let Some(x) = args.shaders { builder.add_shaders(x); }
     if let Some(x) = args.states { builder.add_states(x); }
@@ -5118,6 +5466,13 @@ impl<'a> Program<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Method>>>>(Program::VT_METHODS, None).unwrap()}
   }
+  #[inline]
+  pub fn attachments(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment>>>>(Program::VT_ATTACHMENTS, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Program<'_> {
@@ -5134,6 +5489,7 @@ impl ::flatbuffers::Verifiable for Program<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<State>>>>("states", Self::VT_STATES, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Shader>>>>("shaders", Self::VT_SHADERS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Method>>>>("methods", Self::VT_METHODS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Attachment>>>>("attachments", Self::VT_ATTACHMENTS, false)?
      .finish();
     Ok(())
   }
@@ -5147,6 +5503,7 @@ pub struct ProgramArgs<'a> {
     pub states: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<State<'a>>>>>,
     pub shaders: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Shader<'a>>>>>,
     pub methods: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Method<'a>>>>>,
+    pub attachments: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment<'a>>>>>,
 }
 impl<'a> Default for ProgramArgs<'a> {
   #[inline]
@@ -5160,6 +5517,7 @@ impl<'a> Default for ProgramArgs<'a> {
       states: None, // required field
       shaders: None, // required field
       methods: None, // required field
+      attachments: None,
     }
   }
 }
@@ -5202,6 +5560,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ProgramBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Program::VT_METHODS, methods);
   }
   #[inline]
+  pub fn add_attachments(&mut self, attachments: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Attachment<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Program::VT_ATTACHMENTS, attachments);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ProgramBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     ProgramBuilder {
@@ -5235,6 +5597,7 @@ impl ::core::fmt::Debug for Program<'_> {
       ds.field("states", &self.states());
       ds.field("shaders", &self.shaders());
       ds.field("methods", &self.methods());
+      ds.field("attachments", &self.attachments());
       ds.finish()
   }
 }

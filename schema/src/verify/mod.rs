@@ -37,6 +37,8 @@ impl Program {
         for state in &self.states {
             within(verifier.state(state), || format!("state `{}`", state.name))?;
         }
+        distinct(self.attachments.iter().map(|attachment| &attachment.name), "attachments")?;
+        self.attachments.iter().try_for_each(|attachment| item(&self.blobs, attachment.blob, "blob").map(drop))?;
         require!(!self.methods.is_empty(), "it has no method");
         distinct(self.methods.iter().map(|method| &method.name), "methods")?;
         self.methods
@@ -94,9 +96,10 @@ impl Verifier<'_> {
             let readable = method.inputs.get(value.input).is_some_and(|input| !input.ty.dtype.is_float());
             require!(readable && value.element <= i32::MAX as usize, "`{}` is not in an integer input", value.symbol);
         }
-        require!(method.plans.last().is_some_and(|plan| plan.when.is_empty()), "it has no plan without conditions");
-        for (index, plan) in method.plans.iter().enumerate() {
-            within(self.plan(method, plan), || format!("plan {index}"))?;
+        let general = method.plans.last().is_some_and(|last| last.when.is_empty());
+        require!(general, "it has no specialization without conditions");
+        for (index, specialization) in method.plans.iter().enumerate() {
+            within(self.specialization(method, specialization), || format!("specialization {index}"))?;
         }
         let Some(test) = &method.self_test else { return Ok(()) };
         let counts = (test.inputs.len(), test.outputs.len());
@@ -109,10 +112,10 @@ impl Verifier<'_> {
             .try_for_each(|tensor| self.stored(tensor.dtype, &tensor.shape, tensor.blob))
     }
 
-    fn plan(&self, method: &Method, plan: &Plan) -> Result<()> {
-        require!(plan.values.len() >= method.inputs.len(), "it has fewer values than inputs");
+    fn specialization(&self, method: &Method, specialization: &Specialization) -> Result<()> {
+        require!(specialization.values.len() >= method.inputs.len(), "it has fewer values than inputs");
         let mut made = Vec::new();
-        for (index, value) in plan.values.iter().enumerate() {
+        for (index, value) in specialization.values.iter().enumerate() {
             let input = method.inputs.get(index);
             let agrees = input.is_none_or(|input| input.ty.dtype == value.dtype && value.blob.is_none());
             require!(agrees, "value {index} is not the method's input");
@@ -124,13 +127,17 @@ impl Verifier<'_> {
             }
             made.push(input.is_some() || value.blob.is_some());
         }
-        for (index, segment) in plan.segments.iter().enumerate() {
+        for (index, segment) in specialization.segments.iter().enumerate() {
             within(self.segment(segment, &mut made), || format!("segment {index}"))?;
         }
-        require!(plan.outputs.len() == method.outputs.len(), "it has the wrong number of outputs");
-        for (&value, output) in plan.outputs.iter().zip(&method.outputs) {
+        require!(specialization.outputs.len() == method.outputs.len(), "it has the wrong number of outputs");
+        for (&value, output) in specialization.outputs.iter().zip(&method.outputs) {
             require!(*item(&made, value, "value")?, "output `{}` is never made", output.name);
-            require!(plan.values[value as usize].dtype == output.ty.dtype, "output `{}` has another type", output.name);
+            require!(
+                specialization.values[value as usize].dtype == output.ty.dtype,
+                "output `{}` has another type",
+                output.name
+            );
         }
         Ok(())
     }

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::Verifier;
 use crate::Feature;
 use crate::error::{Result, item, require, within};
-use crate::program::*;
+use crate::partition::*;
 use crate::spirv::Descriptor;
 
 /// As many as fill the 16 KiB uniform buffer that Vulkan promises.
 const MAX_SIZES: usize = 4096;
-/// Offsets in a window are 32-bit.
+/// Offsets in a binding are 32-bit.
 const MAX_PAGES: u32 = ((1 << 32) / PAGE_BYTES) as u32;
 
 impl Verifier<'_> {
@@ -21,19 +21,22 @@ impl Verifier<'_> {
         }
         let mut moved = HashSet::new();
         let transfers = partition.imports.iter().chain(&partition.exports).map(|&(_, tensor)| tensor);
-        for index in transfers.chain(partition.status) {
+        for index in transfers.chain(partition.status).chain(partition.overflow) {
             let DeviceTensor { name, place, .. } = item(tensors, index, "tensor")?;
             require!(!matches!(place, Place::Pool { .. }), "tensor `{name}` is in a pool, and is imported or exported");
             require!(moved.insert(index), "tensor `{name}` is imported or exported twice");
         }
-        if let Some(status) = partition.status.map(|index| &tensors[index as usize]) {
-            let word = status.bytes.as_const().is_some_and(|bytes| bytes >= 4);
-            require!(word && matches!(status.place, Place::Arena { .. }), "its status is not a word in the arena");
-        }
+        let holds_words = |tensor: u32, words: usize| {
+            let DeviceTensor { bytes, place, .. } = &tensors[tensor as usize];
+            bytes.as_usize().is_some_and(|bytes| bytes >= 4 * words) && matches!(place, Place::Arena { .. })
+        };
+        require!(partition.status.is_none_or(|tensor| holds_words(tensor, 1)), "its status is not a word in the arena");
+        let overflow = partition.overflow.is_none_or(|tensor| holds_words(tensor, partition.kernels.len()));
+        require!(overflow, "its overflow tensor is not a word for each kernel in the arena");
         require!(partition.sizes.len() <= MAX_SIZES, "it has more than {MAX_SIZES} sizes");
         let imported = partition.imports.iter().map(|&(_, tensor)| tensor).collect();
-        for (index, dispatch) in partition.dispatches.iter().enumerate() {
-            within(self.dispatch(dispatch, tensors, &imported), || format!("dispatch {index} ({})", dispatch.kernel))?;
+        for (index, kernel) in partition.kernels.iter().enumerate() {
+            within(self.kernel(kernel, tensors, &imported), || format!("kernel {index} ({})", kernel.kind))?;
         }
         Ok(())
     }
@@ -61,6 +64,17 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    fn kernel(&self, kernel: &Kernel, tensors: &[DeviceTensor], imported: &HashSet<u32>) -> Result<()> {
+        require!(!kernel.variants.is_empty(), "it has no variant");
+        for Variant { name, dispatches, .. } in &kernel.variants {
+            let count = dispatches.len();
+            require!((1..=MAX_DISPATCHES).contains(&count), "variant `{name}` has {count} dispatches");
+            let checked = dispatches.iter().try_for_each(|dispatch| self.dispatch(dispatch, tensors, imported));
+            within(checked, || format!("variant `{name}`"))?;
+        }
+        Ok(())
+    }
+
     fn dispatch(&self, dispatch: &Dispatch, tensors: &[DeviceTensor], imported: &HashSet<u32>) -> Result<()> {
         require!(dispatch.slots.len() <= MAX_SLOTS, "it has more than {MAX_SLOTS} slots");
         let mut places = Vec::new();
@@ -70,31 +84,24 @@ impl Verifier<'_> {
             require!(!slot.written || !constant && !imported.contains(&slot.tensor), "it writes to read-only `{name}`");
             places.push(place);
         }
-        require!(!dispatch.variants.is_empty(), "it has no variant");
-        let check =
-            |variant: &Variant| within(self.variant(variant, &places), || format!("variant `{}`", variant.name));
-        dispatch.variants.iter().try_for_each(check)
-    }
-
-    fn variant(&self, variant: &Variant, places: &[&Place]) -> Result<()> {
-        let shader = item(&self.program.shaders, variant.shader, "shader")?;
+        let shader = item(&self.program.shaders, dispatch.shader, "shader")?;
         let mut unbound: Vec<bool> = places.iter().map(|place| !matches!(place, Place::Texture { .. })).collect();
         let images = unbound.iter().filter(|&&buffer| !buffer).count() as u32;
         let mut buffers = 0;
-        for window in &variant.windows {
-            require!((1..=MAX_PAGES).contains(&window.pages), "a window has {} pages", window.pages);
+        for binding in &dispatch.bindings {
+            require!((1..=MAX_PAGES).contains(&binding.pages), "a binding has {} pages", binding.pages);
             let mut homes = HashSet::new();
-            for &slot in &window.slots {
-                require!(*item(&unbound, slot, "slot")?, "slot {slot} is a texture, or is in two windows");
+            for &slot in &binding.slots {
+                require!(*item(&unbound, slot, "slot")?, "slot {slot} is a texture, or is in two bindings");
                 unbound[slot as usize] = false;
                 homes.insert(if let Place::Pool { pool, .. } = places[slot as usize] { Some(pool) } else { None });
             }
-            require!(homes.len() == 1, "a window is not in exactly one buffer");
-            buffers += window.pages;
+            require!(homes.len() == 1, "a binding is not in exactly one buffer");
+            buffers += binding.pages;
         }
-        let addresses = variant.windows.is_empty() && shader.requires.features.contains(&Feature::BufferAddress);
-        require!(addresses || !unbound.contains(&true), "a slot has neither a window nor a device address");
-        for &(binding, descriptor) in &self.descriptors[variant.shader as usize] {
+        let addresses = dispatch.bindings.is_empty() && shader.requires.features.contains(&Feature::BufferAddress);
+        require!(addresses || !unbound.contains(&true), "a slot has neither a binding nor a device address");
+        for &(binding, descriptor) in &self.descriptors[dispatch.shader as usize] {
             let bound = match binding {
                 0 => Some(Descriptor::Uniform),
                 _ if binding <= buffers => Some(Descriptor::Buffer),

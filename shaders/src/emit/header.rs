@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use latite_schema::{Feature, PAGE_BYTES, Requirements, Window};
+use latite_schema::{Binding, Feature, PAGE_BYTES, Requirements};
 
 use super::access::{Accessor, words_type};
 use super::{Bound, Draft, Slots};
@@ -11,7 +11,7 @@ use crate::plan::{Plan, Texture};
 struct Header<'a> {
     draft: &'a Draft,
     slots: &'a Slots,
-    windows: &'a [Window],
+    windows: &'a [Binding],
     requires: Requirements,
     declarations: BTreeSet<String>,
 }
@@ -25,7 +25,7 @@ fn unit_type(bits: i64) -> &'static str {
 }
 
 impl Draft {
-    pub fn header(&self, plan: &Plan, slots: &Slots, windows: &[Window]) -> (String, Requirements) {
+    pub fn header(&self, plan: &Plan, slots: &Slots, windows: &[Binding]) -> (String, Requirements) {
         let mut header =
             Header { draft: self, slots, windows, requires: self.requires.clone(), declarations: BTreeSet::new() };
         let texture_of = |&(bound, _): &(Bound, bool)| match bound {

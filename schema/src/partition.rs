@@ -1,0 +1,141 @@
+//! The part of a program that runs on a device: tensors, and the kernels that compute them.
+
+use latite_ir::{DType, Dim};
+
+/// Tensors start at multiples of this, and own the bytes up to the next one, so a shader may use whole 16-byte words.
+pub const ALIGNMENT: u64 = 256;
+/// The least `maxStorageBufferRange` that Vulkan allows.
+pub const PAGE_BYTES: u64 = 1 << 27;
+/// More than any variant needs, and few enough that walking them all is cheap.
+pub const MAX_DISPATCHES: usize = 64;
+/// Each slot takes 8 of the 128 bytes of push constants that Vulkan promises.
+pub const MAX_SLOTS: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Partition {
+    pub tensors: Vec<DeviceTensor>,
+    /// `(value, tensor)`: filled before the first dispatch, and never written by one. The tensor is not in a pool.
+    pub imports: Vec<(u32, u32)>,
+    /// `(value, tensor)`: read after the last dispatch. The tensor is not in a pool, not imported, and listed once.
+    pub exports: Vec<(u32, u32)>,
+    /// An arena tensor of one u32, zero before a run. A shader that meets a bad index stores `1 + i`, for `faults[i]`.
+    pub status: Option<u32>,
+    pub faults: Vec<String>,
+    /// An arena tensor of one u32 for each kernel, zero before a run. A slot that names it points at its kernel's own
+    /// word, so equal kernels can share a shader. See [`Kernel::overflows`].
+    pub overflow: Option<u32>,
+    /// What shaders read from the uniform buffer. Each must fit an i32.
+    pub sizes: Vec<Dim>,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct DeviceTensor {
+    pub name: String,
+    /// For people, such as `f16[1, 64, 56, 56]`.
+    pub description: String,
+    /// As stored, unless several elements share a byte.
+    pub dtype: Option<DType>,
+    pub bytes: Dim,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Place {
+    Pool {
+        pool: u32,
+        offset: u64,
+    },
+    /// In the partition's arena, starting where the last of these tensors ends. They come earlier in the list, so one
+    /// pass gives every offset, at any sizes. One that only dispatches which do not run would use, as is the scratch of
+    /// a variant that was not chosen, takes no room.
+    Arena {
+        above: Vec<u32>,
+    },
+    /// A 3-D storage image of its own: `rgba8ui`, `rgba16ui` or `rgba32ui` for texels of 4, 8 or 16 bytes. The tensor's
+    /// bytes fill it in row-major order, and it is as deep as they need.
+    Texture {
+        texel_bytes: u32,
+        width: u32,
+        height: u32,
+    },
+}
+
+/// One piece of work, and the ways to do it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Kernel {
+    /// Such as `matmul`.
+    pub kind: String,
+    /// The source model's nodes.
+    pub nodes: Vec<String>,
+    /// A run takes the first that is for the device's class, that the device can run, and whose conditions hold. The
+    /// last is the plainest.
+    pub variants: Vec<Variant>,
+    pub flops: Dim,
+    pub bytes_moved: Dim,
+    /// What to tell the caller of each value that may pass the range of its storage, the earliest first. A shader
+    /// reports `overflows[i]` by `atomicMax` of `~i` on its word of [`Partition::overflow`].
+    pub overflows: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Variant {
+    /// Such as `coopmat 64x64x32`.
+    pub name: String,
+    /// Each must be at least 0.
+    pub when: Vec<Dim>,
+    /// The classes of device that it suits. Empty if it is for all.
+    pub classes: Vec<String>,
+    /// In order. The runtime derives the barriers from their slots.
+    pub dispatches: Vec<Dispatch>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Dispatch {
+    pub shader: u32,
+    /// How many workgroups; 0 skips the dispatch. They are launched as `x = min(n, 32768)` by `y = ceil(n / 32768)`,
+    /// and the shader ignores the excess.
+    pub groups: Dim,
+    pub slots: Vec<Slot>,
+    /// How buffer slots are bound. Empty for a shader that uses device addresses.
+    pub bindings: Vec<Binding>,
+}
+
+/// A tensor that a dispatch uses. Writes to the status and overflow tensors need no barrier between them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slot {
+    pub tensor: u32,
+    pub written: bool,
+}
+
+/// The stretch of one pool, or of the arena, from the first byte of these slots to their last.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Binding {
+    pub slots: Vec<u32>,
+    /// One page is bound whole, and must fit the device's range. Several are [`PAGE_BYTES`] each and must cover the
+    /// stretch; those past its end are bound to anything.
+    pub pages: u32,
+}
+
+impl Kernel {
+    /// The tensors that all its variants use, which leaves out scratch, in the plainest variant's order.
+    pub fn operands(&self) -> Vec<Slot> {
+        let mut operands: Vec<Slot> = Vec::new();
+        for &slot in self.variants.last().into_iter().flat_map(Variant::slots) {
+            match operands.iter_mut().find(|known| known.tensor == slot.tensor) {
+                Some(known) => known.written |= slot.written,
+                None => operands.push(slot),
+            }
+        }
+        let uses = |variant: &Variant, tensor| variant.slots().any(|slot| slot.tensor == tensor);
+        operands.retain(|slot| self.variants.iter().all(|variant| uses(variant, slot.tensor)));
+        operands
+    }
+}
+
+impl Variant {
+    /// Those of all its dispatches.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.dispatches.iter().flat_map(|dispatch| &dispatch.slots)
+    }
+}

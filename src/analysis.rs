@@ -1,8 +1,10 @@
-//! The steps that lowering and a report share: import, quantize, optimise and partition.
+//! The steps that lowering and a report share: import, quantize, optimise, partition and plan kernels.
 
 use latite_ir::{Graph, Symbol};
-use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Statistics};
-use latite_shaders::{Compiler, Settings};
+use latite_passes::registry::Reason;
+use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Pieces, Statistics};
+use latite_schema::Partition;
+use latite_shaders::{Compiler, Misfit, Settings};
 
 use crate::options::check_group_size;
 use crate::report::{self, Facts, Report};
@@ -12,6 +14,7 @@ pub(crate) struct Analysis {
     name: String,
     pub graph: Graph,
     statistics: Statistics,
+    partition_options: PartitionOptions,
     pub partitioning: Partitioning,
 }
 
@@ -62,14 +65,60 @@ impl Analysis {
         let hidden = Hidden::hide(&mut graph, &options.keep_on_cpu);
         let (mut graph, statistics) = latite_passes::optimize(graph, &passes)?;
         hidden.show(&mut graph)?;
-        let settings = PartitionOptions {
+        let partition_options = PartitionOptions {
             keep_on_cpu: options.keep_on_cpu.clone(),
             keep_islands_on_cpu: options.keep_islands_on_cpu,
             glsl_ops: options.custom_ops.glsl().into_keys().collect(),
             cpu_ops: options.custom_ops.callbacks().into_keys().collect(),
+            ..PartitionOptions::default()
         };
-        let partitioning = latite_passes::partition(&graph, &options.target, &settings);
-        Ok(Self { name, graph, statistics, partitioning })
+        let partitioning = latite_passes::partition(&graph, &options.target, &partition_options);
+        Ok(Self { name, graph, statistics, partition_options, partitioning })
+    }
+
+    /// Adds the Vulkan segments to `compiler`, and gives their partitions in order. This is the one answer to whether a
+    /// model fits its target: a node whose kernel does not goes to the CPU, with a reason.
+    pub fn plan_kernels(&mut self, compiler: &mut Compiler, options: &Options) -> Result<(Pieces, Vec<Partition>)> {
+        options.begin("planning kernels");
+        let before = compiler.checkpoint();
+        loop {
+            let pieces = self.partitioning.cut(&self.graph);
+            let (mut partitions, mut plans, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
+            for piece in pieces.pieces.iter().filter(|piece| piece.backend == Backend::Vulkan) {
+                match compiler.add(&piece.graph)? {
+                    Ok((plan, partition)) => {
+                        plans.extend(options.dump_plan.then(|| plan.to_string()));
+                        partitions.push(partition);
+                    }
+                    Err(found) => misfits.extend(found.into_iter().map(|Misfit { nodes, missing }| Misfit {
+                        nodes: nodes.iter().map(|node| piece.origins[node.index()]).collect(),
+                        missing,
+                    })),
+                }
+            }
+            if misfits.is_empty() {
+                plans.iter().for_each(|plan| options.tell(Event::Plan(plan)));
+                return Ok((pieces, partitions));
+            }
+            compiler.restore(&before);
+            self.move_to_cpu(misfits, options)?;
+        }
+    }
+
+    /// Fails if none can move: an input, a state or a constant has no kernel on the CPU.
+    fn move_to_cpu(&mut self, mut misfits: Vec<Misfit>, options: &Options) -> Result<()> {
+        let mut moving = Vec::new();
+        for Misfit { nodes, missing } in &misfits {
+            let reason = Reason::BeyondTarget { target: options.target.name.clone(), missing: missing.clone() };
+            let known = &mut self.partition_options.misfits;
+            moving.extend(nodes.iter().filter(|&&node| known.insert(node, reason.clone()).is_none()));
+        }
+        self.partitioning = latite_passes::partition(&self.graph, &options.target, &self.partition_options);
+        if moving.into_iter().any(|node| self.partitioning.reasons.contains_key(node)) {
+            return Ok(());
+        }
+        let Misfit { nodes, missing } = misfits.swap_remove(0);
+        Err(latite_shaders::Error::BeyondTarget { name: self.graph.node(nodes[0]).origin.name.clone(), missing }.into())
     }
 
     /// Applies `strict` and `max_partitions`.
@@ -78,18 +127,14 @@ impl Analysis {
     }
 
     /// Plans the kernels, and compiles no shader.
-    pub fn report(&self, options: &Options) -> Result<Report> {
-        options.begin("planning kernels");
-        let mut compiler = compiler_for(options);
-        let plan = self.partitioning.plan(&self.graph);
-        let on_vulkan = plan.pieces.iter().filter(|piece| piece.backend == Backend::Vulkan);
-        let partitions = on_vulkan.map(|piece| compiler.add(&piece.graph)).collect::<Result<Vec<_>, _>>()?;
+    pub fn report(mut self, options: &Options) -> Result<Report> {
+        let (pieces, partitions) = self.plan_kernels(&mut compiler_for(options), options)?;
         Ok(Report::new(Facts {
             model: &self.name,
             graph: &self.graph,
             options,
             partitioning: &self.partitioning,
-            plan: &plan,
+            pieces: &pieces,
             statistics: &self.statistics,
             partitions: &partitions,
         }))

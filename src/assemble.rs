@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use indexmap::IndexSet;
 use latite_ir::{Dim, Graph, Input, Tensor};
 use latite_passes::{Backend, Piece};
-use latite_schema::{CpuSegment, Method, Program, Segment, SelfTest, Specialization, Stored, Value};
+use latite_schema::{CpuSegment, Method, Partition, Program, Segment, SelfTest, Specialization, Stored, Value};
 use latite_shaders::{Blob, Compiler};
 
 use crate::analysis::{Analysis, compiler_for};
@@ -20,11 +21,10 @@ pub(crate) fn program(methods: Vec<(String, Model)>, options: &Options) -> Resul
         return Err(Error::Option("there is no model to lower".into()));
     }
     let mut assembler =
-        Assembler { options, compiler: compiler_for(options), methods: Vec::new(), host_blobs: Vec::new() };
-    for (name, analysis) in Analysis::of_methods(methods, options)? {
+        Assembler { options, compiler: compiler_for(options), methods: Vec::new(), host_blobs: IndexSet::new() };
+    for (name, mut analysis) in Analysis::of_methods(methods, options)? {
         report::check_known(&analysis.graph, &analysis.partitioning)?;
-        analysis.meets_demands(options)?;
-        assembler.add_method(name, &analysis)?;
+        assembler.add_method(name, &mut analysis)?;
     }
     assembler.finish()
 }
@@ -34,21 +34,14 @@ struct Assembler<'a> {
     compiler: Compiler,
     methods: Vec<Method>,
     /// The blobs that the host reads. They are numbered from 0 here, and follow the compiler's in the program.
-    host_blobs: Vec<Bytes>,
+    host_blobs: IndexSet<Bytes>,
 }
 
 impl Assembler<'_> {
-    fn add_method(&mut self, name: String, analysis: &Analysis) -> Result<()> {
-        let graph = &analysis.graph;
-        let mut plans = Vec::new();
-        let sizes = decoding::step_sizes(graph);
-        if !sizes.is_empty()
-            && let Some(step) = analysis.at_one(&sizes, self.options)?
-        {
-            let is_one = |size: Dim| [&size - 1, Dim::from(1) - size];
-            plans.push(self.plan(&step, sizes.iter().map(Dim::from).flat_map(is_one).collect())?);
-        }
-        plans.push(self.plan(analysis, Vec::new())?);
+    fn add_method(&mut self, name: String, analysis: &mut Analysis) -> Result<()> {
+        let general = self.specialization(analysis, Vec::new())?;
+        analysis.meets_demands(self.options)?;
+        let (graph, specializations) = (&analysis.graph, self.step(analysis)?.into_iter().chain([general]).collect());
         let outputs = graph.outputs.iter().map(|out| Input { name: out.name.clone(), ty: graph.ty(out.value).clone() });
         let method = Method {
             name,
@@ -56,35 +49,40 @@ impl Assembler<'_> {
             input_values: graph.input_values.clone(),
             outputs: outputs.collect(),
             guards: graph.guards.clone(),
-            plans,
+            plans: specializations,
             self_test: self.self_test(graph)?,
         };
         self.methods.push(method);
         Ok(())
     }
 
-    fn plan(&mut self, analysis: &Analysis, when: Vec<Dim>) -> Result<Specialization> {
-        self.options.begin("planning kernels");
-        let plan = analysis.partitioning.plan(&analysis.graph);
+    /// What a decoder runs for one token, unless that would leave more on the CPU than the method does.
+    fn step(&mut self, analysis: &Analysis) -> Result<Option<Specialization>> {
+        let sizes = decoding::step_sizes(&analysis.graph);
+        let step = if sizes.is_empty() { None } else { analysis.at_one(&sizes, self.options)? };
+        let Some(mut step) = step else { return Ok(None) };
+        let (before, is_one) = (self.compiler.checkpoint(), |size: Dim| [&size - 1, Dim::from(1) - size]);
+        let specialization = self.specialization(&mut step, sizes.iter().map(Dim::from).flat_map(is_one).collect())?;
+        if step.partitioning.segments.len() > analysis.partitioning.segments.len()
+            || step.meets_demands(self.options).is_err()
+        {
+            self.compiler.restore(&before);
+            return Ok(None);
+        }
+        Ok(Some(specialization))
+    }
+
+    fn specialization(&mut self, analysis: &mut Analysis, when: Vec<Dim>) -> Result<Specialization> {
+        let (cut, partitions) = analysis.plan_kernels(&mut self.compiler, self.options)?;
         let mut values = Vec::new();
-        for value in plan.values {
+        for value in cut.values {
             let constant = value.constant.map(|constant| latite_cpu::evaluate_value(&analysis.graph, constant));
             let blob = constant.transpose()?.map(|tensor| self.host_blob(tensor.bytes()));
             values.push(Value { dtype: value.ty.dtype, shape: value.ty.shape, blob });
         }
-        let segments = plan.pieces.into_iter().map(|piece| self.segment(piece)).collect::<Result<_>>()?;
-        Ok(Specialization { when, values, segments, outputs: plan.outputs })
-    }
-
-    fn segment(&mut self, piece: Piece) -> Result<Segment> {
-        let Piece { backend, graph, inputs, outputs, nodes, .. } = piece;
-        if backend == Backend::Cpu {
-            return Ok(Segment::Cpu(CpuSegment { graph: graph.to_string(), inputs, outputs, nodes }));
-        }
-        let mut partition = self.compiler.add(&graph)?;
-        partition.imports.iter_mut().for_each(|(value, _)| *value = inputs[*value as usize]);
-        partition.exports.iter_mut().for_each(|(value, _)| *value = outputs[*value as usize]);
-        Ok(Segment::Vulkan(partition))
+        let mut partitions = partitions.into_iter();
+        let segments = cut.pieces.into_iter().map(|piece| segment(piece, &mut partitions)).collect();
+        Ok(Specialization { when, values, segments, outputs: cut.outputs })
     }
 
     fn self_test(&mut self, graph: &Graph) -> Result<Option<SelfTest>> {
@@ -102,13 +100,9 @@ impl Assembler<'_> {
         }))
     }
 
-    /// Plans and methods share equal constants.
+    /// Specializations and methods share equal constants.
     fn host_blob(&mut self, bytes: &Bytes) -> u32 {
-        let index = self.host_blobs.iter().position(|blob| blob == bytes).unwrap_or_else(|| {
-            self.host_blobs.push(bytes.clone());
-            self.host_blobs.len() - 1
-        });
-        index as u32
+        self.host_blobs.insert_full(bytes.clone()).0 as u32
     }
 
     fn finish(self) -> Result<Lowered> {
@@ -117,7 +111,7 @@ impl Assembler<'_> {
             options.tell(Event::Progress { stage: "compiling shaders", done: done as u64, total: total as u64 });
         })?;
         for method in &mut methods {
-            let constants = method.plans.iter_mut().flat_map(|plan| &mut plan.values).flat_map(|value| &mut value.blob);
+            let constants = method.plans.iter_mut().flat_map(|it| &mut it.values).flat_map(|value| &mut value.blob);
             let samples = method.self_test.iter_mut().flat_map(|test| test.inputs.iter_mut().chain(&mut test.outputs));
             let blobs = constants.chain(samples.map(|stored| &mut stored.blob));
             blobs.for_each(|blob| *blob += resources.blobs.len() as u32);
@@ -132,6 +126,23 @@ impl Assembler<'_> {
             methods,
             attachments: Vec::new(),
         };
-        Ok(Lowered { program, device_blobs: resources.blobs, host_blobs, observer: options.observer.clone() })
+        Ok(Lowered {
+            program,
+            device_blobs: resources.blobs,
+            host_blobs: host_blobs.into_iter().collect(),
+            observer: options.observer.clone(),
+        })
     }
+}
+
+/// A Vulkan piece takes the next of `partitions`.
+fn segment(piece: Piece, partitions: &mut impl Iterator<Item = Partition>) -> Segment {
+    let Piece { backend, graph, inputs, outputs, nodes, .. } = piece;
+    if backend == Backend::Cpu {
+        return Segment::Cpu(CpuSegment { graph: graph.to_string(), inputs, outputs, nodes });
+    }
+    let mut partition = partitions.next().expect("each Vulkan piece has been planned");
+    partition.imports.iter_mut().for_each(|(value, _)| *value = inputs[*value as usize]);
+    partition.exports.iter_mut().for_each(|(value, _)| *value = outputs[*value as usize]);
+    Segment::Vulkan(partition)
 }

@@ -1,4 +1,4 @@
-//! Finds the models that deserve a plan of their own for one token at a time.
+//! Finds the models that deserve a specialization for one token at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -49,7 +49,7 @@ impl Lowered {
             }
             done += self.program.blobs[index];
             match self.device_blobs.get(index) {
-                Some(blob) => Ok(blob.produce()?),
+                Some(blob) => Ok(blob.produce().map_err(latite_shaders::Error::from)?),
                 None => Ok(self.host_blobs[index - self.device_blobs.len()].clone()),
             }
         })

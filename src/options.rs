@@ -65,6 +65,8 @@ pub enum Event<'a> {
     Progress { stage: &'static str, done: u64, total: u64 },
     /// The graph as a stage left it.
     Graph { stage: &'static str, graph: &'a Graph },
+    /// A partition's kernel plan as text, if [`Options::dump_plan`] is set.
+    Plan(&'a str),
     /// Lowering goes on, and the user should know this.
     Warning(&'a str),
 }
@@ -96,6 +98,8 @@ pub struct Options {
     /// Add more kernel variants, for tuning to choose from.
     pub tunable: bool,
     pub self_test: SelfTest,
+    /// Tell the observer each [`Event::Plan`].
+    pub dump_plan: bool,
     pub observer: Option<Observer>,
 }
 
@@ -116,6 +120,7 @@ impl Default for Options {
             fuse: true,
             tunable: false,
             self_test: SelfTest::default(),
+            dump_plan: false,
             observer: None,
         }
     }

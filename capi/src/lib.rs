@@ -1,4 +1,4 @@
-//! The C interface of the latite runtime. `include/latite.h` is generated from this crate.
+//! Internal to latite: the C interface of its runtime. `include/latite.h` is generated from this crate.
 //!
 //! Every function has the same safety contract, which the header states once: each pointer is null, or valid for what
 //! its type and length say.

@@ -1,5 +1,5 @@
-//! Plain CPU kernels for every op and dtype of a latite graph. They run what Vulkan cannot, fold constants, and are the
-//! oracle against which shaders are tested.
+//! Internal to latite: plain CPU kernels for every op and dtype. They run what Vulkan cannot, fold constants, and are
+//! the oracle against which shaders are tested.
 //!
 //! ```
 //! use latite_ir::{Binary, DType, Op, Tensor};

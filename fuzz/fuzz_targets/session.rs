@@ -42,7 +42,7 @@ fn harmless(file: &ProgramFile) -> Option<ProgramFile> {
         (shader.spirv, shader.requires.subgroup_size) = (EMPTY_SHADER.into(), None);
     }
     let mut small = program.pools.iter().all(|pool| pool.bytes <= MOST_BYTES as u64);
-    for segment in program.methods.iter_mut().flat_map(|method| &mut method.plans).flat_map(|plan| &mut plan.segments) {
+    for segment in program.methods.iter_mut().flat_map(|method| &mut method.plans).flat_map(|it| &mut it.segments) {
         let Segment::Vulkan(partition) = segment else { continue };
         small &= partition.tensors.iter().all(|tensor| tensor.bytes.hint() <= MOST_BYTES);
         let variants = partition.kernels.iter_mut().flat_map(|kernel| &mut kernel.variants);

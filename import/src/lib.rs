@@ -1,4 +1,4 @@
-//! Reads PyTorch (`.pt2`) and ONNX models into latite graphs, with no Python.
+//! Internal to latite: reads PyTorch (`.pt2`) and ONNX models into graphs, with no Python.
 //!
 //! Each source op becomes a few primitives. An op that no importer knows becomes [`latite_ir::Op::Foreign`] nodes, so
 //! that a report can list them all at once. Weights stay in the mapped file.

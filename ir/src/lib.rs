@@ -1,4 +1,5 @@
-//! The tensor graph that latite compiles: element types, symbolic sizes, a few primitive ops, and their type rules.
+//! Internal to latite, and released as `latite::ir`: the tensor graph, with element types, symbolic sizes, a few
+//! primitive ops and their type rules.
 //!
 //! A graph is functional and in dependency order. Every node has one result, so a [`Value`] names both.
 

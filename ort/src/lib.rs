@@ -1,4 +1,4 @@
-//! latite as a plugin execution provider of ONNX Runtime 1.24 or newer.
+//! Internal to latite: the plugin execution provider of ONNX Runtime 1.24 or newer.
 //!
 //! The provider claims the nodes that latite would run on Vulkan, and compiles each group of them to a program. Tensors
 //! pass through host memory, so it needs no allocator or data transfer of its own. Give this library's path to

@@ -1,4 +1,4 @@
-//! Rewrites and partitions latite graphs.
+//! Internal to latite: rewrites and partitions graphs.
 
 mod optimize;
 mod partition;
@@ -10,6 +10,6 @@ mod rules;
 pub use latite_devices::{DeviceDescription, Target, TargetError};
 pub use optimize::{Error, Options, Statistics, optimize, specialize};
 pub use partition::{
-    Backend, Hidden, PartitionOptions, Partitioning, Piece, Plan, PlanValue, Segment, flops, partition,
+    Backend, Hidden, PartitionOptions, Partitioning, PassedValue, Piece, Pieces, Segment, flops, partition,
 };
 pub use quantize::{Quantization, QuantizedLayer};

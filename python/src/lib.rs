@@ -1,4 +1,4 @@
-//! The native half of the Python package. `latite/_native.pyi` gives its types.
+//! Internal to latite: the native half of the Python package. `latite/_native.pyi` gives its types.
 
 mod errors;
 mod program;

@@ -64,7 +64,7 @@ impl Tune {
     }
 }
 
-/// Each workload tunes the one plan that it runs.
+/// Each workload tunes the one specialization that it runs.
 fn keep_changes(original: &latite_schema::Program, changed: latite_schema::Program, kept: &mut latite_schema::Program) {
     let before = original.methods.iter().flat_map(|method| &method.plans);
     let after = changed.methods.into_iter().flat_map(|method| method.plans);

@@ -1,5 +1,5 @@
-//! Internal to latite: the file format of programs. [`Program`] is the data, [`write()`] stores it, and [`ProgramFile`] reads and
-//! verifies it.
+//! Internal to latite: the file format of programs. [`Program`] is the data, [`write()`] stores it, and
+//! [`ProgramFile`] reads and verifies it.
 
 mod decode;
 mod device;

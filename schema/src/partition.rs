@@ -10,6 +10,10 @@ pub const PAGE_BYTES: u64 = 1 << 27;
 pub const MAX_DISPATCHES: usize = 64;
 /// Each slot takes 8 of the 128 bytes of push constants that Vulkan promises.
 pub const MAX_SLOTS: usize = 16;
+/// As many as fill the 16 KiB uniform buffer that Vulkan promises.
+pub const MAX_SIZES: usize = 4096;
+/// Offsets in a binding are 32-bit.
+pub const MAX_PAGES: u32 = ((1 << 32) / PAGE_BYTES) as u32;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Partition {

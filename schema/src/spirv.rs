@@ -97,6 +97,13 @@ pub(crate) fn descriptors(shader: &Shader) -> Result<Vec<(u32, Descriptor)>> {
 }
 
 impl Shader {
+    /// Whether its code declares a capability that depends on `feature`.
+    pub fn uses(&self, feature: Feature) -> bool {
+        // Capabilities come first, and take two words each.
+        let declared = self.spirv.get(HEADER_WORDS..).unwrap_or_default().chunks_exact(2);
+        declared.take_while(|words| words[0] & 0xffff == OP_CAPABILITY).any(|it| feature_behind(it[1]) == Some(feature))
+    }
+
     /// Whether it declares a buffer or an image, and so needs a descriptor set bound.
     pub fn has_descriptors(&self) -> bool {
         descriptors(self).is_ok_and(|descriptors| !descriptors.is_empty())

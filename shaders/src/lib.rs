@@ -1,31 +1,24 @@
-//! Turns latite partitions into Vulkan compute shaders.
+//! Internal to latite: turns a kernel plan into Vulkan compute shaders.
 //!
-//! `prepare` restates a partition in the kernels' terms, `plan` decides what is stored and by which kernel, `kernels`
-//! picks variants and tiles, `emit` writes the loads and stores that specialise each GLSL template, and `assemble`
-//! places the tensors and lists the dispatches.
+//! `kernels` picks variants and tiles for each profile of the target, `emit` writes the loads and stores that specialise
+//! each GLSL template, and `assemble` binds the dispatches and finds what does not fit.
 
 mod assemble;
-mod coords;
 mod emit;
 mod error;
 mod kernels;
-mod memory;
-mod plan;
-mod prepare;
 mod sources;
 mod spirv;
-mod tier;
-mod weights;
-mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use latite_ir::Graph;
-use latite_passes::Target;
+use latite_devices::Target;
+use latite_ir::{Graph, Op, Value};
+use latite_plan::{Plan, Weights};
 use latite_schema::{Partition, Pool, Shader, State};
 
 pub use error::{Error, Result};
-pub use weights::Blob;
+pub use latite_plan::Blob;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -41,19 +34,6 @@ pub struct Settings {
     pub custom: BTreeMap<String, String>,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            target: Target::default(),
-            half: false,
-            textures: false,
-            fuse: true,
-            tunable: false,
-            custom: BTreeMap::new(),
-        }
-    }
-}
-
 /// What the partitions of one program share.
 #[derive(Debug)]
 pub struct Resources {
@@ -63,10 +43,22 @@ pub struct Resources {
     pub blobs: Vec<Blob>,
 }
 
+/// A kernel that is too large for the target, even with nothing fused into it.
+#[derive(Debug)]
+pub struct Misfit {
+    /// The partition's nodes that it computes.
+    pub nodes: Vec<Value>,
+    /// What it would need.
+    pub missing: String,
+}
+
+/// What a compiler held at some time.
+pub struct Checkpoint(latite_plan::Checkpoint, usize);
+
 /// Compiles the partitions of one program. Equal weights and shaders, and states of one name, are shared among them.
 pub struct Compiler {
     settings: Settings,
-    weights: weights::Weights,
+    weights: Weights,
     sources: sources::Sources,
 }
 
@@ -75,20 +67,48 @@ impl Compiler {
         Self { settings, weights: Default::default(), sources: Default::default() }
     }
 
-    /// Plans one partition. The values in its imports and exports are the numbers of the graph's inputs and outputs.
-    pub fn add(&mut self, graph: &Graph) -> Result<Partition> {
-        let plan = plan::Plan::new(graph, &self.settings, &mut self.weights)?;
-        assemble::partition(&plan, &self.settings, &mut self.weights, &mut self.sources)
+    /// Plans one partition, and splits the kernels that do not fit the target into their ops. If some still do not, it
+    /// adds nothing and names them. The values in the partition's imports and exports are the numbers of the graph's
+    /// inputs and outputs.
+    pub fn add(&mut self, graph: &Graph) -> Result<Result<(Plan, Partition), Vec<Misfit>>> {
+        let Settings { half, textures, fuse, ref target, .. } = self.settings;
+        let settings = latite_plan::Settings { limits: target.capabilities.limits, half, textures, fuse };
+        let (before, mut apart) = (self.checkpoint(), BTreeSet::new());
+        loop {
+            let mut plan = Plan::new(graph, &settings, &apart, &mut self.weights)?;
+            let misfits = match assemble::partition(&mut plan, &self.settings, &mut self.weights, &mut self.sources)? {
+                Ok(partition) => return Ok(Ok((plan, partition))),
+                Err(misfits) => misfits,
+            };
+            self.restore(&before);
+            let nodes = |kernel: usize| plan.computed_by(&plan.kernels[kernel]).into_iter();
+            let tried = apart.len();
+            // Stored, a dequantized weight would only be larger.
+            let splits = |value: &Value| !matches!(plan.graph.op(*value), Op::Dequantize { .. });
+            apart.extend(misfits.iter().flat_map(|(kernel, _)| nodes(*kernel)).filter(splits));
+            if apart.len() == tried {
+                let origins = |kernel| nodes(kernel).map(|value| plan.origins[value.index()]).collect();
+                return Ok(Err(misfits
+                    .into_iter()
+                    .map(|(it, missing)| Misfit { nodes: origins(it), missing })
+                    .collect()));
+            }
+        }
     }
 
-    /// The pools of the partitions added so far.
-    pub fn pools(&self) -> &[Pool] {
-        &self.weights.pools
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.weights.checkpoint(), self.sources.count())
+    }
+
+    /// Forgets the partitions that were added since `checkpoint`.
+    pub fn restore(&mut self, checkpoint: &Checkpoint) {
+        self.weights.restore(&checkpoint.0);
+        self.sources.truncate(checkpoint.1);
     }
 
     /// Compiles the GLSL, calling `progress` with how many shaders are done and how many there are.
     pub fn finish(self, progress: impl FnMut(usize, usize)) -> Result<Resources> {
-        let weights::Weights { pools, states, blobs, .. } = self.weights;
+        let Weights { pools, states, blobs, .. } = self.weights;
         Ok(Resources { pools, states, shaders: self.sources.compile(progress)?, blobs })
     }
 }

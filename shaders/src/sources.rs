@@ -1,9 +1,9 @@
 //! The distinct shaders of a program, as text until the program is written.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
+use indexmap::IndexMap;
 use latite_schema::{Feature, Requirements, Shader};
 
 use crate::{Error, Result, emit, spirv};
@@ -13,40 +13,50 @@ pub struct Source {
     /// Extensions, bindings and accessors.
     pub header: String,
     /// Sizes, readers and the epilogue.
-    pub generated: Arc<str>,
+    pub generated: String,
     pub templates: &'static [&'static str],
     pub requires: Requirements,
 }
 
 impl Source {
     fn text(&self) -> String {
-        let body = [&*self.generated, &self.templates.concat(), include_str!("../glsl/main.glsl")].concat();
+        let body = [&*self.generated, &self.templates.concat(), emit::MAIN].concat();
         format!("{}{}{body}", self.header, emit::library_for(&body))
     }
 }
 
 #[derive(Default)]
 pub struct Sources {
-    /// With its number, and the first node that it serves.
-    known: HashMap<Source, (u32, String)>,
+    /// Each with the first node that it serves.
+    known: IndexMap<Source, String>,
 }
 
 impl Sources {
     pub fn add(&mut self, source: Source, node: &str) -> u32 {
-        let next = self.known.len() as u32;
-        self.known.entry(source).or_insert_with(|| (next, node.to_owned())).0
+        let entry = self.known.entry(source);
+        let number = entry.index() as u32;
+        entry.or_insert_with(|| node.to_owned());
+        number
+    }
+
+    pub fn count(&self) -> usize {
+        self.known.len()
+    }
+
+    /// Forgets all but the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.known.truncate(count);
     }
 
     pub fn compile(self, mut progress: impl FnMut(usize, usize)) -> Result<Vec<Shader>> {
-        let mut sources: Vec<_> = self.known.into_iter().collect();
-        sources.sort_by_key(|(_, (number, _))| *number);
+        let sources: Vec<_> = self.known.into_iter().zip(0..).collect();
         let mut shaders = vec![Shader::default(); sources.len()];
         let (next, (sender, results)) = (AtomicUsize::new(0), mpsc::channel());
         std::thread::scope(|scope| {
             for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(sources.len()) {
                 let (sender, next, sources) = (sender.clone(), &next, &sources);
                 scope.spawn(move || {
-                    while let Some((source, (number, node))) = sources.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    while let Some(((source, node), number)) = sources.get(next.fetch_add(1, Ordering::Relaxed)) {
                         if sender.send((*number, compile(source, *number, node))).is_err() {
                             break;
                         }
@@ -72,5 +82,10 @@ fn compile(source: &Source, number: u32, node: &str) -> Result<Shader> {
     }
     let spirv =
         spirv::compile(&text, source.requires.features.contains(&Feature::CooperativeMatrix)).map_err(failed)?;
-    Ok(Shader { spirv, requires: source.requires.clone() })
+    let mut shader = Shader { spirv, requires: source.requires.clone() };
+    // The registry has let f64 through, and a custom op may use it unannounced.
+    if shader.uses(Feature::Float64) {
+        shader.requires.features.push(Feature::Float64);
+    }
+    Ok(shader)
 }

@@ -39,7 +39,7 @@ fn show(title: &str, options: &Options, device: &Device) -> Result<()> {
     say(format_args!("\n{title}:"))?;
     let lowered = crate::lower(Model::Bytes(Bytes::from_static(MODEL)), options)?;
     let mut partitions = 0;
-    for segment in lowered.program().methods.iter().flat_map(|method| &method.plans).flat_map(|plan| &plan.segments) {
+    for segment in lowered.program().methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments) {
         say(match segment {
             Segment::Cpu(segment) => format!("  CPU segment         {}", segment.nodes.join(", ")),
             Segment::Vulkan(partition) => {

@@ -28,6 +28,9 @@ pub struct Lower {
     /// Print the IR as imported and as optimised
     #[arg(long)]
     dump_ir: bool,
+    /// Print each partition's kernel plan
+    #[arg(long)]
+    dump_plan: bool,
     #[command(flatten)]
     options: OptionArguments,
 }
@@ -46,6 +49,7 @@ impl Lower {
             Some(None) => SelfTest::Generated,
             Some(Some(path)) => SelfTest::Given(tensors::read(&path)?),
         };
+        options.dump_plan = self.dump_plan;
         let bar = show_progress(&mut options, self.dump_ir);
         let named = methods.into_iter().map(|(name, path)| (name.unwrap_or(DEFAULT_METHOD), Model::from(path)));
         let lowered = crate::lower_methods(named, &options)?;
@@ -69,10 +73,10 @@ fn method_of(argument: &Path) -> (Option<&str>, &Path) {
     }
 }
 
-/// What the method's general plan is made of.
+/// What the method's general specialization is made of.
 pub fn summary(method: &latite_schema::Method) -> String {
     let (mut partitions, mut dispatches, mut cpu_nodes) = (0, 0, 0);
-    for segment in method.plans.last().into_iter().flat_map(|plan| &plan.segments) {
+    for segment in method.plans.last().into_iter().flat_map(|it| &it.segments) {
         match segment {
             Segment::Vulkan(partition) => {
                 partitions += 1;
@@ -113,6 +117,7 @@ fn show_progress(options: &mut Options, dump_ir: bool) -> ProgressBar {
             Event::Graph { stage, graph } if dump_ir => {
                 drop(bar.suspend(|| say(format_args!("# {stage}\n{}", graph.abbreviated()))))
             }
+            Event::Plan(plan) => drop(bar.suspend(|| say(format_args!("# kernel plan\n{plan}")))),
             Event::Warning(warning) => bar.suspend(|| note(format_args!("warning: {warning}"))),
             _ => {}
         }
@@ -136,6 +141,9 @@ pub struct Report {
     /// Print the IR as imported and as optimised
     #[arg(long, conflicts_with = "json")]
     dump_ir: bool,
+    /// Print each partition's kernel plan
+    #[arg(long, conflicts_with = "json")]
+    dump_plan: bool,
     #[command(flatten)]
     options: OptionArguments,
 }
@@ -144,6 +152,7 @@ impl Report {
     pub fn execute(self) -> Result<()> {
         self.html.iter().chain(&self.dot).try_for_each(|path| keep_apart(path, &self.model))?;
         let mut options = self.options.resolve()?;
+        options.dump_plan = self.dump_plan;
         let bar = show_progress(&mut options, self.dump_ir);
         let report = crate::report(self.model, &options)?;
         bar.finish_and_clear();

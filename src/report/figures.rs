@@ -57,7 +57,7 @@ pub(super) fn lasting_bytes(facts: Facts<'_>) -> (u64, u64) {
         let chosen = pooled.values().filter(|tensor| states.contains(tensor.name.as_str()) == of_state);
         total(chosen.map(|tensor| typical(&tensor.bytes)))
     };
-    let on_host = facts.plan.values.iter().filter(|value| value.constant.is_some());
+    let on_host = facts.pieces.values.iter().filter(|value| value.constant.is_some());
     (total(on_host.map(|value| typical(&value.ty.bytes())).chain([bytes(false)])), bytes(true))
 }
 

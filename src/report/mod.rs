@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use latite_ir::{DType, Graph};
 use latite_passes::registry::same_op;
-use latite_passes::{Backend, Partitioning, Plan, QuantizedLayer, Statistics};
+use latite_passes::{Backend, Partitioning, Pieces, QuantizedLayer, Statistics};
 use latite_schema::Partition;
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ pub(crate) struct Facts<'a> {
     pub graph: &'a Graph,
     pub options: &'a Options,
     pub partitioning: &'a Partitioning,
-    pub plan: &'a Plan,
+    pub pieces: &'a Pieces,
     pub statistics: &'a Statistics,
     /// The Vulkan segments, in order.
     pub partitions: &'a [Partition],

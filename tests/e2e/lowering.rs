@@ -22,7 +22,7 @@ fn ramp(shape: &[usize]) -> Tensor {
     Tensor::from_values(DType::F32, shape, (0..shape.iter().product()).map(|i| i as f64 * 0.75 - 2.0)).unwrap()
 }
 
-/// The conditions of each plan.
+/// The conditions of each specialization.
 fn plans(graph: Graph) -> Vec<Vec<String>> {
     let lowered = latite::lower(graph, &strict()).unwrap();
     let plans = lowered.program().methods[0].plans.iter();

@@ -17,7 +17,7 @@ impl Builder {
     }
 
     /// `inputs`, with each index that could fail the run set to zero unless the condition holds.
-    pub(super) fn disarmed(&mut self, op: &Op, inputs: &[Value]) -> Result<Vec<Value>> {
+    pub(super) fn with_masked_indices(&mut self, op: &Op, inputs: &[Value]) -> Result<Vec<Value>> {
         let mut inputs = inputs.to_vec();
         let (condition, first_index) = match (self.condition, op) {
             (_, Op::Gather { bounds: Bounds::Ignore, .. } | Op::Scatter { bounds: Bounds::Ignore, .. }) => {

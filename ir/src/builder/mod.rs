@@ -72,7 +72,7 @@ impl Builder {
 
     pub fn add(&mut self, op: Op, inputs: &[Value]) -> Result<Value> {
         let ty = self.result_type(&op, inputs)?;
-        let inputs = self.disarmed(&op, inputs)?;
+        let inputs = self.with_masked_indices(&op, inputs)?;
         Ok(self.push(op, &inputs, ty))
     }
 

@@ -9,7 +9,7 @@ use super::dependencies;
 use crate::registry::same_op;
 
 /// No model can have an op of this name.
-const DISGUISE: &str = "\0kept on the CPU";
+const PLACEHOLDER: &str = "\0kept on the CPU";
 
 pub(super) struct Patterns<'a> {
     patterns: &'a [String],
@@ -44,19 +44,19 @@ impl Hidden {
             patterns.find(node).is_some() && !constant[index] && can_hide(&node.op)
         };
         let kept: Vec<usize> = (0..graph.nodes.len()).filter(is_kept).collect();
-        let disguise = |(result, index): (usize, usize)| {
+        let replace = |(result, index): (usize, usize)| {
             let Node { op, ty, .. } = &mut graph.nodes[index];
-            let foreign = Foreign { name: DISGUISE.into(), result, attributes: Vec::new(), ty: ty.clone() };
+            let foreign = Foreign { name: PLACEHOLDER.into(), result, attributes: Vec::new(), ty: ty.clone() };
             std::mem::replace(op, Op::Foreign(Arc::new(foreign)))
         };
-        Self(kept.into_iter().enumerate().map(disguise).collect())
+        Self(kept.into_iter().enumerate().map(replace).collect())
     }
 
     /// Gives the nodes their ops back, in the rewritten graph.
     pub fn show(self, graph: &mut Graph) -> latite_ir::Result<()> {
         for node in &mut graph.nodes {
             if let Op::Foreign(foreign) = &node.op
-                && foreign.name == DISGUISE
+                && foreign.name == PLACEHOLDER
                 && let Some(op) = self.0.get(foreign.result)
             {
                 node.op = op.clone();

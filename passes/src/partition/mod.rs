@@ -7,7 +7,7 @@ mod cost;
 mod dependencies;
 mod flow;
 mod kept;
-mod plan;
+mod pieces;
 mod stages;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,7 @@ pub use cost::flops;
 use dependencies::{Dependencies, Role};
 pub use kept::Hidden;
 use kept::Patterns;
-pub use plan::{Piece, Plan, PlanValue};
+pub use pieces::{PassedValue, Piece, Pieces};
 
 use crate::Target;
 use crate::registry::{self, Reason};
@@ -33,6 +33,8 @@ pub struct PartitionOptions {
     pub glsl_ops: BTreeSet<String>,
     /// The foreign ops that have a CPU kernel.
     pub cpu_ops: BTreeSet<String>,
+    /// The nodes that the kernel cutter could not fit to the target.
+    pub misfits: BTreeMap<Value, Reason>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -94,6 +96,7 @@ impl Judge<'_> {
             }
         }
         let refused = registry::check(self.graph, value, self.target).err();
+        let refused = refused.or_else(|| self.options.misfits.get(&value).cloned());
         refused.or_else(|| self.patterns.find(node).map(|pattern| Reason::KeptOnCpu { pattern: pattern.clone() }))
     }
 }

@@ -19,6 +19,8 @@ pub enum Reason {
     SizeFromData,
     #[error("a tensor has {elements} elements, and shaders index at most {MAX_ELEMENTS}")]
     TooLarge { elements: i64 },
+    #[error("its kernel is too large for target {target}: it needs {missing}")]
+    BeyondTarget { target: String, missing: String },
     #[error("kept on the CPU by --keep-on-cpu {pattern}")]
     KeptOnCpu { pattern: String },
     #[error("its island would cost about {reach_micros} µs to reach, and takes about {work_micros} µs on the CPU")]
@@ -35,6 +37,7 @@ impl Reason {
             Self::NoKernel { .. } => "no_kernel",
             Self::SizeFromData => "size_from_data",
             Self::TooLarge { .. } => "too_large",
+            Self::BeyondTarget { .. } => "beyond_target",
             Self::KeptOnCpu { .. } => "kept_on_cpu",
             Self::CostlyIsland { .. } => "costly_island",
         }
@@ -51,6 +54,7 @@ impl Reason {
             Self::NoKernel { .. } => "cast its operands to f32 in the model".into(),
             Self::SizeFromData => "keep shapes fixed with a mask and `where`, or pass the size as an input".into(),
             Self::TooLarge { .. } => "split the tensor, or lower for smaller sizes with --dim".into(),
+            Self::BeyondTarget { .. } => "lower for smaller sizes with --dim, or for a larger --target".into(),
             Self::KeptOnCpu { pattern } => format!("drop --keep-on-cpu {pattern}"),
             Self::CostlyIsland { .. } => "move the nodes around it to Vulkan, or drop --keep-islands-on-cpu".into(),
         }

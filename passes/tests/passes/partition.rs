@@ -163,13 +163,13 @@ fn run_pieces(
     inputs: &[Tensor],
     states: &mut HashMap<String, Tensor>,
 ) -> Vec<Tensor> {
-    let plan = found.plan(graph);
+    let cut = found.cut(graph);
     let mut sizes = Sizes::default();
     sizes.bind_inputs(graph, inputs).unwrap();
     let constant = |value| latite_cpu::evaluate_value(graph, value).unwrap();
-    let mut values: Vec<Option<Tensor>> = plan.values.iter().map(|value| value.constant.map(constant)).collect();
+    let mut values: Vec<Option<Tensor>> = cut.values.iter().map(|value| value.constant.map(constant)).collect();
     values.splice(..inputs.len(), inputs.iter().cloned().map(Some));
-    for piece in &plan.pieces {
+    for piece in &cut.pieces {
         assert_eq!(Graph::parse(&piece.graph.to_string()).as_ref(), Ok(&piece.graph));
         assert!(piece.backend == Backend::Vulkan || piece.graph.states.is_empty(), "state reached the CPU");
         let mut interpreter = Interpreter::new(&piece.graph);
@@ -182,7 +182,7 @@ fn run_pieces(
             assert_eq!(values[at as usize].replace(result), None, "a value is made twice");
         }
     }
-    plan.outputs.iter().map(|&at| values[at as usize].clone().unwrap()).collect()
+    cut.outputs.iter().map(|&at| values[at as usize].clone().unwrap()).collect()
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn a_node_that_only_uses_a_found_size_waits_for_it() {
     );
     let found = split(&graph);
     assert_eq!(backends(&found), "VCV");
-    let guards: Vec<usize> = found.plan(&graph).pieces.iter().map(|piece| piece.graph.guards.len()).collect();
+    let guards: Vec<usize> = found.cut(&graph).pieces.iter().map(|piece| piece.graph.guards.len()).collect();
     assert_eq!(guards, [0, 1, 0]);
 }
 
@@ -240,9 +240,9 @@ fn large_constants_reach_the_cpu_as_inputs() {
         "graph(%x: f32[65]) { %w = const f32[65] 2
             %y = mul %x, %w from(a, host); %z = add %y, 1 from(a, host); return %z }",
     );
-    let plan = split(&graph).plan(&graph);
-    assert_eq!(plan.values.iter().map(|value| value.constant).collect::<Vec<_>>(), [None, Some(Value::new(1)), None]);
-    assert_eq!((&plan.pieces[0].inputs, &plan.pieces[0].nodes), (&vec![0, 1], &vec!["a".to_owned()]));
+    let cut = split(&graph).cut(&graph);
+    assert_eq!(cut.values.iter().map(|value| value.constant).collect::<Vec<_>>(), [None, Some(Value::new(1)), None]);
+    assert_eq!((&cut.pieces[0].inputs, &cut.pieces[0].nodes), (&vec![0, 1], &vec!["a".to_owned()]));
 }
 
 #[test]

@@ -8,11 +8,6 @@ use crate::error::{Result, item, require, within};
 use crate::partition::*;
 use crate::spirv::Descriptor;
 
-/// As many as fill the 16 KiB uniform buffer that Vulkan promises.
-const MAX_SIZES: usize = 4096;
-/// Offsets in a binding are 32-bit.
-const MAX_PAGES: u32 = ((1 << 32) / PAGE_BYTES) as u32;
-
 impl Verifier<'_> {
     pub(super) fn partition(&self, partition: &Partition) -> Result<()> {
         let tensors = &partition.tensors;

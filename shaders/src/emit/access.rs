@@ -1,12 +1,11 @@
 //! Loads and stores. Memory is seen as 32-bit words, so no format needs a device feature to be read.
 
 use latite_ir::{DType, Dim, Value};
+use latite_plan::coords::{Coords, flatten, permuted};
+use latite_plan::{Format, Plane, Resource};
 
 use super::function::Function;
 use super::scalar::glsl_type;
-use super::{Bound, position_or_push};
-use crate::coords::{Coords, flatten, permuted};
-use crate::plan::Format;
 
 /// A function on one slot, which takes an index in units of its own width in bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,37 +43,68 @@ enum Field {
     },
 }
 
-impl Function<'_, '_> {
-    pub fn accessor(&mut self, bound: Bound, accessor: Accessor) -> String {
-        let slot = self.shader.slots.number(bound, !matches!(accessor, Accessor::Read(_)));
-        self.shader.accessors.insert((slot, accessor));
-        accessor.name(slot)
+impl Field {
+    /// The word, and the bit at which the element starts.
+    fn parts(&self) -> (&str, String) {
+        match self {
+            Self::Fixed(word, bit) => (word, bit.to_string()),
+            Self::Moving { word, shift } => (word, shift.clone()),
+        }
     }
+}
 
-    fn tensor_accessor(&mut self, value: Value, accessor: Accessor) -> String {
-        self.accessor(Bound::Tensor(self.shader.plan.home(value)), accessor)
+/// Some elements of a tensor in memory.
+pub struct Elements {
+    pub resource: Resource,
+    pub format: Format,
+    /// As the graph sees them.
+    pub dtype: DType,
+    /// How many the whole tensor has, if it is packed.
+    pub count: i64,
+    pub offsets: Vec<Dim>,
+}
+
+impl Elements {
+    fn planes(&self) -> Vec<Plane> {
+        self.format.planes(self.count)
+    }
+}
+
+impl Function<'_, '_> {
+    pub fn accessor(&mut self, resource: Resource, accessor: Accessor) -> String {
+        let interface = &mut self.shader.interface;
+        let entry = interface.slots.entry(resource);
+        let slot = entry.index();
+        *entry.or_default() |= !matches!(accessor, Accessor::Read(_));
+        interface.accessors.insert((slot, accessor));
+        accessor.name(slot)
     }
 
     /// A statement that makes the run fail with `message`.
     pub fn fault(&mut self, message: String) -> String {
-        let code = position_or_push(&mut self.shader.tables.faults, message) + 1;
-        format!("{}(0, {code}u);", self.accessor(Bound::Status, Accessor::Write(32)))
+        let code = self.shader.tables.faults.insert_full(message).0 + 1;
+        format!("{}(0, {code}u);", self.accessor(Resource::Status, Accessor::Write(32)))
     }
 
-    fn offsets(&mut self, value: Value, lanes: &[Coords]) -> Vec<Dim> {
+    fn elements(&self, value: Value, lanes: &[Coords]) -> Elements {
         let plan = self.shader.plan;
-        let storage = plan.storage(value);
-        let shape = permuted(plan.graph.shape(value), &storage.order);
+        let (storage, ty) = (plan.storage(value), plan.graph.ty(value));
+        let shape = permuted(&ty.shape, &storage.order);
         let offset = |at: Coords| match storage.block.map(Dim::from) {
             Some(block) => (at[1].floor_div(&block) * &shape[0] + &at[0]) * &block + at[1].modulo(&block),
             None => flatten(&at, &shape),
         };
-        lanes.iter().map(|at| offset(permuted(at, &storage.order))).collect()
+        Elements {
+            resource: Resource::Tensor(plan.home(value)),
+            format: storage.format,
+            dtype: ty.dtype,
+            count: ty.elements().hint(),
+            offsets: lanes.iter().map(|at| offset(permuted(at, &storage.order))).collect(),
+        }
     }
 
-    fn fields(&mut self, value: Value, lanes: &[Coords]) -> Vec<Field> {
-        let bits = self.shader.plan.storage(value).format.bits();
-        let offsets = self.offsets(value, lanes);
+    fn fields(&mut self, elements: &Elements, Plane { bits, start, .. }: Plane) -> Vec<Field> {
+        let (resource, offsets) = (elements.resource, &elements.offsets);
         let field = |offset: &Dim| {
             let varying = offset - offset.offset();
             let aligned = |width: i64| varying.common_factor() % (width / bits) == 0;
@@ -89,12 +119,13 @@ impl Function<'_, '_> {
             };
             let fits = |&width: &i64| width >= bits && aligned(width) && (width == bits.max(32) || spread(width));
             let Some(width) = [128, 64, 32].into_iter().find(fits) else {
-                let (read, offset) = (self.tensor_accessor(value, Accessor::Read(32)), self.index(offset));
-                let word = self.bind("uint", format!("{read}({offset} >> {})", (32 / bits).ilog2()));
+                let (read, offset) = (self.accessor(resource, Accessor::Read(32)), self.index(offset));
+                let word = self.bind("uint", format!("{read}({} + ({offset} >> {}))", 4 * start, (32 / bits).ilog2()));
                 return Field::Moving { word, shift: format!("({offset} & {}) * {bits}", 32 / bits - 1) };
             };
-            let read = self.tensor_accessor(value, Accessor::Read(width));
-            let unit = self.index(&(varying.floor_div(&(width / bits).into()) + unit_of(offset, width)));
+            let read = self.accessor(resource, Accessor::Read(width));
+            let unit =
+                self.index(&(varying.floor_div(&(width / bits).into()) + unit_of(offset, width) + start * 128 / width));
             let words = self.bind(words_type(width), format!("{read}({unit})"));
             let bit = offset.offset().rem_euclid(width / bits) * bits;
             let components = &"xyzw"[(bit / 32) as usize..][..(bits / 32).max(1) as usize];
@@ -104,54 +135,69 @@ impl Function<'_, '_> {
     }
 
     pub fn load(&mut self, value: Value, lanes: &[Coords]) -> Vec<String> {
-        let plan = self.shader.plan;
-        let (format, dtype) = (plan.storage(value).format, plan.graph.dtype(value));
-        let fields = self.fields(value, lanes);
-        fields.into_iter().map(|field| self.bind(glsl_type(dtype), decode(format, dtype, &field))).collect()
+        self.load_elements(&self.elements(value, lanes))
+    }
+
+    pub fn load_elements(&mut self, elements: &Elements) -> Vec<String> {
+        let (planes, ty) = (elements.planes(), glsl_type(elements.dtype));
+        let fields: Vec<Vec<Field>> = planes.iter().map(|&plane| self.fields(elements, plane)).collect();
+        let element = |lane: usize| match elements.format {
+            Format::Plain(dtype) => decode(dtype, &fields[0][lane]),
+            Format::Packed(packing) => {
+                let parts = planes.iter().zip(&fields).map(|(&plane, fields)| moved_field(&fields[lane], plane, 0));
+                format!("{ty}(int({}) - {})", parts.collect::<Vec<_>>().join(" | "), packing.bias)
+            }
+        };
+        (0..elements.offsets.len()).map(|lane| self.bind(ty, element(lane))).collect()
     }
 
     /// Small integers as floats, less `zero`. A field that is masked into a float's mantissa needs no conversion,
     /// which on most GPUs is the slowest step of unpacking.
     pub fn load_as_floats(&mut self, value: Value, lanes: &[Coords], zero: f64) -> Option<Vec<String>> {
-        let format = self.shader.plan.storage(value).format;
-        let (bias, flip) = match format {
-            Format::Nibble { bias } => (f64::from(bias), 0),
+        let elements = self.elements(value, lanes);
+        let (bias, flip) = match elements.format {
+            Format::Packed(packing) => (f64::from(packing.bias), 0),
             Format::Plain(DType::U8) => (0.0, 0),
             Format::Plain(DType::I8) => (128.0, 0x8080_8080_u32),
             Format::Plain(_) => return None,
         };
-        let mask = (1_u32 << format.bits()) - 1;
-        let fields = self.fields(value, lanes);
-        let unpack = |field: Field| {
-            let (word, bit) = match field {
-                Field::Fixed(word, bit @ ..16) => (format!("{word} ^ {flip}u"), bit),
+        let planes = elements.planes();
+        let fields: Vec<Vec<Field>> = planes.iter().map(|&plane| self.fields(&elements, plane)).collect();
+        let unpack = |lane: usize| {
+            let (word, bit) = match &fields[0][lane] {
+                Field::Fixed(word, bit @ ..16) => (format!("{word} ^ {flip}u"), *bit),
                 Field::Fixed(word, bit) => (format!("({word} ^ {flip}u) >> 16"), bit - 16),
                 Field::Moving { word, shift } => (format!("({word} ^ {flip}u) >> ({shift})"), 0),
             };
-            let word = self.bind("uint", word);
-            let (exponent, base) = ((150 - bit) << 23, f64::from(1 << (23 - bit)) + bias + zero);
-            self.bind("precise float", format!("uintBitsToFloat(({word} & {}u) | {exponent}u) - {base:?}", mask << bit))
+            let (word, mask) = (self.bind("uint", word), ((1_u32 << planes[0].bits) - 1) << bit);
+            let mut parts = vec![format!("({word} & {mask}u) | {}u", (150 - bit) << 23)];
+            parts.extend(planes.iter().zip(&fields).skip(1).map(|(&plane, it)| moved_field(&it[lane], plane, bit)));
+            let base = f64::from(1 << (23 - bit)) + bias + zero;
+            self.bind("precise float", format!("uintBitsToFloat({}) - {base:?}", parts.join(" | ")))
         };
-        Some(fields.into_iter().map(unpack).collect())
+        Some((0..lanes.len()).map(unpack).collect())
     }
 
     /// The words that hold the lanes, if they are pairs of halves just as they lie in memory.
     pub fn load_half_words(&mut self, value: Value, lanes: &[Coords]) -> Option<Vec<String>> {
-        if self.shader.plan.storage(value).format != Format::HALF {
+        let elements = self.elements(value, lanes);
+        if elements.format != Format::HALF {
             return None;
         }
         let word = |pair: &[Field]| match pair {
             [Field::Fixed(low, 0), Field::Fixed(high, 16)] if low == high => Some(low.clone()),
             _ => None,
         };
-        self.fields(value, lanes).chunks(2).map(word).collect()
+        self.fields(&elements, elements.planes()[0]).chunks(2).map(word).collect()
     }
 
     pub fn store(&mut self, value: Value, lanes: &[Coords], names: &[String]) {
-        let Format::Plain(dtype) = self.shader.plan.storage(value).format else {
-            unreachable!("only weights are packed")
-        };
-        let (bits, offsets) = (i64::from(dtype.bits()), self.offsets(value, lanes));
+        self.store_elements(&self.elements(value, lanes), names);
+    }
+
+    pub fn store_elements(&mut self, elements: &Elements, names: &[String]) {
+        let Format::Plain(dtype) = elements.format else { unreachable!("only weights are packed") };
+        let (bits, offsets) = (i64::from(dtype.bits()), &elements.offsets);
         let mut lane = 0;
         while let Some(first) = offsets.get(lane) {
             let fills = |&width: &i64| {
@@ -161,21 +207,26 @@ impl Function<'_, '_> {
             };
             let width = [128, 64, 32].into_iter().find(fills).unwrap_or(bits);
             let group = &names[lane..lane + (width / bits) as usize];
-            let words: Vec<String> =
-                group.chunks((32 / bits).max(1) as usize).map(|word| encode(dtype, word)).collect();
-            let write = self.tensor_accessor(value, Accessor::Write(width));
+            let word = |names| if dtype == elements.dtype { encode(dtype, names) } else { self.rounded_halves(names) };
+            let words: Vec<String> = group.chunks((32 / bits).max(1) as usize).map(word).collect();
+            let write = self.accessor(elements.resource, Accessor::Write(width));
             let unit = self.index(&first.floor_div(&(width / bits).into()));
             self.line(format_args!("{write}({unit}, {}({}));", words_type(width), words.join(", ")));
             lane += group.len();
         }
     }
 
+    /// The word that holds one or two floats, each rounded to the nearest half.
+    pub fn rounded_halves(&self, names: &[String]) -> String {
+        let round = if self.shader.profile.matrix.is_some() { "convert_to_halves" } else { "round_to_halves" };
+        format!("{round}(vec2({}, {}))", names[0], names.get(1).map_or("0.0", String::as_str))
+    }
+
     /// Replaces an element of at most 32 bits by `change` of it, atomically.
     pub fn update_atomically(&mut self, value: Value, at: &Coords, change: impl FnOnce(&mut Self, String) -> String) {
-        let plan = self.shader.plan;
-        let (format, dtype) = (plan.storage(value).format, plan.graph.dtype(value));
-        let (bits, offset) = (format.bits(), self.offsets(value, std::slice::from_ref(at)).remove(0));
-        let (offset, swap) = (self.index(&offset), self.tensor_accessor(value, Accessor::CompareAndSwap));
+        let Elements { resource, format, dtype, offsets, .. } = self.elements(value, std::slice::from_ref(at));
+        let (bits, offset, swap) =
+            (format.bits(), self.index(&offsets[0]), self.accessor(resource, Accessor::CompareAndSwap));
         let shift = self.bind("int", format!("({offset} & {}) * {bits}", 32 / bits - 1));
         let seen = self.variable("uint", "0u");
         self.block("for (;;)", |f| {
@@ -184,7 +235,7 @@ impl Function<'_, '_> {
             } else {
                 Field::Moving { word: seen.clone(), shift: shift.clone() }
             };
-            let old = f.variable(glsl_type(dtype), decode(format, dtype, &field));
+            let old = f.variable(glsl_type(dtype), decode(dtype, &field));
             let new = encode(dtype, &[change(f, old)]);
             let word = format!("bitfieldInsert({seen}, {new}, {shift}, {bits})");
             let found = f.variable("uint", format_args!("{swap}({offset} >> {}, {seen}, {word})", (32 / bits).ilog2()));
@@ -194,31 +245,35 @@ impl Function<'_, '_> {
     }
 }
 
-fn decode(format: Format, logical: DType, field: &Field) -> String {
-    let (word, shift) = match field {
-        Field::Fixed(word, bit) => (word, bit.to_string()),
-        Field::Moving { word, shift } => (word, shift.clone()),
-    };
-    let unsigned = format!("bitfieldExtract({word}, {shift}, {})", format.bits());
-    let dtype = match format {
-        Format::Nibble { bias } => return format!("{}(int({unsigned}) - {bias})", glsl_type(logical)),
-        Format::Plain(dtype) => dtype,
-    };
+/// A plane's bits of a code, in their place in a word whose code starts at bit `lowest`.
+fn moved_field(field: &Field, Plane { bits, shift, .. }: Plane, lowest: i64) -> String {
+    let (to, mask) = (lowest + shift, ((1_u32 << bits) - 1) << (lowest + shift));
+    match field {
+        Field::Fixed(word, from) if *from >= to => format!("({word} >> {} & {mask}u)", from - to),
+        Field::Fixed(word, from) => format!("({word} << {} & {mask}u)", to - from),
+        Field::Moving { word, shift } => format!("({word} >> ({shift}) << {to} & {mask}u)"),
+    }
+}
+
+fn decode(dtype: DType, field: &Field) -> String {
+    let (word, shift) = field.parts();
+    let unsigned = format!("bitfieldExtract({word}, {shift}, {})", dtype.bits());
     match (dtype, field) {
         (DType::Bool, _) => format!("{unsigned} != 0u"),
         (DType::U8 | DType::U16, _) => unsigned,
-        (DType::I8 | DType::I16, _) => format!("bitfieldExtract(int({word}), {shift}, {})", format.bits()),
+        (DType::I8 | DType::I16, _) => format!("bitfieldExtract(int({word}), {shift}, {})", dtype.bits()),
         (DType::F16, Field::Fixed(_, bit)) => format!("unpackHalf2x16({word})[{}]", bit / 16),
         (DType::F16, _) => format!("unpackHalf2x16({unsigned}).x"),
         (DType::BF16, _) => format!("uintBitsToFloat({unsigned} << 16)"),
         (DType::F32, _) => format!("uintBitsToFloat({word})"),
         (DType::F64, _) => format!("packDouble2x32({word})"),
         (DType::I32, _) => format!("int({word})"),
-        (DType::U32 | DType::I64 | DType::U64, _) => word.clone(),
+        (DType::U32 | DType::I64 | DType::U64, _) => word.to_owned(),
     }
 }
 
-/// The word, or pair of words, that holds these elements from its low end up.
+/// The word, or pair of words, that holds these elements from its low end up. They are values of `dtype`, so
+/// nothing is rounded.
 pub fn encode(dtype: DType, elements: &[String]) -> String {
     let first = &elements[0];
     let field = |name: &String| match dtype {

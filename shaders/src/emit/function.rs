@@ -6,8 +6,8 @@ use std::fmt::{Display, Write};
 use latite_ir::{Atom, Dim, Symbol, Value};
 
 use super::pull::{Form, Part};
-use super::{Axis, Shader, position_or_push};
-use crate::coords::Coords;
+use super::{Axis, Shader};
+use latite_plan::coords::Coords;
 
 /// An index expression with more atoms than this gets a name and is no longer simplified, which bounds the time that
 /// a long chain of reshapes takes.
@@ -130,7 +130,7 @@ impl<'s, 'a> Function<'s, 'a> {
         self.local(&name, &extent.floor_div(&step.into())) * step + low
     }
 
-    pub fn tamed(&mut self, at: Dim, extent: &Dim) -> Dim {
+    pub fn shortened(&mut self, at: Dim, extent: &Dim) -> Dim {
         if atom_count(&at) > MOST_ATOMS { self.renamed(&at, extent) } else { at }
     }
 
@@ -158,8 +158,8 @@ impl<'s, 'a> Function<'s, 'a> {
         let expression = match atom {
             Atom::Symbol(symbol) if self.locals.contains(symbol) => return symbol.name()[1..].to_owned(),
             Atom::Symbol(symbol) => {
-                let number = position_or_push(&mut self.shader.tables.sizes, symbol.clone());
-                self.shader.size_vectors = self.shader.size_vectors.max(number / 4 + 1);
+                let number = self.shader.tables.sizes.insert_full(symbol.clone()).0;
+                self.shader.interface.size_vectors = self.shader.interface.size_vectors.max(number / 4 + 1);
                 format!("sizes[{}][{}]", number / 4, number % 4)
             }
             Atom::FloorDiv(a, b) | Atom::Mod(a, b) => {

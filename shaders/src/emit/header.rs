@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use latite_plan::{Plan, Resource, Texture};
 use latite_schema::{Binding, Feature, PAGE_BYTES, Requirements};
 
+use super::Dispatch;
 use super::access::{Accessor, words_type};
-use super::{Bound, Draft, Slots};
-use crate::plan::{Plan, Texture};
 
 struct Header<'a> {
-    draft: &'a Draft,
-    slots: &'a Slots,
-    windows: &'a [Binding],
+    dispatch: &'a Dispatch,
+    bindings: &'a [Binding],
     requires: Requirements,
     declarations: BTreeSet<String>,
 }
@@ -24,21 +23,19 @@ fn unit_type(bits: i64) -> &'static str {
     }
 }
 
-impl Draft {
-    pub fn header(&self, plan: &Plan, slots: &Slots, windows: &[Binding]) -> (String, Requirements) {
+impl Dispatch {
+    pub fn header(&self, plan: &Plan, bindings: &[Binding]) -> (String, Requirements) {
         let mut header =
-            Header { draft: self, slots, windows, requires: self.requires.clone(), declarations: BTreeSet::new() };
-        let texture_of = |&(bound, _): &(Bound, bool)| match bound {
-            Bound::Tensor(value) => plan.storage(value).texture,
-            Bound::Status => None,
-        };
-        let textures: Vec<Option<Texture>> = slots.list().iter().map(texture_of).collect();
-        header.requires.limits.storage_buffers = windows.iter().map(|window| window.pages).sum();
+            Header { dispatch: self, bindings, requires: self.requires.clone(), declarations: BTreeSet::new() };
+        let texture_of =
+            |(resource, _)| if let Resource::Tensor(value) = resource { plan.storage(value).texture } else { None };
+        let textures: Vec<Option<Texture>> = self.slots().map(texture_of).collect();
+        header.requires.limits.storage_buffers = bindings.iter().map(|binding| binding.pages).sum();
         for (slot, texture) in textures.iter().enumerate() {
             texture.inspect(|&texture| header.declare_image(slot, texture));
         }
         let mut functions = String::new();
-        for &(slot, accessor) in &self.accessors {
+        for &(slot, accessor) in &self.interface.accessors {
             let (name, body) = match textures[slot] {
                 Some(_) => (accessor.name(slot), texture_body(slot, accessor)),
                 None => (accessor.name(slot), header.buffer_body(slot, accessor)),
@@ -55,29 +52,10 @@ impl Draft {
 }
 
 impl Header<'_> {
-    fn need(&mut self, feature: Feature) {
-        if !self.requires.features.contains(&feature) {
-            self.requires.features.push(feature);
-            self.requires.features.sort();
-        }
-    }
-
     fn preamble(&mut self) -> String {
-        let (draft, tier) = (self.draft, &self.draft.tier);
-        let preserves_nan = tier.preserves_nan && draft.text.contains("float");
-        let wanted = [
-            (draft.addresses, Feature::BufferAddress),
-            (draft.uses_subgroups, Feature::Subgroups),
-            (preserves_nan, Feature::PreserveNan),
-            (draft.text.contains("double") || draft.text.contains("Double2x32"), Feature::Float64),
-            (draft.templates.iter().any(|template| template.contains("dotPacked")), Feature::IntegerDot),
-            (tier.matrix.is_some(), Feature::CooperativeMatrix),
-            (tier.matrix.is_some(), Feature::Float16),
-        ];
-        wanted.into_iter().filter(|(needed, _)| *needed).for_each(|(_, feature)| self.need(feature));
-        self.requires.matrix_shape = tier.matrix.map(|unit| unit.shape);
-        self.requires.subgroup_size = tier.matrix.map(|unit| unit.subgroup);
-
+        self.requires.features.sort();
+        self.requires.features.dedup();
+        let (dispatch, interface) = (self.dispatch, &self.dispatch.interface);
         let extensions = self.requires.features.iter().flat_map(|feature| match feature {
             Feature::BufferAddress => &["GL_EXT_buffer_reference", "GL_EXT_buffer_reference_uvec2"][..],
             Feature::Storage8 => &["GL_EXT_shader_8bit_storage"],
@@ -85,23 +63,25 @@ impl Header<'_> {
             Feature::Float16 => &["GL_EXT_shader_explicit_arithmetic_types_float16"],
             Feature::Subgroups => &["GL_KHR_shader_subgroup_shuffle", "GL_KHR_shader_subgroup_vote"],
             Feature::IntegerDot => &["GL_EXT_integer_dot_product"],
-            Feature::PreserveNan => &["GL_EXT_spirv_intrinsics"],
             Feature::CooperativeMatrix => &["GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics"],
             _ => &[],
         });
         let mut text = String::from("#version 450\n");
-        text.extend(
-            extensions.chain(&["GL_EXT_control_flow_attributes"]).map(|name| format!("#extension {name} : require\n")),
-        );
-        if preserves_nan {
-            text += "// SignedZeroInfNanPreserve, for f32.\n";
-            text +=
-                "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4466], 4461, 32);\n";
+        let always = ["GL_EXT_control_flow_attributes", "GL_EXT_spirv_intrinsics"];
+        text.extend(extensions.chain(&always).map(|name| format!("#extension {name} : require\n")));
+        let mode = |name: &str, capability: u32, mode: u32, bits: u32| {
+            let needs = format!("extensions = [\"SPV_KHR_float_controls\"], capabilities = [{capability}]");
+            format!("spirv_execution_mode({needs}, {mode}, {bits}); // {name}\n")
+        };
+        if dispatch.needs(Feature::PreserveNan) {
+            text += &mode("SignedZeroInfNanPreserve", 4466, 4461, 32);
+        }
+        if dispatch.needs(Feature::Float16) {
+            text += &mode("RoundingModeRTE", 4467, 4462, 16);
         }
         text += &format!("layout(local_size_x = {}) in;\n", self.requires.limits.invocations);
-        text +=
-            &format!("layout(push_constant) uniform Slots {{ uvec2 slots[{}]; }};\n", self.slots.list().len().max(1));
-        if let vectors @ 1.. = draft.size_vectors {
+        text += &format!("layout(push_constant) uniform Slots {{ uvec2 slots[{}]; }};\n", interface.slots.len().max(1));
+        if let vectors @ 1.. = interface.size_vectors {
             text += &format!("layout(binding = 0) uniform Sizes {{ ivec4 sizes[{vectors}]; }};\n");
         }
         text
@@ -112,7 +92,7 @@ impl Header<'_> {
         let binding = 1 + limits.storage_buffers + limits.storage_images;
         limits.storage_images += 1;
         limits.image_extent = limits.image_extent.max(width).max(height);
-        let access = if self.slots.list()[slot].1 { "" } else { "readonly " };
+        let access = if self.dispatch.interface.slots[slot] { "" } else { "readonly " };
         self.declarations.insert(format!(
             "layout(binding = {binding}, rgba32ui) uniform {access}uimage3D image{slot};\n\
              ivec3 texel{slot}(uint at) {{ return ivec3(at % {width}u, at / {width}u % {height}u, at / {}u); }}\n",
@@ -127,8 +107,8 @@ impl Header<'_> {
                 self.on_unit(slot, 32, "at", |unit| format!("return atomicCompSwap({unit}, expected, value);"))
             }
             Accessor::Write(bits @ 32..) => self.on_unit(slot, bits, "at", |unit| format!("{unit} = value;")),
-            Accessor::Write(bits) if self.draft.tier.narrow_stores => {
-                self.need(if bits == 8 { Feature::Storage8 } else { Feature::Storage16 });
+            Accessor::Write(bits) if self.dispatch.narrow_stores => {
+                self.requires.features.push(if bits == 8 { Feature::Storage8 } else { Feature::Storage16 });
                 self.on_unit(slot, bits, "at", |unit| format!("{unit} = {}(value);", unit_type(bits)))
             }
             // Other invocations may be writing the rest of the word.
@@ -141,28 +121,45 @@ impl Header<'_> {
         }
     }
 
+    /// Whether these slots are declared with more than one type of unit, and so have views that alias.
+    fn has_several_views(&self, slots: &[u32]) -> bool {
+        let unit_bits = |accessor: Accessor| match accessor {
+            Accessor::Read(bits) => bits,
+            Accessor::Write(bits) if bits >= 32 || self.dispatch.narrow_stores => bits,
+            _ => 32,
+        };
+        let used = self.dispatch.interface.accessors.iter().filter(|(slot, _)| slots.contains(&(*slot as u32)));
+        used.map(|&(_, accessor)| unit_bits(accessor)).collect::<BTreeSet<_>>().len() > 1
+    }
+
     /// The statements that `act` makes of the slot's unit number `at`.
     fn on_unit(&mut self, slot: usize, bits: i64, at: &str, act: impl Fn(&str) -> String) -> String {
         let (ty, bytes) = (unit_type(bits), bits / 8);
-        let is_written = |slot: &u32| self.slots.list()[*slot as usize].1;
-        let Some(number) = self.windows.iter().position(|window| window.slots.contains(&(slot as u32))) else {
+        let is_written = |slot: &u32| self.dispatch.interface.slots[*slot as usize];
+        let Some(number) = self.bindings.iter().position(|binding| binding.slots.contains(&(slot as u32))) else {
             let (name, access) = if is_written(&(slot as u32)) { ("Target", "") } else { ("Source", "readonly ") };
+            let (kind, sole) = if self.has_several_views(&[slot as u32]) { ("Aliased", "") } else { ("", "restrict ") };
             self.declarations.insert(format!(
-                "layout(buffer_reference, buffer_reference_align = {bytes}) restrict {access}buffer {name}{bits} {{ {ty} units[]; }};\n"
+                "layout(buffer_reference, buffer_reference_align = {bytes}) {sole}{access}buffer {kind}{name}{bits} {{ {ty} units[]; }};\n"
             ));
-            return act(&format!("{name}{bits}(slots[{slot}]).units[uint({at})]"));
+            return act(&format!("{kind}{name}{bits}(slots[{slot}]).units[uint({at})]"));
         };
-        let window = &self.windows[number];
-        let first = 1 + self.windows[..number].iter().map(|window| window.pages).sum::<u32>();
-        let access = if window.slots.iter().any(is_written) { "" } else { "readonly " };
+        let bound = &self.bindings[number];
+        let first = 1 + self.bindings[..number].iter().map(|binding| binding.pages).sum::<u32>();
+        let access = match bound.slots.iter().any(is_written) {
+            // SPIR-V's Aliased, for which GLSL has no word.
+            true if self.has_several_views(&bound.slots) => "spirv_decorate(20) ",
+            true => "",
+            false => "readonly ",
+        };
         let per_page = PAGE_BYTES / bytes as u64;
         let mut text = format!("uint unit = slots[{slot}].x / {bytes}u + uint({at}); ");
-        for page in 0..window.pages {
+        for page in 0..bound.pages {
             let (binding, name) = (first + page, format!("units{bits}_{}", first + page));
             self.declarations
                 .insert(format!("layout(binding = {binding}) {access}buffer Of_{name} {{ {ty} {name}[]; }};\n"));
             let statements = act(&format!("{name}[unit - {}u]", u64::from(page) * per_page));
-            text += &if page + 1 < window.pages {
+            text += &if page + 1 < bound.pages {
                 format!("if (unit < {}u) {{ {statements} }} else ", u64::from(page + 1) * per_page)
             } else {
                 format!("{{ {statements} }}")

@@ -12,62 +12,32 @@ mod pieces;
 mod pull;
 mod push;
 mod scalar;
+mod scratch;
 
 use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
-use std::sync::Arc;
 
-use latite_ir::{DType, Dim, Scalar, Symbol, Value};
-use latite_schema::{Limits, Requirements};
+use indexmap::{IndexMap, IndexSet};
+use latite_devices::Profile;
+use latite_ir::{DType, Dim, Scalar, Symbol};
+use latite_plan::{Kernel, Plan, Resource, Scratch};
+use latite_schema::{Feature, Limits, Requirements};
 
 pub use library::library_for;
 pub use pull::{Form, Reader};
-pub use scalar::glsl_type;
+pub use scalar::{glsl_type, identity};
 
-use crate::plan::{Kernel, Plan};
-use crate::tier::Tier;
 use access::Accessor;
 use function::Function;
 
-/// What a slot holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Bound {
-    Tensor(Value),
-    Status,
-}
-
-/// A dispatch's tensors, numbered by first use, so that like kernels get the same text.
-#[derive(Default)]
-pub struct Slots(Vec<(Bound, bool)>);
-
-impl Slots {
-    /// Each with whether it is written.
-    pub fn list(&self) -> &[(Bound, bool)] {
-        &self.0
-    }
-
-    fn number(&mut self, bound: Bound, written: bool) -> usize {
-        let number = self.0.iter().position(|(held, _)| *held == bound).unwrap_or(self.0.len());
-        if number == self.0.len() {
-            self.0.push((bound, false));
-        }
-        self.0[number].1 |= written;
-        number
-    }
-}
+pub const MAIN: &str = include_str!("main.glsl");
 
 /// What the kernels of a partition share.
 #[derive(Default)]
 pub struct Tables {
-    pub sizes: Vec<Symbol>,
-    pub faults: Vec<String>,
-}
-
-fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
-    items.iter().rposition(|held| *held == item).unwrap_or_else(|| {
-        items.push(item);
-        items.len() - 1
-    })
+    pub sizes: IndexSet<Symbol>,
+    pub faults: IndexSet<String>,
+    pub scratch: IndexSet<Scratch>,
 }
 
 /// One axis that a reader or finisher takes a position on.
@@ -93,10 +63,17 @@ impl Axis {
 pub struct Shader<'a> {
     pub plan: &'a Plan,
     pub kernel: &'a Kernel,
-    pub tier: &'a Tier,
-    slots: &'a mut Slots,
+    pub profile: &'a Profile,
     tables: &'a mut Tables,
     text: String,
+    interface: Interface,
+}
+
+/// How a shader reaches memory.
+#[derive(Default, PartialEq)]
+struct Interface {
+    /// Each with whether it is written. They are numbered by first use, so that like kernels get the same text.
+    slots: IndexMap<Resource, bool>,
     accessors: BTreeSet<(usize, Accessor)>,
     /// How many vectors of the uniform buffer it reads.
     size_vectors: usize,
@@ -104,38 +81,40 @@ pub struct Shader<'a> {
 
 /// How a finished shader is launched.
 pub struct Launch {
-    pub name: String,
     pub templates: &'static [&'static str],
     pub threads: i64,
     pub groups: Dim,
     pub shared_bytes: i64,
-    pub uses_subgroups: bool,
+    /// What the templates use if the device has it.
+    pub features: &'static [Feature],
 }
 
-/// A variant whose bindings are not yet known.
-pub struct Draft {
-    pub name: String,
-    pub when: Vec<Dim>,
+/// A finished shader, but for its header, which waits for its tensors to be placed.
+#[derive(PartialEq)]
+pub struct Dispatch {
     pub groups: Dim,
-    pub text: Arc<str>,
+    pub text: String,
     pub templates: &'static [&'static str],
-    pub addresses: bool,
-    tier: Tier,
-    requires: Requirements,
-    accessors: BTreeSet<(usize, Accessor)>,
-    size_vectors: usize,
-    uses_subgroups: bool,
+    pub requires: Requirements,
+    /// Bytes and halves can be stored alone, rather than by atomics on their word.
+    narrow_stores: bool,
+    interface: Interface,
+}
+
+impl Dispatch {
+    /// Each with whether it is written.
+    pub fn slots(&self) -> impl Iterator<Item = (Resource, bool)> {
+        self.interface.slots.iter().map(|(&resource, &written)| (resource, written))
+    }
+
+    pub fn needs(&self, feature: Feature) -> bool {
+        self.requires.features.contains(&feature)
+    }
 }
 
 impl<'a> Shader<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        kernel: &'a Kernel,
-        tier: &'a Tier,
-        slots: &'a mut Slots,
-        tables: &'a mut Tables,
-    ) -> Self {
-        Self { plan, kernel, tier, slots, tables, text: String::new(), accessors: BTreeSet::new(), size_vectors: 0 }
+    pub fn new(plan: &'a Plan, kernel: &'a Kernel, profile: &'a Profile, tables: &'a mut Tables) -> Self {
+        Self { plan, kernel, profile, tables, text: String::new(), interface: Interface::default() }
     }
 
     pub fn append(&mut self, text: impl Display) {
@@ -167,6 +146,10 @@ impl<'a> Shader<'a> {
         self.define(name, format_args!("size_{name}()"));
     }
 
+    pub fn define_sizes(&mut self, sizes: &[(&str, &Dim)]) {
+        sizes.iter().for_each(|(name, size)| self.define_size(name, size));
+    }
+
     fn function(&mut self, signature: &str, body: impl FnOnce(&mut Function<'_, 'a>)) {
         let mut function = Function::new(self);
         body(&mut function);
@@ -174,31 +157,21 @@ impl<'a> Shader<'a> {
         self.append(format_args!("{signature} {{\n{code}}}"));
     }
 
-    pub fn finish(mut self, launch: Launch) -> Draft {
-        let Launch { name, templates, threads, groups, shared_bytes, uses_subgroups } = launch;
-        let uses_subgroups = uses_subgroups && self.tier.subgroups;
-        self.define_ints(&[("THREADS", threads), ("SUBGROUPS", uses_subgroups.into())]);
+    pub fn finish(mut self, launch: Launch) -> Dispatch {
+        let (Launch { templates, threads, groups, shared_bytes, features }, profile) = (launch, self.profile);
+        let mut features = [features, &[Feature::BufferAddress]].concat();
+        features.extend(self.plan.involves(self.kernel, DType::is_float).then_some(Feature::PreserveNan));
+        features.retain(|&feature| profile.has(feature));
+        let matrix = profile.matrix.filter(|_| features.contains(&Feature::CooperativeMatrix));
+        self.define_ints(&[("THREADS", threads), ("SUBGROUPS", features.contains(&Feature::Subgroups).into())]);
         self.define_size("GROUPS", &groups);
-        let limits = Limits { invocations: threads as u32, shared_bytes: shared_bytes as u32, ..Limits::default() };
-        Draft {
-            name,
-            when: Vec::new(),
-            groups,
-            text: self.text.into(),
-            templates,
-            addresses: self.tier.addresses,
-            tier: self.tier.clone(),
-            requires: Requirements { limits, ..Requirements::default() },
-            accessors: self.accessors,
-            size_vectors: self.size_vectors,
-            uses_subgroups,
-        }
-    }
-}
-
-impl Draft {
-    /// For the sizes at which each of `when` is at least 0.
-    pub fn only(self, when: Vec<Dim>) -> Self {
-        Self { when, ..self }
+        let requires = Requirements {
+            features,
+            limits: Limits { invocations: threads as u32, shared_bytes: shared_bytes as u32, ..Limits::default() },
+            matrix_shape: matrix.map(|unit| unit.shape),
+            subgroup_size: matrix.map(|unit| unit.subgroup),
+        };
+        let narrow_stores = profile.has(Feature::Storage8) && profile.has(Feature::Storage16);
+        Dispatch { groups, text: self.text, templates, requires, narrow_stores, interface: self.interface }
     }
 }

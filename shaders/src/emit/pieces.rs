@@ -5,8 +5,8 @@ use latite_ir::{Binary, Bounds, DType, Dim, Op, PadMode, Value};
 use super::function::{Function, split_aligned};
 use super::pull::Form;
 use super::scalar::{glsl_type, literal};
-use crate::coords::{Coords, broadcast, through_view, with_axis};
-use crate::plan::Role;
+use latite_plan::Role;
+use latite_plan::coords::{Coords, broadcast, through_view, with_axis};
 
 /// Lane numbers, grouped by their key in order of first appearance.
 fn grouped<K: PartialEq>(keys: impl IntoIterator<Item = K>) -> Vec<(K, Vec<usize>)> {
@@ -187,7 +187,7 @@ impl Function<'_, '_> {
             let (limit, names) = (self.index(extent), self.broadcast_values(index, lanes));
             for (picked, name) in picked.iter_mut().zip(names) {
                 let mut at =
-                    self.bind("int", format!("index_from_{}({name})", crate::prepare::widened(graph.dtype(index))));
+                    self.bind("int", format!("index_from_{}({name})", latite_plan::widened(graph.dtype(index))));
                 if bounds != Bounds::Strict {
                     at = self.bind("int", format!("{at} < 0 ? {at} + {limit} : {at}"));
                 }

@@ -2,12 +2,12 @@
 
 use latite_ir::{Binary, DType, Dim, Op, Value};
 
-use super::access::{Accessor, encode};
+use super::access::Accessor;
 use super::function::{Function, parameters};
 use super::scalar::{binary, cast, glsl_type, literal, narrowed};
-use super::{Axis, Bound, Shader};
-use crate::coords::{Coords, broadcast, through_view, with_axis};
-use crate::plan::Role;
+use super::{Axis, Shader};
+use latite_plan::coords::{Coords, broadcast, through_view, with_axis};
+use latite_plan::{Resource, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -57,7 +57,7 @@ impl Shader<'_> {
     /// Writes `uvec4 name(int row, int block)` for a matrix that is stored in blocks of one word.
     pub fn block_reader(&mut self, name: &str, value: Value, rows: &Dim) {
         self.function(&format!("uvec4 {name}(int row, int block)"), |f| {
-            let (read, rows) = (f.accessor(Bound::Tensor(value), Accessor::Read(128)), f.index(rows));
+            let (read, rows) = (f.accessor(Resource::Tensor(value), Accessor::Read(128)), f.index(rows));
             f.line(format_args!("return {read}(block * {rows} + row);"));
         });
     }
@@ -93,7 +93,7 @@ impl Shader<'_> {
                             .for_each(|(lane, name)| f.line(format_args!("lanes[{first} + {lane}] = {name};")));
                     }
                     (Form::HalfWords, 1) => {
-                        let half = encode(DType::F16, &f.values(value, &at));
+                        let half = f.packed(value, &at).remove(0);
                         f.line(format_args!("words[lane >> 1] |= {half} << (lane & 1) * 16;"));
                     }
                     (Form::HalfWords, _) => {
@@ -134,7 +134,7 @@ impl Function<'_, '_> {
     }
 
     pub fn packed(&mut self, value: Value, lanes: &[Coords]) -> Vec<String> {
-        self.values(value, lanes).chunks(2).map(|pair| self.bind("uint", encode(DType::F16, pair))).collect()
+        self.values(value, lanes).chunks(2).map(|pair| self.bind("uint", self.rounded_halves(pair))).collect()
     }
 
     /// A node's result from its operands, whether or not it is also in memory.
@@ -144,8 +144,9 @@ impl Function<'_, '_> {
         match &node.op {
             op if op.is_view() => {
                 let operand = node.inputs[0];
-                let moved =
-                    |at: &Coords| through_view(node, graph.ty(operand), at, |flat, extent| self.tamed(flat, extent));
+                let moved = |at: &Coords| {
+                    through_view(node, graph.ty(operand), at, |flat, extent| self.shortened(flat, extent))
+                };
                 let lanes: Vec<Coords> = lanes.iter().map(moved).collect();
                 self.read(operand, &lanes, form)
             }
@@ -227,7 +228,7 @@ impl Function<'_, '_> {
         let (&[code, scale, zero], dtype) = (&node.inputs[..], node.ty.dtype) else {
             unreachable!("the type rule says so")
         };
-        let wide = crate::prepare::widened(dtype);
+        let wide = latite_plan::widened(dtype);
         let in_blocks = |at: &Coords| at.iter().zip(block).map(|(at, &size)| at.floor_div(&size.into())).collect();
         let blocks: Vec<Coords> = lanes.iter().map(in_blocks).collect();
         if part == Some(Part::Scale) {

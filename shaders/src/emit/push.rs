@@ -7,7 +7,7 @@ use latite_ir::{Combine, DType, Dim, Op};
 use super::function::parameters;
 use super::scalar::{binary, combining, glsl_type, narrowed};
 use super::{Axis, Shader};
-use crate::coords::{Coords, follow, pair_half, unflatten};
+use latite_plan::coords::{Coords, follow, pair_half, unflatten};
 
 impl Shader<'_> {
     /// Writes `void finish(positions..., T lanes[N])`. The lanes may still be in the type that sums are kept in.
@@ -15,7 +15,7 @@ impl Shader<'_> {
         let (graph, kernel) = (&self.plan.graph, self.kernel);
         let dtype = graph.dtype(kernel.head);
         let signature = format!("void finish({}, {} lanes[{lanes}])", parameters(axes), glsl_type(dtype));
-        let is_wide = crate::plan::is_anchor(graph.op(kernel.head));
+        let is_wide = latite_plan::is_anchor(graph.op(kernel.head));
         self.function(&signature, |f| {
             f.over_lanes(axes, lanes, 1 + i64::from(kernel.paired), |f, first, positions| {
                 let lane = |number: usize| {
@@ -91,7 +91,7 @@ impl Shader<'_> {
         let mut result = binary(op, dtype, "a", "b");
         if dtype.is_float() {
             let ((nan, number), suffix) =
-                (if greater || nan_first { ('a', 'b') } else { ('b', 'a') }, crate::prepare::widened(dtype));
+                (if greater || nan_first { ('a', 'b') } else { ('b', 'a') }, latite_plan::widened(dtype));
             result += &format!(" || (is_nan_{suffix}({nan}) && !is_nan_{suffix}({number}))");
         }
         self.append(format_args!("bool precedes({ty} a, {ty} b) {{ return {result}; }}"));

@@ -20,7 +20,7 @@ pub fn glsl_type(dtype: DType) -> &'static str {
 
 /// The ending of the library's functions for this type.
 fn suffix(dtype: DType) -> &'static str {
-    crate::prepare::widened(dtype).name()
+    latite_plan::widened(dtype).name()
 }
 
 fn is_long(dtype: DType) -> bool {
@@ -46,6 +46,16 @@ pub fn narrowed(dtype: DType, value: String) -> String {
         DType::I8 | DType::I16 | DType::U8 | DType::U16 => format!("bitfieldExtract({value}, 0, {})", dtype.bits()),
         DType::F16 | DType::BF16 => format!("round_to_{dtype}({value})"),
         _ => value,
+    }
+}
+
+/// The result of combining no values.
+pub fn identity(combine: Combine, dtype: DType) -> Scalar {
+    match (combine, dtype.int_range()) {
+        (Combine::Sum, _) => 0.into(),
+        (Combine::Prod, _) => 1.into(),
+        (Combine::Min, range) => range.map_or(f64::INFINITY.into(), |(_, greatest)| greatest.into()),
+        (Combine::Max, range) => range.map_or(f64::NEG_INFINITY.into(), |(least, _)| least.into()),
     }
 }
 

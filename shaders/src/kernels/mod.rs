@@ -1,100 +1,136 @@
-//! Each kernel's variants: which template, with which tile, on which class of device.
+//! Each kernel's variants: which templates, with which tile, on which device. An op has a folder, Rust beside GLSL.
 
 mod attention;
-mod elements;
+mod custom;
+mod map;
 mod matmul;
-mod matvec;
+mod normalize;
+mod recurrent;
+mod reduce;
 mod rows;
-mod tiles;
+mod scan;
+mod scatter;
+mod sort;
 
-use latite_ir::{DType, Dim, Op, Value};
+use latite_devices::{Character, Profile};
+use latite_ir::{DType, Dim, Op, Type, Value};
+use latite_plan::coords::{Coords, permuted, unflatten};
+use latite_plan::{Kernel, Plan, Scratch};
+use latite_schema::{Feature, Limits};
 
 use crate::Settings;
-use crate::coords::{Coords, permuted, unflatten};
-use crate::emit::{Draft, Shader, Slots, Tables};
-use crate::plan::{Kernel, Plan};
-use crate::tier::Tier;
+use crate::emit::{Dispatch, Launch, Shader, Tables};
 
-/// How many threads it takes to keep a large GPU busy. Vulkan does not tell, and a small GPU loses little by it.
-const BUSY_THREADS: i64 = 1 << 17;
+/// The widest subgroup that Vulkan allows.
+const WIDEST_SUBGROUP: i64 = 128;
 
-/// One kernel on one tier.
+/// One way to run a kernel.
+#[derive(PartialEq)]
+pub struct Variant {
+    pub name: String,
+    /// It is for the sizes at which each of these is at least 0.
+    pub when: Vec<Dim>,
+    /// At its sizes it beats the variants on matrix cores, which otherwise come first.
+    pub beats_matrices: bool,
+    pub dispatches: Vec<Dispatch>,
+}
+
+impl Variant {
+    fn new(name: impl Into<String>, dispatches: impl Into<Vec<Dispatch>>) -> Self {
+        Self { name: name.into(), when: Vec::new(), beats_matrices: false, dispatches: dispatches.into() }
+    }
+
+    /// For the sizes at which each of `when` is at least 0.
+    fn only(self, mut when: Vec<Dim>) -> Self {
+        when.retain(|condition| !condition.is_non_negative());
+        Self { when, ..self }
+    }
+}
+
+/// One kernel on one profile.
 pub struct Context<'a> {
     plan: &'a Plan,
+    /// The kernel's place in the plan.
+    number: usize,
     kernel: &'a Kernel,
     settings: &'a Settings,
-    tier: &'a Tier,
-    slots: &'a mut Slots,
+    profile: &'a Profile,
     tables: &'a mut Tables,
 }
 
-/// In order of preference.
+/// The variants of the plan's kernel `number` in order of preference, each with the classes of device that it is for.
 pub fn variants(
     plan: &Plan,
-    kernel: &Kernel,
+    number: usize,
     settings: &Settings,
-    tiers: &[Tier],
-    slots: &mut Slots,
+    profiles: &[Profile],
     tables: &mut Tables,
-) -> Vec<Draft> {
-    let mut drafts = Vec::new();
-    for tier in tiers {
-        let context = &mut Context { plan, kernel, settings, tier, slots, tables };
-        match plan.graph.op(kernel.head) {
-            Op::MatMul => drafts.extend(matmul::variants(context)),
-            Op::Attention { .. } => drafts.extend(attention::variants(context)),
-            _ if tier.matrix.is_some() => {}
-            Op::Reduce { .. } | Op::ArgReduce { .. } => drafts.push(rows::reduce(context)),
-            Op::Softmax { .. } | Op::Norm { .. } => drafts.push(rows::normalize(context)),
-            Op::Scan { .. } => drafts.push(rows::scan(context)),
-            Op::ArgSort { .. } => drafts.push(rows::sort(context)),
-            Op::Recurrent(cell) => drafts.push(rows::recurrent(context, *cell)),
-            Op::Scatter { .. } => drafts.push(elements::scatter(context)),
-            Op::Foreign(foreign) => drafts.push(elements::custom(context, foreign)),
-            _ => drafts.push(elements::map(context)),
+) -> Vec<(Variant, Vec<String>)> {
+    let mut lists: Vec<(Vec<Variant>, Vec<String>)> = Vec::new();
+    for profile in profiles {
+        let list = for_profile(&mut Context { plan, number, kernel: &plan.kernels[number], settings, profile, tables });
+        match lists.last_mut() {
+            Some((last, classes)) if *last == list && profile.classes.is_empty() => classes.clear(),
+            Some((last, classes)) if *last == list && !classes.is_empty() => {
+                classes.extend(profile.classes.iter().cloned());
+                classes.sort();
+                classes.dedup();
+            }
+            _ => lists.push((list, profile.classes.clone())),
         }
     }
-    // A variant for some sizes only beats a general one of a higher tier.
-    drafts.sort_by_key(|draft| draft.when.is_empty() || !draft.name.starts_with(matvec::NAME));
-    drafts
+    let marked = lists.into_iter().flat_map(|(list, classes)| list.into_iter().map(move |it| (it, classes.clone())));
+    let mut variants: Vec<_> = marked.collect();
+    variants.sort_by_key(|(variant, _)| !variant.beats_matrices);
+    variants
 }
 
-pub fn label(plan: &Plan, kernel: &Kernel) -> &'static str {
-    let op = plan.graph.op(kernel.head);
-
-    match op {
-        Op::MatMul if plan.behind(kernel.head).into_iter().any(|value| plan.is_inline_windows(value)) => "conv",
-        _ if crate::plan::is_anchor(op) => op.name(),
-        _ => "map",
-    }
-}
-
-/// How many elements the kernel writes.
-pub fn work_items(plan: &Plan, kernel: &Kernel) -> Dim {
-    match plan.graph.op(kernel.head) {
-        Op::Scatter { .. } => elements::scatter_shapes(plan, kernel.head).iter().flatten().product(),
-        _ => plan.graph.ty(kernel.head).elements(),
-    }
-}
-
-pub fn flops(plan: &Plan, kernel: &Kernel) -> Dim {
-    let (graph, items) = (&plan.graph, work_items(plan, kernel));
-    let node = graph.node(kernel.head);
-    let shape = |operand: usize| graph.shape(node.inputs[operand]);
-    match node.op {
-        Op::MatMul => items * &shape(0)[shape(0).len() - 1] * 2,
-        Op::Attention { .. } => {
-            shape(0)[..3].iter().product::<Dim>() * &shape(1)[2] * (&shape(1)[3] + &shape(2)[3]) * 2
-        }
-        Op::Recurrent(_) => graph.ty(node.inputs[0]).elements() * &shape(1)[1] * 2,
-        Op::Reduce { .. } | Op::ArgReduce { .. } => graph.ty(node.inputs[0]).elements(),
-        _ => items,
+fn for_profile(context: &mut Context) -> Vec<Variant> {
+    match context.plan.graph.op(context.kernel.head) {
+        Op::MatMul => matmul::variants(context),
+        Op::Attention { .. } => attention::variants(context),
+        _ if context.profile.matrix.is_some() => Vec::new(),
+        Op::Reduce { .. } | Op::ArgReduce { .. } => reduce::variants(context),
+        Op::Softmax { .. } | Op::Norm { .. } => normalize::variants(context),
+        Op::Scan { .. } => scan::variants(context),
+        Op::ArgSort { .. } => sort::variants(context),
+        Op::Recurrent(cell) => recurrent::variants(context, *cell),
+        Op::Scatter { .. } => scatter::variants(context),
+        Op::Foreign(foreign) => custom::variants(context, foreign),
+        _ => map::variants(context),
     }
 }
 
 impl Context<'_> {
     fn shader(&mut self) -> Shader<'_> {
-        Shader::new(self.plan, self.kernel, self.tier, self.slots, self.tables)
+        Shader::new(self.plan, self.kernel, self.profile, self.tables)
+    }
+
+    /// A tensor for one dispatch to write and a later one to read. Variants that ask for the same one share it.
+    fn scratch(&mut self, name: &'static str, dtype: DType, elements: Dim) -> usize {
+        self.tables.scratch.insert_full(Scratch { kernel: self.number, name, ty: Type::new(dtype, [elements]) }).0
+    }
+
+    fn limits(&self) -> Limits {
+        self.profile.capabilities.limits
+    }
+
+    fn character(&self) -> Character {
+        self.profile.character
+    }
+
+    /// How many threads it takes to keep the device busy.
+    fn busy_threads(&self) -> i64 {
+        self.character().busy_threads().into()
+    }
+
+    /// What a workgroup's size must be a multiple of, for its subgroups to be full.
+    fn granule(&self) -> i64 {
+        match self.profile {
+            profile if !profile.has(Feature::Subgroups) => 1,
+            profile if profile.classes.is_empty() => WIDEST_SUBGROUP,
+            profile => profile.character.lanes.into(),
+        }
     }
 
     fn operand(&self, number: usize) -> Value {
@@ -103,22 +139,16 @@ impl Context<'_> {
 
     /// A workgroup size of at most `wanted`, which is a power of two.
     fn threads(&self, wanted: i64) -> i64 {
-        wanted.min(floor_power(self.tier.limits.invocations.into()))
-    }
-
-    /// Whether the head's operands may be rounded to 16 bits.
-    fn in_half(&self) -> bool {
-        let dtype = self.plan.graph.dtype(self.kernel.head);
-        dtype == DType::F16 || (dtype == DType::F32 && self.settings.half)
+        wanted.min(floor_power(self.limits().invocations.into()))
     }
 
     /// Whether every device of the target has matrix cores.
     fn has_matrices(&self) -> bool {
-        crate::tier::matrix_unit(&self.settings.target).is_some()
+        self.settings.target.matrix_unit().is_some()
     }
 
     fn shared_bytes(&self) -> i64 {
-        self.tier.limits.shared_bytes.into()
+        self.limits().shared_bytes.into()
     }
 
     /// The fewest bits an element takes among the largest tensors behind `value`.
@@ -132,12 +162,24 @@ impl Context<'_> {
     /// The axis of `value` along which neighbours lie next to each other in memory.
     fn contiguous_axis(&self, value: Value) -> Option<usize> {
         let shape = self.plan.graph.shape(value);
-        self.plan.notes.orders[value.index()].iter().copied().rfind(|&axis| !shape[axis].is(1))
+        self.plan.orders[value.index()].iter().copied().rfind(|&axis| !shape[axis].is(1))
     }
 
     fn stores_texture(&self) -> bool {
         self.kernel.stores.iter().any(|&value| self.plan.storage(value).texture.is_some())
     }
+}
+
+/// Finishes a shader whose threads each take one of `items`, and do not cooperate.
+fn one_item_each(mut shader: Shader, templates: &'static [&'static str], threads: i64, items: &Dim) -> Dispatch {
+    shader.define_size("ITEMS", items);
+    shader.finish(Launch {
+        templates,
+        threads,
+        groups: items.ceil_div(&threads.into()),
+        shared_bytes: 0,
+        features: &[],
+    })
 }
 
 fn ceil_div(a: i64, b: i64) -> i64 {
@@ -153,7 +195,7 @@ fn ceil_power(value: i64) -> i64 {
 }
 
 /// Some of a tensor's axes, walked as one.
-struct Joined {
+pub struct Joined {
     axes: Vec<usize>,
     shape: Vec<Dim>,
 }

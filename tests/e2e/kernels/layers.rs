@@ -77,6 +77,8 @@ fn attention(setup: Setup) {
         ([1, 2, 2, 64, 64, 32, 32], "none"),
         ([2, 4, 2, 37, 45, 16, 16], "bool"),
         ([1, 3, 1, 70, 70, 64, 64], "causal"),
+        ([1, 1, 1, 19, 19, 16, 16], "earlier"),
+        ([1, 1, 1, 18, 21, 16, 16], "least"),
         ([1, 6, 2, 1, 300, 64, 64], "bool"),
         ([1, 2, 2, 19, 23, 10, 6], "float"),
         ([1, 2, 1, 18, 20, 8, 8], "nan"),
@@ -90,14 +92,15 @@ fn attention(setup: Setup) {
         let mask = match kind {
             "none" => None,
             "bool" | "nan" => Some(suite.input(Tensor::from_values(DType::Bool, [b, 1, l, s], seen).unwrap())),
-            "float" => {
-                let terms = seen.enumerate().map(|(at, seen)| if seen { (at % 5) as f32 } else { f32::NEG_INFINITY });
+            "float" | "least" => {
+                let hidden = if kind == "least" { f32::MIN } else { f32::NEG_INFINITY };
+                let terms = seen.enumerate().map(|(at, seen)| if seen { (at % 5) as f32 } else { hidden });
                 Some(suite.input(Tensor::from_values(DType::F32, [b, 1, l, s], terms).unwrap()))
             }
             _ => {
                 let positions = suite.node(format!("iota len={l}"));
                 let queries = suite.node(format!("reshape {positions} shape=[{l}, 1]"));
-                Some(suite.node(format!("le {positions}, {queries}")))
+                Some(suite.node(format!("{} {positions}, {queries}", if kind == "causal" { "le" } else { "lt" })))
             }
         };
         let operands = operands.into_iter().chain(mask).collect::<Vec<_>>().join(", ");
@@ -108,22 +111,26 @@ fn attention(setup: Setup) {
 
 fn quantized(setup: Setup) {
     let mut suite = Suite::default();
-    // Rows, depth, outputs, the group, and whether the weights have four bits.
+    // Rows, depth, outputs, the group, and the bits of a code.
     let cases = [
-        (1, 256, 70, 32, true),
-        (40, 128, 72, 16, true),
-        (3, 512, 9, 256, true),
-        (1, 100, 33, 64, true),
-        (35, 100, 33, 32, true),
-        (1, 96, 40, 96, false),
-        (33, 96, 40, 96, false),
+        (1, 256, 70, 32, 4),
+        (40, 128, 72, 16, 4),
+        (3, 512, 9, 256, 4),
+        (1, 100, 33, 64, 4),
+        (35, 100, 33, 32, 4),
+        (1, 96, 40, 96, 8),
+        (33, 96, 40, 96, 8),
+        (1, 128, 35, 32, 2),
+        (1, 100, 35, 32, 3),
+        (1, 128, 35, 32, 5),
+        (18, 64, 35, 32, 6),
     ];
-    for (index, (m, k, n, group, is_nibble)) in cases.into_iter().enumerate() {
-        let mut random = fastrand::Rng::with_seed(index as u64);
-        let levels = (0..n * k).map(|_| if is_nibble { random.i8(-8..8) } else { random.i8(..) });
+    for (index, (m, k, n, group, bits)) in cases.into_iter().enumerate() {
+        let (mut random, span) = (fastrand::Rng::with_seed(index as u64), 1 << (bits - 1));
+        let levels = (0..n * k).map(|_| random.i32(-span..span));
         let q = suite.constant(&Tensor::from_values(DType::I8, [n, k], levels).unwrap());
         let groups = usize::div_ceil(k, group);
-        let scales = (0..n * groups).map(|_| random.i32(1..5) as f32 / if is_nibble { 8.0 } else { 128.0 });
+        let scales = (0..n * groups).map(|_| random.i32(1..5) as f32 / span as f32);
         let scale = suite.constant(&Tensor::from_values(DType::F32, [n, groups], scales).unwrap());
         let zeros = (0..n * groups).map(|_| if index % 3 == 1 { random.i8(-8..8) } else { 0 });
         let zero = suite.constant(&Tensor::from_values(DType::I8, [n, groups], zeros).unwrap());

@@ -7,6 +7,7 @@ mod random;
 #[path = "../../../passes/tests/passes/random_graph.rs"]
 mod random_graph;
 mod rows;
+mod spread;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

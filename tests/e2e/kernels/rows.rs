@@ -140,6 +140,17 @@ fn a_scatter_of_an_f64_literal_runs() {
     suite.check(Setup::Default, 0.0);
 }
 
+/// Truncation would be wrong by a whole step on half of these.
+#[test]
+fn stored_halves_are_rounded_to_the_nearest() {
+    let mut suite = Suite::default();
+    let near_one = (0..64).map(|at| (1.0 + at as f32 / 4096.0) * if at % 3 == 0 { -1.0 } else { 1.0 });
+    let x = suite.input(Tensor::from_values(DType::F32, [64], near_one).unwrap());
+    let halves = suite.node(format!("cast {x} to=f16"));
+    suite.case(format!("bitcast {halves} to=u16"));
+    suite.check(Setup::Default, 0.0);
+}
+
 macro_rules! rows {
     ($($name:ident: $dtype:ident in $setup:ident),* $(,)?) => {$(
         #[test]

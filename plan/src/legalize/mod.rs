@@ -1,0 +1,151 @@
+//! Restates a partition in the terms that kernels use: convolutions become products over windows, and wherever a
+//! tensor must lie in memory in one particular way, a copy says so.
+
+mod attention;
+mod conv;
+mod in_place;
+
+use std::collections::HashMap;
+
+use latite_ir::{Builder, Combine, DType, Graph, Op, Value};
+
+use crate::{CopyKind, Plan, Result, layout};
+use in_place::InPlace;
+
+/// The most operands of one concatenation, so that it stays within a kernel's slots.
+const MOST_PARTS: usize = 6;
+
+#[derive(Default)]
+struct Legalizer {
+    builder: Builder,
+    orders: Vec<Vec<usize>>,
+    copies: HashMap<Value, CopyKind>,
+    /// Attention nodes, each with its limit on the keys.
+    key_limits: Vec<(Value, Value)>,
+}
+
+pub fn run(source: &Graph) -> Result<Plan> {
+    let mut this = Legalizer { builder: Builder::with_signature_of(source), ..Legalizer::default() };
+    let mut origins = Vec::new();
+    let in_place = InPlace::find(source);
+    let (mut renamed, mut external) = (Vec::<Value>::with_capacity(source.nodes.len()), HashMap::new());
+    for (value, node) in source.values().zip(&source.nodes) {
+        this.builder.set_origin(node.origin.clone());
+        let mut inputs: Vec<Value> = node.inputs.iter().map(|input| renamed[input.index()]).collect();
+        renamed.push(match node.op {
+            Op::Input(_) | Op::State(_) => this.external(&node.op, &mut external)?,
+            Op::Scatter { .. } => {
+                if !in_place.reuses_data[value.index()] {
+                    inputs[0] = this.dense_copy(inputs[0], CopyKind::Dense)?;
+                }
+                this.builder.add(node.op.clone(), &inputs)?
+            }
+            _ => this.restate(&node.op, &inputs)?,
+        });
+        origins.resize(this.builder.nodes.len(), value);
+    }
+    for output in &source.outputs {
+        let copy = this.dense_copy(renamed[output.value.index()], CopyKind::Dense)?;
+        this.builder.output(&output.name, copy);
+        origins.resize(this.builder.nodes.len(), output.value);
+    }
+    for update in &source.updates {
+        let mut value = renamed[update.value.index()];
+        if !in_place.states[update.state] {
+            let state = this.external(&Op::State(update.state), &mut external)?;
+            // Stored apart if it reads a state that is being overwritten.
+            let staged = this.builder.add(Op::Cast(this.builder.dtype(value)), &[value])?;
+            value = this.dense_copy(staged, CopyKind::Update(state))?;
+        }
+        this.builder.update(update.state, value)?;
+        origins.resize(this.builder.nodes.len(), update.value);
+    }
+    this.settle_orders();
+    let mut graph = this.builder.finish();
+    for (value, operand) in this.key_limits {
+        graph.nodes[value.index()].inputs.push(operand);
+    }
+    Ok(Plan { graph, origins, orders: this.orders, copies: this.copies, ..Plan::default() })
+}
+
+impl Legalizer {
+    /// The one node for an input or a state.
+    fn external(&mut self, op: &Op, known: &mut HashMap<Op, Value>) -> Result<Value> {
+        if !known.contains_key(op) {
+            known.insert(op.clone(), self.builder.add(op.clone(), &[])?);
+        }
+        Ok(known[op])
+    }
+
+    fn restate(&mut self, op: &Op, inputs: &[Value]) -> Result<Value> {
+        match op {
+            Op::Conv { axes, groups } => self.conv(inputs[0], inputs[1], axes, *groups),
+            Op::MatMul => self.matmul(inputs[0], inputs[1]),
+            Op::Attention { scale, empty_is_nan } => self.attention(inputs, *scale, *empty_is_nan),
+            Op::Concat { .. } if inputs.len() > MOST_PARTS => {
+                let parts = inputs.chunks(MOST_PARTS).map(|parts| self.builder.add(op.clone(), parts));
+                let parts = parts.collect::<latite_ir::Result<Vec<_>>>()?;
+                self.restate(op, &parts)
+            }
+            _ => Ok(self.builder.add(op.clone(), inputs)?),
+        }
+    }
+
+    /// An outer product is elementwise, and tiles do not hold 64-bit elements.
+    fn matmul(&mut self, a: Value, b: Value) -> Result<Value> {
+        let builder = &mut self.builder;
+        if builder.shape(a)[builder.rank(a) - 1].is(1) {
+            return Ok(builder.times(a, b)?);
+        }
+        if builder.dtype(a).size() < 8 {
+            return Ok(builder.add(Op::MatMul, &[a, b])?);
+        }
+        let rows = builder.unsqueeze(a, builder.rank(a))?;
+        let columns = builder.unsqueeze(b, builder.rank(b) - 2)?;
+        let inner = builder.rank(rows).max(builder.rank(columns)) - 2;
+        self.sum_of_products(rows, columns, &[inner])
+    }
+
+    /// Sums `a * b` over `axes`, which the result lacks.
+    fn sum_of_products(&mut self, a: Value, b: Value, axes: &[usize]) -> Result<Value> {
+        let builder = &mut self.builder;
+        let dtype = builder.dtype(a);
+        let (a, b) = (builder.cast(a, widened(dtype))?, builder.cast(b, widened(dtype))?);
+        let products = builder.times(a, b)?;
+        let sums = builder.add(Op::Reduce { combine: Combine::Sum, axes: axes.to_vec() }, &[products])?;
+        let sums = builder.squeeze(sums, axes)?;
+        Ok(builder.cast(sums, dtype)?)
+    }
+
+    fn dense_copy(&mut self, x: Value, kind: CopyKind) -> Result<Value> {
+        self.stored_copy(x, (0..self.builder.rank(x)).collect(), kind)
+    }
+
+    fn stored_copy(&mut self, x: Value, order: Vec<usize>, kind: CopyKind) -> Result<Value> {
+        let origin = self.builder.origin().clone();
+        self.builder.set_origin(self.builder.node(x).origin.clone());
+        let copy = self.builder.add(Op::Cast(self.builder.dtype(x)), &[x])?;
+        self.builder.set_origin(origin);
+        self.settle_orders();
+        self.orders[copy.index()] = order;
+        self.copies.insert(copy, kind);
+        Ok(copy)
+    }
+
+    fn settle_orders(&mut self) {
+        for value in self.builder.values().skip(self.orders.len()) {
+            let order = layout::natural(&self.builder, &self.orders, value);
+            self.orders.push(order);
+        }
+    }
+}
+
+/// The type that sums of `dtype` are kept in.
+pub fn widened(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 | DType::BF16 => DType::F32,
+        DType::I8 | DType::I16 => DType::I32,
+        DType::U8 | DType::U16 => DType::U32,
+        _ => dtype,
+    }
+}

@@ -1,0 +1,29 @@
+//! Internal to latite: turns a partition into a kernel plan. It knows no GLSL.
+//!
+//! `legalize` restates the graph in the terms that kernels use, `fusion` decides what is stored and by which kernel,
+//! `storage` gives each stored tensor a form, and `memory` gives it a place. The plan is verified after each step.
+
+pub mod coords;
+mod encoding;
+mod error;
+mod fusion;
+mod kernel;
+mod layout;
+mod legalize;
+mod memory;
+mod plan;
+mod storage;
+mod text;
+mod verify;
+mod weights;
+
+pub use encoding::{ENCODINGS, Encoding, Format, Packing, Plane};
+pub use error::{Error, Result};
+pub use fusion::is_anchor;
+pub use kernel::Kernel;
+pub use legalize::widened;
+pub use memory::{Bindings, Memory, Resource, Scratch};
+pub use plan::{CopyKind, Plan, Role, Settings};
+pub use storage::{Storage, Texture};
+pub use verify::Step;
+pub use weights::{Blob, Checkpoint, Weights};

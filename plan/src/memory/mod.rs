@@ -1,0 +1,123 @@
+//! Gives every tensor a place: weights and states in the program's pools, and the rest in an arena or a texture.
+
+mod arena;
+mod bindings;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use latite_ir::{DType, Op, Type, Value};
+use latite_schema::{DeviceTensor, Place};
+
+pub use arena::aligned;
+pub use bindings::Bindings;
+
+use crate::weights::Location;
+use crate::{Format, Plan, Result, Role, Weights};
+
+/// Memory that a dispatch can reach.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Resource {
+    /// A value that is its own [home](Plan::home).
+    Tensor(Value),
+    /// By its place in [`Memory::scratch`].
+    Scratch(usize),
+    /// The word through which a kernel reports a bad index.
+    Status,
+}
+
+/// A tensor that passes between the dispatches of one variant.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Scratch {
+    /// By its place in [`Plan::kernels`].
+    pub kernel: usize,
+    pub name: &'static str,
+    pub ty: Type,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Memory {
+    pub scratch: Vec<Scratch>,
+    /// The first and last level at which each resource is in use.
+    pub lifetimes: BTreeMap<Resource, RangeInclusive<usize>>,
+    pub tensors: Vec<DeviceTensor>,
+    /// Each resource's place in `tensors`.
+    pub numbers: BTreeMap<Resource, u32>,
+}
+
+impl Memory {
+    fn add(&mut self, resource: Resource, tensor: DeviceTensor) {
+        self.numbers.insert(resource, self.tensors.len() as u32);
+        self.tensors.push(tensor);
+    }
+}
+
+pub fn run(plan: &Plan, scratch: Vec<Scratch>, has_status: bool, weights: &mut Weights) -> Result<Memory> {
+    let lifetimes = lifetimes(plan, &scratch, has_status);
+    let (mut memory, mut unplaced, mut in_arena) = (Memory::default(), Vec::new(), Vec::new());
+    for (&resource, levels) in &lifetimes {
+        let tensor = describe(plan, &scratch, resource, weights)?;
+        if let Place::Arena { .. } = tensor.place {
+            in_arena.push(arena::Lifetime { bytes: tensor.bytes.clone(), levels: levels.clone() });
+            unplaced.push((resource, tensor));
+        } else {
+            memory.add(resource, tensor);
+        }
+    }
+    for (index, below) in arena::stack(&in_arena) {
+        let above = below.iter().map(|&lower| memory.numbers[&unplaced[lower].0]).collect();
+        let (resource, tensor) = unplaced[index].clone();
+        memory.add(resource, DeviceTensor { place: Place::Arena { above }, ..tensor });
+    }
+    Ok(Memory { scratch, lifetimes, ..memory })
+}
+
+fn lifetimes(plan: &Plan, scratch: &[Scratch], has_status: bool) -> BTreeMap<Resource, RangeInclusive<usize>> {
+    let end = plan.kernels.last().map_or(0, |kernel| kernel.level);
+    let mut lifetimes = BTreeMap::from_iter(has_status.then_some((Resource::Status, 0..=end)));
+    let mut touch = |value: Value, level: usize| {
+        let home = plan.home(value);
+        let first = if let Op::Input(_) = plan.graph.op(home) { 0 } else { level };
+        let levels = lifetimes.entry(Resource::Tensor(home)).or_insert(first..=level);
+        *levels = *levels.start()..=level;
+    };
+    for kernel in &plan.kernels {
+        kernel.reads.iter().chain(&kernel.stores).for_each(|&value| touch(value, kernel.level));
+    }
+    plan.graph.outputs.iter().for_each(|output| touch(output.value, end));
+    for (number, scratch) in scratch.iter().enumerate() {
+        let level = plan.kernels[scratch.kernel].level;
+        lifetimes.insert(Resource::Scratch(number), level..=level);
+    }
+    lifetimes
+}
+
+/// A tensor of the arena is not yet above any other.
+fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut Weights) -> Result<DeviceTensor> {
+    let in_arena = || Place::Arena { above: Vec::new() };
+    let plain = |name: &str, ty: &Type| {
+        Ok(DeviceTensor {
+            name: name.into(),
+            description: ty.to_string(),
+            dtype: Some(ty.dtype),
+            bytes: ty.bytes(),
+            place: in_arena(),
+        })
+    };
+    let value = match resource {
+        Resource::Tensor(value) => value,
+        Resource::Scratch(number) => return plain(scratch[number].name, &scratch[number].ty),
+        Resource::Status => return plain("status", &Type { dtype: DType::U32, shape: Vec::new() }),
+    };
+    let (graph, storage) = (&plan.graph, plan.storage(value));
+    let pooled = |Location { pool, offset }| Place::Pool { pool, offset };
+    let place = match (graph.op(value), storage.texture) {
+        _ if plan.role(value) == Role::Weight => pooled(weights.place_weight(graph, value, storage)?),
+        (Op::State(state), _) => pooled(weights.place_state(&graph.states[*state], storage.format)?),
+        (_, Some(texture)) => Place::Texture { texel_bytes: 16, width: texture.width, height: texture.height },
+        (_, None) => in_arena(),
+    };
+    let (name, description) = (plan.tensor_name(value).to_owned(), plan.stored_type(value));
+    let dtype = if let Format::Plain(dtype) = storage.format { Some(dtype) } else { None };
+    Ok(DeviceTensor { name, description, dtype, bytes: plan.stored_bytes(value), place })
+}

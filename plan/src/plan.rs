@@ -1,0 +1,155 @@
+//! The kernel plan: which tensors exist in memory, in what form, and which kernel writes each.
+
+use std::collections::{BTreeSet, HashMap};
+
+use latite_ir::{DType, Graph, Node, Op, Scalar, Value};
+use latite_schema::Limits;
+
+use crate::{Kernel, Memory, Result, Scratch, Step, Storage, Weights, fusion, legalize, memory, storage};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// What every device of the target has.
+    pub limits: Limits,
+    /// Store the operands of products in f16.
+    pub half: bool,
+    /// Store activations in 3-D textures where kernels take them.
+    pub textures: bool,
+    pub fuse: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Dead,
+    /// Every element is this value, which goes into the shader's text.
+    Literal(Scalar),
+    /// Evaluated when lowering, and stored in the program.
+    Weight,
+    /// An input or a state.
+    External,
+    /// Computed again wherever it is read.
+    Inline,
+    /// Computed by one kernel, from which others get it through memory.
+    Stored,
+}
+
+/// Why a copy must reach memory. Most copies become the end of another kernel's epilogue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CopyKind {
+    /// Only the order of axes matters.
+    Layout,
+    /// Row-major and of its own dtype.
+    Dense,
+    /// Overwrites this `State` node once nothing needs the old value.
+    Update(Value),
+}
+
+/// Each step fills in the next fields.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    /// Has no convolution. An attention may have a last operand of i32: how many keys each query can see at most.
+    pub graph: Graph,
+    /// For each node, the partition's node that it comes from.
+    pub origins: Vec<Value>,
+    /// For each node, its axes from outermost to innermost in memory, should it be stored.
+    pub orders: Vec<Vec<usize>>,
+    pub copies: HashMap<Value, CopyKind>,
+
+    pub roles: Vec<Role>,
+    /// In the order that they run.
+    pub kernels: Vec<Kernel>,
+
+    pub storage: Vec<Storage>,
+
+    pub memory: Memory,
+}
+
+impl Plan {
+    /// Runs every step but [`Plan::allocate`]. The nodes in `apart`, which come from an earlier plan of the same
+    /// partition, are fused with nothing.
+    pub fn new(partition: &Graph, settings: &Settings, apart: &BTreeSet<Value>, weights: &mut Weights) -> Result<Self> {
+        let mut plan = legalize::run(partition)?;
+        plan.verify(Step::Legalization)?;
+        fusion::run(&mut plan, &|value| settings.fuse && !apart.contains(&value));
+        plan.verify(Step::Fusion)?;
+        storage::run(&mut plan, settings, weights)?;
+        plan.verify(Step::Storage)?;
+        Ok(plan)
+    }
+
+    /// Places the tensors, together with what the kernels' variants turned out to need.
+    pub fn allocate(&mut self, scratch: Vec<Scratch>, has_status: bool, weights: &mut Weights) -> Result<()> {
+        self.memory = memory::run(self, scratch, has_status, weights)?;
+        self.verify(Step::Allocation)
+    }
+
+    pub fn role(&self, value: Value) -> Role {
+        self.roles[value.index()]
+    }
+
+    pub fn node(&self, value: Value) -> &Node {
+        self.graph.node(value)
+    }
+
+    pub fn storage(&self, value: Value) -> &Storage {
+        &self.storage[self.home(value).index()]
+    }
+
+    /// The value whose memory this one shares: a scatter writes into its data, and an update into its state.
+    pub fn home(&self, mut value: Value) -> Value {
+        while let Op::Scatter { .. } = self.graph.op(value) {
+            value = self.node(value).inputs[0];
+        }
+        self.updated_state(value).unwrap_or(value)
+    }
+
+    /// The `State` node that this copy overwrites.
+    pub fn updated_state(&self, value: Value) -> Option<Value> {
+        if let Some(&CopyKind::Update(state)) = self.copies.get(&value) { Some(state) } else { None }
+    }
+
+    /// The operands of `value` and of the inline nodes behind them, in dependency order.
+    pub fn behind(&self, value: Value) -> Vec<Value> {
+        let (mut seen, mut pending) = (BTreeSet::new(), self.node(value).inputs.clone());
+        while let Some(next) = pending.pop() {
+            if seen.insert(next) && self.role(next) == Role::Inline {
+                pending.extend(&self.node(next).inputs);
+            }
+        }
+        seen.into_iter().collect()
+    }
+
+    /// What reading `value` comes to: the nodes behind it if it is inline, and else itself.
+    pub fn sources(&self, value: Value) -> Vec<Value> {
+        if self.role(value) == Role::Inline { self.behind(value) } else { vec![value] }
+    }
+
+    pub fn in_memory(&self, value: Value) -> bool {
+        matches!(self.role(value), Role::Weight | Role::External | Role::Stored)
+    }
+
+    pub fn is_computed(&self, value: Value) -> bool {
+        matches!(self.role(value), Role::Inline | Role::Stored)
+    }
+
+    /// Whether `value` is a view of sliding windows that is never stored, as a convolution reads.
+    pub fn is_inline_windows(&self, value: Value) -> bool {
+        matches!(self.graph.op(value), Op::Windows { .. }) && self.role(value) == Role::Inline
+    }
+
+    /// The norm that a matrix-vector product applies to its own input, if any.
+    pub fn inline_norm(&self, product: Value) -> Option<Value> {
+        let is_norm =
+            |&value: &Value| matches!(self.graph.op(value), Op::Norm { .. }) && self.role(value) == Role::Inline;
+        self.behind(product).into_iter().find(is_norm)
+    }
+
+    /// An attention's mask, and its limit on the keys. No key at or past the limit is seen, whatever the mask says.
+    pub fn mask_and_limit(&self, attention: Value) -> (Option<Value>, Option<Value>) {
+        let find = |is_limit: bool| {
+            let mut extras = self.node(attention).inputs[3..].iter().copied();
+            extras.find(|&operand| (self.graph.dtype(operand) == DType::I32) == is_limit)
+        };
+        (find(false), find(true))
+    }
+}

@@ -1,0 +1,100 @@
+// Attention with no matrix cores, and for decoding. A team takes ROWS queries. SPLIT clusters of it take turns at the
+// keys, and the CLUSTER threads of a cluster each hold a part of the head. Keys are read where they lie.
+
+#define KEY_PARTS ((KEY_WIDTH + LANES * CLUSTER - 1) / (LANES * CLUSTER))
+#define VALUE_PARTS ((VALUE_WIDTH + LANES * CLUSTER - 1) / (LANES * CLUSTER))
+#define TEAM (CLUSTER * SPLIT)
+#define LINE (VALUE_PARTS * CLUSTER * LANES + 1)
+
+#if SPLIT > 1
+shared float bests[THREADS / CLUSTER * ROWS];
+// Each cluster's weighted values, and last its sum of weights.
+shared float lines[THREADS / CLUSTER * ROWS][LINE];
+#endif
+
+void run(int group, int thread) {
+    int batch, head, first;
+    find_queries(group, THREADS / TEAM * ROWS, batch, head, first);
+    int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, key_head = head / (HEADS / KEY_HEADS), limit = 0;
+    first += thread / TEAM * ROWS;
+
+    float q[ROWS][KEY_PARTS][LANES], sums[ROWS][VALUE_PARTS][LANES], best[ROWS], weight_sum[ROWS];
+    int limits[ROWS];
+    UNROLLED(r, ROWS) {
+        int query = min(first + r, QUERIES - 1);
+        UNROLLED(p, KEY_PARTS) load_q(batch, head, query, p * CLUSTER + part, q[r][p]);
+        UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] = 0.0;
+        best[r] = HIDDEN;
+        weight_sum[r] = 0.0;
+        limits[r] = key_limit(batch, head, query);
+        limit = max(limit, limits[r]);
+    }
+
+    for (int start = turn; start < limit; start += DEPTH * SPLIT) {
+        float scores[ROWS][DEPTH], k[DEPTH][KEY_PARTS][LANES], v[DEPTH][VALUE_PARTS][LANES];
+        UNROLLED(d, DEPTH) {
+            int key = min(start + d * SPLIT, limit - 1);
+            UNROLLED(p, KEY_PARTS) load_k(batch, key_head, key, p * CLUSTER + part, k[d][p]);
+            UNROLLED(p, VALUE_PARTS) load_v(batch, key_head, key, p * CLUSTER + part, v[d][p]);
+        }
+        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
+            int key = start + d * SPLIT;
+            float score = 0.0;
+            UNROLLED(p, KEY_PARTS) UNROLLED(lane, LANES) score += q[r][p][lane] * k[d][p][lane];
+#if CLUSTER > 1
+            [[unroll]] for (uint mask = 1u; mask < CLUSTER; mask *= 2u) score += subgroupShuffleXor(score, mask);
+#endif
+            score *= SCALE;
+#if MASK
+            Mask mask[1];
+            load_mask(batch, head, min(first + r, QUERIES - 1), min(key, limit - 1), mask);
+            score = masked(score, mask[0]);
+#endif
+            scores[r][d] = key < limits[r] ? score : HIDDEN;
+        }
+        UNROLLED(r, ROWS) {
+            float earlier = best[r];
+            UNROLLED(d, DEPTH) best[r] = max(best[r], scores[r][d]);
+            float from = reference(best[r]), fade = weight_of(earlier - from);
+            weight_sum[r] *= fade;
+            UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] *= fade;
+            UNROLLED(d, DEPTH) {
+                precise float gap = scores[r][d] - from;
+                float weight = weight_of(gap);
+                weight_sum[r] += weight;
+                UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
+            }
+        }
+    }
+
+#if SPLIT == 1
+    UNROLLED(r, ROWS) UNROLLED(p, VALUE_PARTS) {
+        UNROLLED(lane, LANES) sums[r][p][lane] *= normaliser(weight_sum[r]);
+        finish(batch, head, first + r, p * CLUSTER + part, sums[r][p]);
+    }
+#else
+    int team_start = thread / TEAM * ROWS * SPLIT;
+    if (part == 0) UNROLLED(r, ROWS) bests[team_start + r * SPLIT + turn] = best[r];
+    barrier();
+    UNROLLED(r, ROWS) {
+        int line = team_start + r * SPLIT;
+        float overall = HIDDEN;
+        for (int other = 0; other < SPLIT; other++) overall = max(overall, bests[line + other]);
+        float fade = weight_of(best[r] - reference(overall));
+        UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) {
+            lines[line + turn][(p * CLUSTER + part) * LANES + lane] = sums[r][p][lane] * fade;
+        }
+        if (part == 0) lines[line + turn][LINE - 1] = weight_sum[r] * fade;
+    }
+    barrier();
+    for (int at = thread % TEAM; at < ROWS * VALUE_WIDTH; at += TEAM) {
+        int r = at / VALUE_WIDTH, column = at % VALUE_WIDTH;
+        float sum = 0.0, weights = 0.0;
+        for (int other = 0; other < SPLIT; other++) {
+            sum += lines[team_start + r * SPLIT + other][column];
+            weights += lines[team_start + r * SPLIT + other][LINE - 1];
+        }
+        finish(batch, head, first + r, column, float[](sum * normaliser(weights)));
+    }
+#endif
+}

@@ -1,0 +1,212 @@
+//! Products with one row or very few, whose time is that of reading the matrix.
+
+use latite_ir::{DType, Dim, Op, Value};
+
+use latite_plan::coords::unflatten;
+use latite_plan::{Format, Packing, Plan, Role};
+use latite_schema::Feature;
+
+use super::Product;
+use crate::emit::{Axis, Form, Launch, Reader};
+use crate::kernels::{Context, Variant, ceil_div, ceil_power, floor_power};
+
+/// Each row reads the matrix again, from the cache.
+const MOST_ROWS: i64 = 3;
+/// Below this, the barrier that converting the row takes costs more than integer dot products save.
+const FEWEST_DOTTED_CODES: i64 = 1 << 22;
+
+#[derive(Clone, Copy, PartialEq)]
+struct Shape {
+    lanes: i64,
+    /// For each thread.
+    columns: i64,
+    /// Threads side by side along K, and then along N.
+    cluster: i64,
+    teams: i64,
+    /// How many threads share a column.
+    stride: i64,
+    /// For integer dot products: the matrix's codes, and their zero as stored.
+    codes: Option<(Value, i64)>,
+}
+
+impl Shape {
+    fn shared_bytes(&self, groups: i64) -> i64 {
+        let lines = self.teams * self.columns + self.square_lines();
+        4 * lines * (self.stride + 1) + self.codes.map_or(0, |_| 72 * groups + 96)
+    }
+
+    /// Among how many teams the squares of a norm are spread, once those that share a subgroup have added theirs.
+    fn square_lines(&self) -> i64 {
+        if self.codes.is_some() { self.teams / 8 } else { 1 }
+    }
+}
+
+fn is_suited(context: &Context, product: &Product) -> bool {
+    (product.operands[1].along_k && !context.stores_texture())
+        || context.plan.inline_norm(context.kernel.head).is_some()
+}
+
+pub fn always_applies(context: &Context, product: &Product) -> bool {
+    is_suited(context, product) && product.m.range().1 <= MOST_ROWS
+}
+
+pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
+    if !is_suited(context, product) || product.m.range().0 > MOST_ROWS {
+        return Vec::new();
+    }
+    let when = if always_applies(context, product) { Vec::new() } else { vec![Dim::from(MOST_ROWS) - &product.m] };
+    let quantized = scale_block(context.plan, product);
+    let widest = (128 / floor_power(product.operands[1].bits)).min(quantized.map_or(32, |(_, block)| block));
+    let lanes = widest.min(1 << product.k.common_factor().trailing_zeros().clamp(2, 5));
+    let (groups, n) = (ceil_div(product.k.hint(), lanes), product.n.hint() * product.batches().hint());
+    let blocked =
+        quantized.is_some_and(|(node, _)| context.plan.storage(context.plan.node(node).inputs[0]).block.is_some());
+    // About eight workgroups for each core.
+    let enough = floor_power(8 * i64::from(context.character().cores));
+    let cluster = if blocked { 1 } else { 8 };
+    let shape = |columns: i64, teams: i64, depth: i64| {
+        let most = context.threads(1024).min(context.shared_bytes() / (8 * columns)) / (cluster * teams);
+        let whole = ceil_div(context.granule(), cluster * teams);
+        let stride = cluster * whole * ceil_div(groups, cluster * depth * whole).clamp(1, (most / whole).max(1));
+        Shape { lanes, columns, cluster, teams, stride, codes: None }
+    };
+    // Few columns a thread make enough workgroups, and more of them share the work on the row.
+    let (mut shapes, others) = if blocked {
+        let columns = floor_power(n / enough * groups / 32).min(floor_power(n / enough)).min(4);
+        let teams = if n > 32 * enough && groups <= 32 { 32 } else { 8 };
+        let depth = if columns == 4 && groups > 32 { 2 } else { 1 };
+        (vec![shape(columns, teams, depth)], [(1, 8), (2, 8), (4, 8), (8, 8), (2, 32), (4, 32)])
+    } else {
+        (
+            vec![shape(floor_power(n / enough).min(2), 4, ceil_power(groups / 128))],
+            [(1, 2), (1, 4), (2, 4), (4, 4), (2, 8), (8, 4)],
+        )
+    };
+    if context.settings.tunable {
+        for other in others.into_iter().flat_map(|(columns, teams)| [1, 2, 4].map(|depth| shape(columns, teams, depth)))
+        {
+            if !shapes.contains(&other) {
+                shapes.push(other);
+            }
+        }
+    }
+    let codes = quantized.filter(|_| blocked && lanes == 32).and_then(|(node, _)| whole_words(context, product, node));
+    if codes.is_some() && n * product.k.hint() >= FEWEST_DOTTED_CODES {
+        // A thread holds all of its codes in registers while the row is converted.
+        let fits = |shape: &Shape| {
+            ceil_div(groups, shape.stride) * shape.columns <= 16 && shape.shared_bytes(groups) <= context.shared_bytes()
+        };
+        let first = shape(floor_power(n / enough).min(2), 8, ceil_div(groups, if groups > 128 { 64 } else { 32 }));
+        let others = shapes.iter().filter(|&&shape| shape != first && context.settings.tunable);
+        let dotted: Vec<Shape> =
+            [&first].into_iter().chain(others).map(|&shape| Shape { codes, ..shape }).filter(fits).collect();
+        shapes.truncate(1);
+        shapes.splice(0..0, dotted);
+    }
+    shapes
+        .into_iter()
+        .map(|shape| {
+            Variant { beats_matrices: !when.is_empty(), ..variant(context, product, shape) }.only(when.clone())
+        })
+        .collect()
+}
+
+/// The codes of a dequantization and what is subtracted from each stored nibble, if integer dot products can take them.
+/// Those round the row to 16 bits, which only half precision allows.
+fn whole_words(context: &Context, product: &Product, dequantization: Value) -> Option<(Value, i64)> {
+    let (plan, operands) = (context.plan, &context.plan.node(dequantization).inputs);
+    let (Format::Packed(Packing { encoding, bias }), Role::Literal(zero)) =
+        (plan.storage(operands[0]).format, plan.role(operands[2]))
+    else {
+        return None;
+    };
+    let usable = encoding.planes == [4]
+        && context.profile.has(Feature::IntegerDot)
+        && context.profile.has(Feature::Subgroups)
+        && context.kernel.half
+        && product.k.as_const().is_some();
+    (usable && zero.to_f64().fract() == 0.0).then(|| (operands[0], i64::from(bias) + zero.to_i128() as i64))
+}
+
+/// The dequantization that the matrix is a view of, and how many neighbours along K are sure to share a scale.
+fn scale_block(plan: &Plan, product: &Product) -> Option<(Value, i64)> {
+    let mut value = product.operands[1].value;
+    let mut axis = plan.graph.rank(value) - 2;
+    loop {
+        let node = plan.node(value);
+        match &node.op {
+            _ if plan.role(value) != Role::Inline => return None,
+            Op::Permute(order) => (value, axis) = (node.inputs[0], order[axis]),
+            Op::Dequantize { .. } if plan.graph.shape(node.inputs[1])[axis].is(1) => return Some((value, 32)),
+            Op::Dequantize { block } => {
+                return (block[axis] % 4 == 0).then(|| (value, 1 << block[axis].trailing_zeros().min(5)));
+            }
+            _ => return None,
+        }
+    }
+}
+
+fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
+    const COLUMNS: &str = include_str!("columns.glsl");
+    let Shape { lanes, columns, cluster, teams, stride, codes } = shape;
+    let (plan, kernel) = (context.plan, context.kernel);
+    let (factored, norm) = (scale_block(plan, product), plan.inline_norm(kernel.head));
+    let (width, results, groups) = (teams * columns, 1 + i64::from(kernel.paired), ceil_div(product.k.hint(), lanes));
+    let depth = ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns)).clamp(1, 8));
+    let row_lanes = if codes.is_some() { 8 } else { lanes };
+    let mut shader = context.shader();
+    product.begin(&mut shader, [1, width], results);
+    shader.define_ints(&[
+        ("LANES", lanes),
+        ("COLUMNS", columns),
+        ("TEAMS", teams),
+        ("CLUSTER", cluster),
+        ("DEPTH", depth),
+        ("SQUARE_LINES", shape.square_lines()),
+    ]);
+    shader.define_ints(&[
+        ("RESULTS", results),
+        ("FACTORED", factored.is_some().into()),
+        ("NORMED", norm.is_some().into()),
+    ]);
+    let readers = [("load_a", &product.m, row_lanes), ("load_b", &product.n, lanes)];
+    for (operand, (name, outer, lanes)) in product.operands.iter().zip(readers) {
+        let axes = [&product.batches(), outer, &product.k].map(Axis::exact).to_vec();
+        let locate = |at: &[Dim]| product.locate(operand, &at[0], &at[1], &at[2]);
+        let reader = Reader { name, value: operand.value, axes, lanes, form: Form::Scalars, locate: &locate };
+        match factored {
+            Some((node, _)) if name == "load_b" => shader.factored_readers(reader, node),
+            _ => shader.reader(reader),
+        }
+    }
+    if let Some((value, Op::Norm { epsilon, .. })) = norm.map(|norm| (norm, plan.graph.op(norm))) {
+        let (axes, locate) = (vec![Axis::exact(&product.k)], |at: &[Dim]| unflatten(&at[0], plan.graph.shape(value)));
+        shader.reader(Reader {
+            name: "load_unnormed",
+            value,
+            axes,
+            lanes: row_lanes,
+            form: Form::Scalars,
+            locate: &locate,
+        });
+        shader.define_scalar("EPSILON", DType::F32, epsilon.0.into());
+    }
+    if let Some((codes, zero)) = codes {
+        shader.block_reader("load_codes", codes, &product.n);
+        shader.define_scalar("ZERO", DType::F32, zero.into());
+    }
+    let (kind, templates, features): (&str, &[&str], &[Feature]) = match codes {
+        Some(_) => {
+            (" integer dot", &[COLUMNS, include_str!("nibbles.glsl")], &[Feature::Subgroups, Feature::IntegerDot])
+        }
+        None => ("", &[COLUMNS, include_str!("vector.glsl")], &[Feature::Subgroups]),
+    };
+    let dispatch = shader.finish(Launch {
+        templates,
+        threads: teams * stride,
+        groups: product.batches() * &product.m * product.n.ceil_div(&width.into()),
+        shared_bytes: shape.shared_bytes(groups),
+        features,
+    });
+    Variant::new(format!("vector{kind} {teams}x{columns} columns, {stride} slices of {lanes}"), [dispatch])
+}

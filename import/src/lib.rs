@@ -39,6 +39,8 @@ pub struct Options {
     pub dims: Vec<DimSetting>,
     /// By the name of the op. Without a rule, an unknown op has the types that the model declares for it.
     pub shape_rules: BTreeMap<String, ShapeRule>,
+    /// Is told of each file that the model is made of.
+    pub on_source: Option<fn(&Path)>,
 }
 
 impl std::fmt::Debug for Options {
@@ -56,6 +58,7 @@ impl Options {
 /// Imports a `.pt2` or ONNX file, which is told by its contents. The graph keeps the file mapped.
 pub fn import(path: &Path, options: &Options) -> Result<Graph, Error> {
     let folder = path.parent().unwrap_or(Path::new(""));
+    options.on_source.inspect(|tell| tell(path));
     file::map(path).and_then(|bytes| read(bytes, Some(folder), options)).map_err(|error| error.in_file(path))
 }
 

@@ -1,6 +1,6 @@
 //! Puts a plan and its kernels' variants together as a partition of the program, if they fit the target.
 
-use latite_ir::{Dim, Op};
+use latite_ir::Op;
 use latite_plan::{Bindings, Plan, Resource, Weights};
 use latite_schema::{Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Slot, Variant};
 
@@ -53,7 +53,7 @@ pub fn partition(
         exports: (0..).zip(graph.outputs.iter().map(|output| numbers[&Resource::Tensor(output.value)])).collect(),
         status: numbers.get(&Resource::Status).copied(),
         faults: tables.faults.into_iter().collect(),
-        sizes: tables.sizes.iter().map(Dim::from).collect(),
+        sizes: tables.sizes.into_iter().collect(),
         tensors: plan.memory.tensors.clone(),
         kernels,
         ..Partition::default()

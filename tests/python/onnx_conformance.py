@@ -9,6 +9,7 @@ Each test keeps its own tolerance. It has one of these outcomes:
     cpu       it passes, with a CPU segment
     refused   lowering refuses it, and says why
     rounding  it misses its tolerance, by no more than a few roundings of its largest value
+    random    it expects the very numbers of NumPy's generator, and has their type and shape
     wrong     anything else, which is never expected
 """
 
@@ -97,6 +98,10 @@ def classify(test: NodeTest, options: Sequence[str]) -> None:
 
 def judge(test: NodeTest, actual: Sequence[onnx_kit.Arrays]) -> None:
     if not (problems := test.case.differences(actual)):
+        return
+    draws = any(node.op_type in ("Bernoulli", "RandomUniformLike") for node in test.case.model.graph.node)
+    if draws and all("differs in" in problem for problem in problems):
+        test.outcome, test.reason = "random", "latite has its own generator"
         return
     floats = [array for array in test.case.expected[0].values() if array.dtype.kind not in "iub"]
     steps = [float(ml_dtypes.finfo(x.dtype).eps) * float(abs(x[np.isfinite(x)]).max(initial=0)) for x in floats]

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from onnx_kit import Case, Data, check, node, parsed, weight
+from onnx_kit import Case, Data, check, node, parsed, run_together, weight
 
 I64 = np.iinfo("i8")
 
@@ -187,3 +187,39 @@ def test_results_whose_size_depends_on_data():
         "adaptive bins": node("RoiAlign", data.normal(2, 2, 8, 6), boxes, np.array([1, 0, 1]), output_height=2),
     }
     check(cases)
+
+
+def test_a_mean_of_integers_whose_sum_overflows():
+    cases = {}
+    for dtype in ["i4", "u4", "i8", "u8"]:
+        x = Data().bits(dtype, 9, 7)
+        totals = x.astype(object).sum(1, keepdims=True)
+        expected = np.where(totals < 0, -(-totals // 7), totals // 7).astype(dtype)
+        cases[dtype] = replace(node("ReduceMean", x, weight([1])), expected=[{"y0": expected}])
+    check(cases, "--strict")
+
+
+def test_a_norm_has_the_type_of_its_scale():
+    x, scale = (Data().normal(3, 8) * 400).astype("f2"), Data(1).normal(8) * 1e5
+    expected = x.astype("f4") / np.sqrt(np.mean(x.astype("f4") ** 2, 1, keepdims=True)) * scale
+    ops = {"SimplifiedLayerNormalization": 21, "RMSNormalization": 23}
+    cases = {op: node(op, x, weight(scale), opset=opset) for op, opset in ops.items()}
+    check({op: replace(case, expected=[{"y0": expected}]) for op, case in cases.items()}, "--strict")
+
+
+def test_random_ops_have_their_distributions():
+    count, chances = 20_000, np.array([0.1, 0.6, 0.3], "f4")
+    cases = [
+        node("RandomUniform", shape=[count], low=2.0, high=4.0),
+        node("RandomUniformLike", np.zeros(count, "i4"), dtype=1, seed=3.0),
+        node("RandomNormal", shape=[count], mean=1.0, scale=2.0),
+        node("Bernoulli", np.tile(chances, (count, 1))),
+        node("Multinomial", np.log(chances)[None] + 5, sample_size=count),
+    ]
+    results = run_together([replace(case, runs=case.runs * 2) for case in cases], "--strict")
+    assert all((first["y0"] != second["y0"]).any() for first, second in results)
+    between, unit, normal, coins, classes = (runs[0]["y0"] for runs in results)
+    np.testing.assert_allclose(np.quantile(between, [0, 0.25, 0.5, 1]), [2, 2.5, 3, 4], atol=0.03)
+    np.testing.assert_allclose([normal.mean(), normal.std(), np.corrcoef(between, unit)[0, 1]], [1, 2, 0], atol=0.05)
+    np.testing.assert_allclose([coins.mean(0), np.bincount(classes[0]) / count], [chances] * 2, atol=0.015)
+    assert classes.dtype == "i4"

@@ -2,8 +2,6 @@
 
 use latite_ir::{Atom, Binary, Builder, DType, Dim, Error, Result, Unary, Value};
 
-use crate::compose::compute_type;
-
 /// The most symbols and operators in a size expression.
 const MAX_EXPRESSION: usize = 512;
 const MAX_EXPONENT: i64 = 62;
@@ -14,8 +12,11 @@ pub enum Number {
     Bool(Dim),
     Int(Dim),
     Float(f64),
-    /// A float that is a quotient of sizes, and so can be rounded to a size again.
-    Ratio(Dim, Dim),
+    /// A float that follows from sizes: as the device computes it, in f32, and as Python does, for rounding to a size.
+    OfSizes {
+        single: Value,
+        double: Value,
+    },
     /// A float that is only known on the device, as a tensor of rank 0.
     Data(Value),
 }
@@ -41,7 +42,7 @@ impl Number {
     pub fn literal(&self) -> Option<f64> {
         match self {
             Self::Float(value) => Some(*value),
-            _ => self.ratio().and_then(|(above, below)| Some(above.as_const()? as f64 / below.as_const()? as f64)),
+            _ => Some(self.size()?.as_const()? as f64),
         }
     }
 
@@ -58,21 +59,8 @@ impl Number {
         match self {
             Self::Bool(size) | Self::Int(size) => b.size_scalar(dtype, size),
             Self::Float(value) => Ok(b.scalar(dtype, *value)),
-            Self::Data(value) => b.cast(*value, dtype),
-            Self::Ratio(above, below) => {
-                let float = if dtype.is_float() { compute_type(dtype) } else { DType::F32 };
-                let (above, below) = (b.size_scalar(float, above)?, b.size_scalar(float, below)?);
-                b.divide(above, below).and_then(|quotient| b.cast(quotient, dtype))
-            }
-        }
-    }
-
-    fn ratio(&self) -> Option<(Dim, Dim)> {
-        match self {
-            Self::Bool(size) | Self::Int(size) => Some((size.clone(), 1.into())),
-            Self::Ratio(above, below) => Some((above.clone(), below.clone())),
-            Self::Float(value) => fraction(*value).map(|(above, below)| (above.into(), below.into())),
-            Self::Data(_) => None,
+            Self::OfSizes { double, .. } if dtype == DType::F64 => Ok(*double),
+            Self::Data(value) | Self::OfSizes { single: value, .. } => b.cast(*value, dtype),
         }
     }
 
@@ -92,21 +80,17 @@ impl Number {
     fn call(b: &mut Builder, name: &str, arguments: &[Self]) -> Result<Option<Self>> {
         let sizes: Option<Vec<Dim>> = arguments.iter().map(Self::size).collect();
         let literals: Option<Vec<f64>> = arguments.iter().map(Self::literal).collect();
-        let ratios = || arguments.iter().map(Self::ratio).collect::<Option<Vec<_>>>();
         let result = sizes
             .and_then(|sizes| {
                 on_sizes(name, &sizes, arguments.iter().all(|argument| matches!(argument, Self::Bool(_))))
             })
-            .or_else(|| on_literals(name, &literals?))
-            .or_else(|| on_ratios(name, &ratios()?));
+            .or_else(|| on_literals(name, &literals?));
         match result {
-            Some(result)
-                if result.ratio().is_some_and(|(above, below)| weight(&above) + weight(&below) > MAX_EXPRESSION) =>
-            {
+            Some(result) if result.size().is_some_and(|size| weight(&size) > MAX_EXPRESSION) => {
                 Err(Error::operands(name, format!("a size has over {MAX_EXPRESSION} terms, which is the limit")))
             }
             Some(result) => Ok(Some(result)),
-            None => on_data(b, name, arguments),
+            None => on_tensors(b, name, arguments),
         }
     }
 }
@@ -213,69 +197,32 @@ fn on_literals(name: &str, literals: &[f64]) -> Option<Number> {
     }))
 }
 
-fn on_ratios(name: &str, ratios: &[(Dim, Dim)]) -> Option<Number> {
-    let positive = |below: &Dim| below.is_non_negative();
-    Some(match (name, ratios) {
-        ("float" | "pos", [(a, b)]) => Number::Ratio(a.clone(), b.clone()),
-        ("neg", [(a, b)]) => Number::Ratio(-a, b.clone()),
-        ("abs", [(a, b)]) => Number::Ratio(a.abs(), b.abs()),
-        ("floor", [(a, b)]) => Number::Int(a.floor_div(b)),
-        ("ceil", [(a, b)]) => Number::Int(-(-a).floor_div(b)),
-        ("trunc", [(a, b)]) if positive(b) => {
-            Number::Int(a.maximum(&0.into()).floor_div(b) - (-a).maximum(&0.into()).floor_div(b))
-        }
-        ("round", [(a, b)]) if positive(b) => {
-            // Half up, less 1 where that took a tie to an odd number.
-            let (raised, twice) = (a * 2 + b, b * 2);
-            Number::Int(raised.floor_div(&twice) - 1 + (&raised + &twice).modulo(&(b * 4)).minimum(&1.into()))
-        }
-        ("add", [(a, b), (c, d)]) => Number::Ratio(a * d + c * b, b * d),
-        ("sub", [(a, b), (c, d)]) => Number::Ratio(a * d - c * b, b * d),
-        ("mul", [(a, b), (c, d)]) => Number::Ratio(a * c, b * d),
-        ("truediv", [(a, b), (c, d)]) => Number::Ratio(a * d, b * c),
-        ("floordiv", [(a, b), (c, d)]) => Number::Ratio((a * d).floor_div(&(b * c)), 1.into()),
-        ("pow", [(a, b), (c, d)]) if c.is(-1) && d.is(1) => Number::Ratio(b.clone(), a.clone()),
-        ("min", [(a, b), (c, d)]) if positive(b) && positive(d) => Number::Ratio((a * d).minimum(&(c * b)), b * d),
-        ("max", [(a, b), (c, d)]) if positive(b) && positive(d) => Number::Ratio((a * d).maximum(&(c * b)), b * d),
-        (_, [(a, b), (c, d)]) => compare(name, &((a * d - c * b) * b * d))?,
-        _ => return None,
-    })
+/// Computes with tensors. A result that Python has as an integer or a bool is then read as a size.
+fn on_tensors(b: &mut Builder, name: &str, arguments: &[Number]) -> Result<Option<Number>> {
+    let Some(single) = computed(b, name, arguments, DType::F32)? else { return Ok(None) };
+    let of_sizes = !arguments.iter().any(|argument| matches!(argument, Number::Data(_)));
+    let double = if of_sizes { computed(b, name, arguments, DType::F64)? } else { None };
+    let exact = double.unwrap_or(single);
+    Ok(Some(match name {
+        _ if b.dtype(exact) == DType::Bool => Number::Bool(b.item(exact)?),
+        "floor" | "ceil" | "trunc" | "round" => Number::Int(b.cast(exact, DType::I64).and_then(|whole| b.item(whole))?),
+        _ => double.map_or(Number::Data(single), |double| Number::OfSizes { single, double }),
+    }))
 }
 
-/// Computes on the device, in f32. A result that Python has as an integer or a bool is then read back.
-fn on_data(b: &mut Builder, name: &str, arguments: &[Number]) -> Result<Option<Number>> {
-    let operands = arguments.iter().map(|argument| argument.tensor(b, DType::F32)).collect::<Result<Vec<_>>>()?;
-    let binary = if name == "truediv" { Some(Binary::Div) } else { Binary::from_name(name) };
-    let result = match (&operands[..], Unary::from_name(name), binary) {
-        (&[x], ..) if matches!(name, "float" | "pos") => x,
-        (&[x], Some(op @ (Unary::Floor | Unary::Ceil | Unary::Trunc | Unary::Round)), _) => {
-            let rounded = b.unary(op, x).and_then(|rounded| b.cast(rounded, DType::I64))?;
-            return b.item(rounded).map(|size| Some(Number::Int(size)));
-        }
-        (&[x], Some(op), _) => b.unary(op, x)?,
-        (&[x, y], _, Some(op)) if op.is_comparison() => {
-            return b.binary(op, x, y).and_then(|truth| b.item(truth)).map(|truth| Some(Number::Bool(truth)));
-        }
-        (&[x, y], _, Some(op)) if arguments.iter().any(|argument| argument.size().is_none()) => b.binary(op, x, y)?,
-        _ => return Ok(None),
+fn computed(b: &mut Builder, name: &str, arguments: &[Number], dtype: DType) -> Result<Option<Value>> {
+    let operands = arguments.iter().map(|argument| argument.tensor(b, dtype)).collect::<Result<Vec<_>>>()?;
+    let has_float = arguments.iter().any(|argument| argument.size().is_none());
+    let binary = match name {
+        "truediv" => Some(Binary::Div),
+        "floordiv" => Some(Binary::FloorDiv),
+        _ => Binary::from_name(name).filter(|_| has_float),
     };
-    Ok(Some(Number::Data(result)))
-}
-
-/// The fraction with small terms whose nearest f64 is `value`, from its continued fraction.
-fn fraction(value: f64) -> Option<(i64, i64)> {
-    const LARGEST_TERM: f64 = (1 << 24) as f64;
-    let (mut rest, mut previous, mut current) = (value, (0.0, 1.0), (1.0, 0.0));
-    loop {
-        let whole = rest.floor();
-        (previous, current) = (current, (whole * current.0 + previous.0, whole * current.1 + previous.1));
-        if !(current.0.abs() <= LARGEST_TERM && current.1 <= LARGEST_TERM) {
-            return None;
-        }
-        if current.0 / current.1 == value {
-            return Some((current.0 as i64, current.1 as i64));
-        }
-        rest = 1.0 / (rest - whole);
+    match (&operands[..], Unary::from_name(name), binary) {
+        (&[x], ..) if matches!(name, "float" | "pos") => Ok(Some(x)),
+        (&[x], Some(op), _) => b.unary(op, x).map(Some),
+        (&[x, y], _, Some(op)) => b.binary(op, x, y).map(Some),
+        _ => Ok(None),
     }
 }
 

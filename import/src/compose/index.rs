@@ -160,10 +160,10 @@ pub fn nonzero(b: &mut Builder, x: Value) -> Result<Value> {
 /// A constant mask has a fixed count, and needs no CPU segment.
 fn constant_nonzero(b: &Builder, x: Value) -> Option<latite_ir::Tensor> {
     const MOST_ELEMENTS: i64 = 1 << 24;
-    let (mut seen, mut pending) = (std::collections::HashSet::new(), vec![x]);
+    let (mut seen, mut pending) = (std::collections::HashSet::new(), vec![Some(x).filter(|&x| b.is_constant(x))?]);
     while let Some(next) = pending.pop() {
         let node = b.node(next);
-        if matches!(node.op, Op::Input(_) | Op::State(_)) || node.ty.elements().as_const()? > MOST_ELEMENTS {
+        if node.ty.elements().as_const()? > MOST_ELEMENTS {
             return None;
         }
         pending.extend(node.inputs.iter().filter(|&&input| seen.insert(input)));

@@ -1,6 +1,6 @@
 //! Reductions and sorting. Reduced axes stay with extent 1, and may be given in any order.
 
-use latite_ir::{Builder, Combine, DType, Dim, Op, Result, Value};
+use latite_ir::{Binary, Builder, Combine, DType, Dim, Op, Result, Value};
 
 use super::index::take_along;
 use super::{formula, widen};
@@ -26,14 +26,42 @@ pub fn count(b: &Builder, x: Value, axes: &[usize]) -> Result<Dim> {
     ascending(axes).into_iter().map(|axis| b.extent(x, axis)).product()
 }
 
-/// Truncates on integers.
+/// Truncates on integers, whose sum may be beyond their type.
 pub fn mean(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
-    let wide = widen(b, x)?;
-    let total = sum(b, wide, axes)?;
-    let count = count(b, x, axes)?;
-    let count = b.size_scalar(b.dtype(total), &count)?;
-    let mean = b.divide(total, count)?;
-    b.cast(mean, b.dtype(x))
+    let (dtype, count) = (b.dtype(x), count(b, x, axes)?);
+    let wide = if dtype.is_float() { widen(b, x)? } else { b.cast(x, widest_integer(dtype))? };
+    let count = b.size_scalar(b.dtype(wide), &count)?;
+    let mean = if dtype.is_int() && dtype.bits() == 64 && b.known_sizes(x).is_none() {
+        let [high, low] = halves(b, x)?.map(|half| sum(b, half, axes));
+        let (floor, rest) = long_division(b, [high?, low?], count)?;
+        formula(b, [floor, rest], |[floor, rest]| floor.unless(floor.lt(0.0) & rest.ne(0.0), floor + 1.0))?
+    } else {
+        sum(b, wide, axes).and_then(|total| b.divide(total, count))?
+    };
+    b.cast(mean, dtype)
+}
+
+fn widest_integer(dtype: DType) -> DType {
+    if dtype == DType::U64 { dtype } else { DType::I64 }
+}
+
+/// The upper and lower 32 bits of integers, in 64 bits each, so that their sums do not overflow.
+pub fn halves(b: &mut Builder, x: Value) -> Result<[Value; 2]> {
+    let wide = b.cast(x, widest_integer(b.dtype(x)))?;
+    Ok([b.binary_scalar(Binary::ShiftRight, wide, 32)?, b.binary_scalar(Binary::BitAnd, wide, i64::from(u32::MAX))?])
+}
+
+/// The floor and the remainder of a sum over its count, from the sums of its terms' [`halves`].
+pub fn long_division(b: &mut Builder, [high, low]: [Value; 2], count: Value) -> Result<(Value, Value)> {
+    let count = b.cast(count, b.dtype(high))?;
+    let rest = formula(b, [high, low, count], |[high, low, count]| {
+        (high.binary(Binary::Mod, count).binary(Binary::ShiftLeft, 32.0) + low).cast(DType::U64)
+    })?;
+    let floor = formula(b, [high, rest, count], |[high, rest, count]| {
+        let lower = (rest / count.cast(DType::U64)).cast(high.dtype());
+        high.binary(Binary::FloorDiv, count).binary(Binary::ShiftLeft, 32.0) + lower
+    })?;
+    Ok((floor, formula(b, [rest, count], |[rest, count]| rest.binary(Binary::Mod, count.cast(DType::U64)))?))
 }
 
 /// The sum of squared deviations, over the count less `correction`.

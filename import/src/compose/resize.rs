@@ -7,7 +7,12 @@ use latite_ir::{Binary, Bounds, Builder, DType, Dim, Result, Value};
 use super::index::{positions, repeat_each, take};
 use super::quant::round_to;
 use super::reduce::sum;
-use super::{Term, along, formula};
+use super::{Term, along, formula, ieee};
+
+/// ONNX Runtime takes a coordinate this near to a half for a tie.
+const TIE: f64 = 1e-6;
+/// The most positions that are worked out when importing.
+const MAX_TABLE: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
@@ -15,6 +20,8 @@ pub enum Rounding {
     Ceil,
     HalfDown,
     HalfUp,
+    /// As ONNX has it before opset 11: down, but up along an axis that shrinks.
+    UpIfShrinking,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -81,6 +88,12 @@ impl ResizeAxis {
     pub fn new(axis: usize, len: Dim, scale: Option<f64>) -> Self {
         Self { axis, len, scale: scale.filter(|&scale| scale > 0.0), crop: None }
     }
+
+    /// 1 where the result is `factor` times as long as an axis of this extent, which has elements.
+    fn is_multiple(&self, extent: &Dim, factor: i64) -> Dim {
+        let is_far = self.scale.is_some_and(|scale| scale.floor() != factor as f64);
+        if is_far { 0.into() } else { (-(&self.len - extent * factor).abs()).step() }
+    }
 }
 
 impl Resize {
@@ -93,6 +106,26 @@ impl Resize {
             AtenMode::Cubic => (Filter::Cubic(if antialias { -0.5 } else { -0.75 }), smooth),
         };
         Self { filter, coordinates, antialias, exclude_outside: antialias, by_inverse: true }
+    }
+
+    /// 1 where the framework goes by the ratio of an axis's lengths, whatever scale is given.
+    fn ignores_scale(&self, axes: &[ResizeAxis], extents: &[Dim], at: usize) -> Dim {
+        /// PyTorch has a kernel of its own for pictures whose sides add up to no more than this.
+        const SMALL: i64 = 128;
+        let is_multiple = |factor| axes[at].is_multiple(&extents[at], factor);
+        match (self.filter, axes) {
+            _ if axes[at].scale.is_none_or(|scale| scale == 1.0) => 1.into(),
+            // ONNX Runtime copies a tensor that keeps its shape.
+            _ if !self.by_inverse => axes
+                .iter()
+                .zip(extents)
+                .fold(1.into(), |all: Dim, (axis, extent)| all.minimum(&axis.is_multiple(extent, 1))),
+            (Filter::Linear, _) => is_multiple(1),
+            (Filter::Nearest(_), [height, width]) if self.coordinates == Coordinates::Asymmetric => {
+                (is_multiple(1) + is_multiple(2)).minimum(&(-&height.len - &width.len + SMALL).step())
+            }
+            _ => 0.into(),
+        }
     }
 }
 
@@ -122,13 +155,14 @@ pub fn clamped_index<'s>(position: Term<'s>, last: Term<'s>) -> Term<'s> {
 
 pub fn resize(b: &mut Builder, x: Value, axes: &[ResizeAxis], how: &Resize) -> Result<Value> {
     let dtype = b.dtype(x);
-    let mut y = x;
+    let is_single = matches!(how.filter, Filter::Nearest(_)) && !how.by_inverse;
+    let (mut y, float) = (x, if is_single { DType::F32 } else { coordinate_type(dtype) });
+    let extents = axes.iter().map(|axis| b.extent(x, axis.axis)).collect::<Result<Vec<_>>>()?;
     // The last axis first, as the frameworks do it.
-    for axis in axes.iter().rev() {
-        let extent = b.extent(y, axis.axis)?;
-        let unscaled = axis.scale.is_none_or(|scale| scale == 1.0 || how.by_inverse && how.filter.radius() == 1);
-        if extent != axis.len || !unscaled || axis.crop.is_some() {
-            y = Step { how, axis, extent, float: coordinate_type(dtype) }.apply(b, y)?;
+    for (at, axis) in axes.iter().enumerate().rev() {
+        let (extent, unscaled) = (extents[at].clone(), how.ignores_scale(axes, &extents, at));
+        if extent != axis.len || !unscaled.is(1) || axis.crop.is_some() {
+            y = Step { how, axis, extent, unscaled, float }.apply(b, y)?;
         }
     }
     match dtype.int_range() {
@@ -142,6 +176,8 @@ struct Step<'a> {
     how: &'a Resize,
     axis: &'a ResizeAxis,
     extent: Dim,
+    /// 1 where the ratio of the lengths stands for the scale.
+    unscaled: Dim,
     float: DType,
 }
 
@@ -162,24 +198,40 @@ impl Step<'_> {
         b.size_scalar(self.float, &(&self.extent - 1))
     }
 
-    /// Result over source, as a fraction, unless it is a float that is no simple one.
-    fn ratio(&self) -> Option<(Dim, Dim)> {
-        let Some(scale) = self.axis.scale else { return Some((self.axis.len.clone(), self.extent.clone())) };
-        let by = (0..8).map(|power| f64::from(1 << power)).find(|by| (scale * by).fract() == 0.0)?;
-        (scale < 65536.0).then(|| (((scale * by) as i64).into(), (by as i64).into()))
+    /// Whether a coordinate's last bit can decide which element is taken.
+    fn needs_every_bit(&self) -> bool {
+        matches!(self.how.filter, Filter::Nearest(_)) && self.float == DType::F32
+    }
+
+    fn times<'s>(&self, a: Term<'s>, b: Term<'s>) -> Term<'s> {
+        if self.needs_every_bit() { ieee::product(a, b) } else { a * b }
+    }
+
+    fn over<'s>(&self, a: Term<'s>, b: Term<'s>) -> Term<'s> {
+        if self.needs_every_bit() { ieee::quotient(a, b) } else { a / b }
+    }
+
+    /// `given` where the scale counts, and else the quotient of two sizes.
+    fn ratio(&self, b: &mut Builder, given: Option<f64>, sizes: [&Dim; 2]) -> Result<Value> {
+        let given = given.map(|given| b.scalar(self.float, given));
+        let [above, below] = sizes.map(|size| b.size_scalar(self.float, size));
+        let quotient = formula(b, [above?, below?], |[above, below]| self.over(above, below))?;
+        match (given, self.unscaled.as_const()) {
+            (Some(given), Some(0)) => Ok(given),
+            (Some(given), None) => {
+                b.size_scalar(DType::Bool, &self.unscaled).and_then(|it| b.select(it, quotient, given))
+            }
+            _ => Ok(quotient),
+        }
     }
 
     /// How far apart in the source two results are.
     fn stride(&self, b: &mut Builder) -> Result<Value> {
-        let (source, results) = match self.axis.scale {
-            _ if self.how.coordinates == Coordinates::AlignCorners && self.how.by_inverse => {
-                ((&self.extent - 1) * (&self.axis.len - 2).step(), (&self.axis.len - 1).maximum(&1.into()))
-            }
-            Some(scale) => return Ok(b.scalar(self.float, 1.0 / scale)),
-            None => (self.extent.clone(), self.axis.len.clone()),
-        };
-        let (source, results) = (b.size_scalar(self.float, &source)?, b.size_scalar(self.float, &results)?);
-        b.divide(source, results)
+        let ResizeAxis { len, scale, .. } = self.axis;
+        if self.how.coordinates == Coordinates::AlignCorners && self.how.by_inverse {
+            return self.ratio(b, None, [&((&self.extent - 1) * (len - 2).step()), &(len - 1).maximum(&1.into())]);
+        }
+        self.ratio(b, scale.map(f64::recip), [&self.extent, len])
     }
 
     /// Each result's coordinate in the source.
@@ -194,74 +246,65 @@ impl Step<'_> {
             });
         }
         let stride = self.stride(b)?;
-        let scale = self.axis.scale.map_or(Ok(None), |scale| Ok(Some(b.scalar(self.float, scale))))?;
-        let scale = scale.map_or_else(|| b.divide(len, extent), Ok)?;
+        let scale = self.ratio(b, self.axis.scale, [&self.axis.len, &self.extent])?;
         formula(b, [result, extent, len, stride, scale], |[at, extent, len, stride, scale]| {
-            let scaled = |x| if self.how.by_inverse { stride * x } else { x / scale };
+            let scaled = |x| if self.how.by_inverse { self.times(x, stride) } else { self.over(x, scale) };
             match self.how.coordinates {
-                Coordinates::AlignCorners if !self.how.by_inverse => at * (extent - 1.0) / (len - 1.0).max(1.0),
+                Coordinates::AlignCorners if !self.how.by_inverse => {
+                    self.over(self.times(at, extent - 1.0), (len - 1.0).max(1.0)).when(extent.gt(1.0), 0.0)
+                }
                 Coordinates::AlignCorners if self.how.antialias => scaled(at + 0.5) - 0.5,
                 Coordinates::AlignCorners | Coordinates::Asymmetric => scaled(at),
                 Coordinates::Centres => scaled(at + 0.5),
                 Coordinates::HalfPixel => scaled(at + 0.5) - 0.5,
                 Coordinates::HalfPixelOrFirst => (scaled(at + 0.5) - 0.5).when(len.gt(1.0), 0.0),
-                Coordinates::HalfPixelSymmetric => (extent - scaled(len)) * 0.5 + scaled(at + 0.5) - 0.5,
+                Coordinates::HalfPixelSymmetric => {
+                    let offset = self.times(extent * 0.5, (1.0 - self.over(len, self.times(extent, scale))).abs());
+                    offset.when(len.le(self.times(extent, scale)), -offset) + (scaled(at + 0.5) - 0.5)
+                }
             }
         })
     }
 
-    /// `(a, c, d)`, where result `i` lies at exactly `(a * i + c) / d`.
-    fn exact_source(&self) -> Option<(Dim, Dim, Dim)> {
-        let (up, down) = self.ratio().filter(|_| self.axis.crop.is_none())?;
-        let (len, half_pixel) = (&self.axis.len, &down - &up);
-        let offset = match self.how.coordinates {
-            Coordinates::AlignCorners => return Some((&self.extent - 1, 0.into(), (len - 1).maximum(&1.into()))),
-            Coordinates::Asymmetric => 0.into(),
-            Coordinates::Centres => down.clone(),
-            Coordinates::HalfPixel => half_pixel,
-            Coordinates::HalfPixelOrFirst => half_pixel * (len - 2).step(),
-            Coordinates::HalfPixelSymmetric => half_pixel + &self.extent * &up - len * &down,
+    /// How many times each element is repeated, if resizing does just that.
+    fn repeats(&self, rounding: Rounding) -> Option<i64> {
+        let factor = self.axis.len.floor_div(&self.extent).as_const().filter(|&factor| factor > 0)?;
+        let regular = match (self.how.coordinates, rounding) {
+            // An inverse that was rounded down far enough leaves some multiples short of their element.
+            (Coordinates::Asymmetric, Rounding::Floor) if self.how.by_inverse => {
+                f64::from(1.0 / factor as f32) * factor as f64 >= 1.0 - f64::from(f32::EPSILON) / 4.0
+            }
+            (Coordinates::Asymmetric | Coordinates::Centres, Rounding::Floor | Rounding::UpIfShrinking) => true,
+            (Coordinates::HalfPixel | Coordinates::HalfPixelOrFirst, Rounding::HalfDown | Rounding::HalfUp) => true,
+            _ => false,
         };
-        Some((down * 2, offset, up * 2))
+        let whole =
+            self.axis.scale.is_none_or(|scale| scale == factor as f64) && &self.extent * factor == self.axis.len;
+        (regular && whole && self.axis.crop.is_none()).then_some(factor)
     }
 
     fn nearest(&self, b: &mut Builder, x: Value, rounding: Rounding) -> Result<Value> {
-        let repeats = matches!(
-            (self.how.coordinates, rounding),
-            (Coordinates::Asymmetric | Coordinates::Centres, Rounding::Floor)
-                | (Coordinates::HalfPixel | Coordinates::HalfPixelOrFirst, Rounding::HalfDown | Rounding::HalfUp)
-        );
-        let factor = self.axis.len.floor_div(&self.extent);
-        let whole = factor.as_const().is_some_and(|factor| self.axis.scale.is_none_or(|scale| scale == factor as f64));
-        if repeats && whole && &factor * &self.extent == self.axis.len && self.axis.crop.is_none() {
-            return repeat_each(b, x, self.axis.axis, &factor);
+        if let Some(factor) = self.repeats(rounding) {
+            return repeat_each(b, x, self.axis.axis, &factor.into());
         }
-        // Fixed sizes fold on the CPU. A GPU's division is not exact, so there integers decide which pixel is nearest.
-        let dynamic = self.extent.as_const().is_none() || self.axis.len.as_const().is_none();
-        let (position, last) = match self.exact_source().filter(|_| dynamic) {
-            Some((a, c, d)) => {
-                let (a, c, d) = match rounding {
-                    Rounding::Floor => (a, c, d),
-                    Rounding::Ceil => (a, c + &d - 1, d),
-                    Rounding::HalfUp => (a * 2, c * 2 + &d, d * 2),
-                    Rounding::HalfDown => (a * 2, c * 2 + &d - 1, d * 2),
-                };
-                let [a, c, d, last] = [a, c, d, &self.extent - 1].map(|size| b.size_scalar(DType::I64, &size));
-                let result = positions(b, &self.axis.len, 0, 1)?;
-                (formula(b, [result, a?, c?, d?], |[at, a, c, d]| (at * a + c) / d)?, last?)
-            }
-            None => {
-                let source = self.source(b)?;
-                let position = formula(b, [source], |[at]| match rounding {
-                    Rounding::Floor => at.floor(),
-                    Rounding::Ceil => -(-at).floor(),
-                    Rounding::HalfUp => (at + 0.5).floor(),
-                    Rounding::HalfDown => -(0.5 - at).floor(),
-                })?;
-                (position, self.last(b)?)
-            }
-        };
-        self.gathered(b, x, position, last)
+        let shrinks = self.axis.scale.map_or((&self.extent - &self.axis.len - 1).step(), |s| i64::from(s < 1.0).into());
+        let source = self.source(b).and_then(|source| b.cast(source, DType::F32))?;
+        let (last, shrinks) = (b.size_scalar(DType::F32, &(&self.extent - 1))?, b.size_scalar(DType::Bool, &shrinks)?);
+        let mut index = formula(b, [source, last, shrinks], |[at, last, shrinks]| {
+            let (whole, rest) = (at.floor(), at - at.floor());
+            let up = match rounding {
+                Rounding::Floor => return clamped_index(whole, last),
+                Rounding::Ceil => rest.gt(0.0),
+                Rounding::UpIfShrinking => rest.gt(0.0) & shrinks,
+                Rounding::HalfUp => (rest - 0.5).ge(-TIE),
+                Rounding::HalfDown => (rest - 0.5).gt(TIE),
+            };
+            clamped_index(whole.unless(up, whole + 1.0), last)
+        })?;
+        if b.is_constant(index) && self.axis.len.as_usize().is_some_and(|len| len <= MAX_TABLE) {
+            index = latite_cpu::evaluate_value(b, index).map_or(index, |table| b.constant(table));
+        }
+        take(b, x, index, self.axis.axis, Bounds::Ignore)
     }
 
     fn gathered(&self, b: &mut Builder, x: Value, position: Value, last: Value) -> Result<Value> {

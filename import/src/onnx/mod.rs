@@ -2,17 +2,20 @@
 
 mod decode;
 mod element;
+mod namesakes;
 mod node;
 pub(crate) mod ops;
 mod order;
 pub mod proto;
 mod scope;
 mod signature;
+mod squeezed;
+mod tail;
 mod unknown;
 mod weights;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -20,6 +23,7 @@ use latite_ir::{Builder, Dim, Graph};
 
 pub use self::decode::{MAX_SOURCE_NODES, MAX_STRUCTURE_BYTES};
 pub use self::element::dtype;
+use self::namesakes::Namesakes;
 use self::node::Item;
 use self::scope::Scope;
 use self::weights::Weights;
@@ -27,12 +31,15 @@ use crate::{Error, Options, Result};
 
 pub const OLDEST_OPSET: i64 = 7;
 pub const NEWEST_OPSET: i64 = 29;
+/// How often a model is imported to find which axes of one name are equal, before all are taken to be.
+const MAX_ATTEMPTS: usize = 4;
 
 /// What all of a model's scopes share.
 struct Context<'m> {
     weights: Weights<'m>,
     functions: HashMap<(&'m str, &'m str, &'m str), &'m proto::Function>,
     sizes: HashMap<String, Dim>,
+    namesakes: &'m RefCell<Namesakes>,
     options: &'m Options,
     /// How many nodes have been visited, with each call of a function and each step of a loop.
     visited: Cell<usize>,
@@ -41,19 +48,44 @@ struct Context<'m> {
 }
 
 pub(crate) fn import(bytes: Bytes, folder: Option<&Path>, options: &Options) -> Result<Graph> {
-    import_model(&decode::decode(bytes)?, folder, options)
+    let model = decode::decode(bytes)?;
+    if let Some((tell, folder)) = options.on_source.zip(folder) {
+        weights::external_files(&model).into_iter().for_each(|location| tell(&folder.join(location)));
+    }
+    import_model(&model, folder, options)
 }
 
 /// Imports a model that is already decoded, or was built in memory. External data must lie within `folder`.
 pub fn import_model(model: &proto::Model, folder: Option<&Path>, options: &Options) -> Result<Graph, Error> {
     let graph = model.graph.as_ref().filter(|graph| !graph.outputs.is_empty());
     let graph = graph.ok_or_else(|| Error::malformed("the model has no outputs"))?;
+    let mut namesakes = RefCell::new(signature::namesakes(graph, &options.dims));
+    for _ in 0..MAX_ATTEMPTS {
+        let apart = namesakes.get_mut().any_apart();
+        let imported = attempt(model, graph, folder, options, &namesakes);
+        match imported {
+            _ if namesakes.get_mut().join() => {}
+            Err(_) if apart => break,
+            _ => return imported,
+        }
+    }
+    attempt(model, graph, folder, options, &RefCell::default())
+}
+
+fn attempt(
+    model: &proto::Model,
+    graph: &proto::Graph,
+    folder: Option<&Path>,
+    options: &Options,
+    namesakes: &RefCell<Namesakes>,
+) -> Result<Graph> {
     let mut b = Builder::new();
-    let signature = signature::declare(&mut b, graph, &options.dims)?;
+    let signature = signature::declare(&mut b, graph, &options.dims, &namesakes.borrow())?;
     let context = Context {
         weights: Weights::new(folder),
         functions: model.functions.iter().map(|f| ((&*f.domain, &*f.name, &*f.overload), f)).collect(),
         sizes: signature.sizes,
+        namesakes,
         options,
         visited: Cell::default(),
         assumed: RefCell::default(),
@@ -61,12 +93,13 @@ pub fn import_model(model: &proto::Model, folder: Option<&Path>, options: &Optio
     let mut scope = Scope::outermost(&context, &model.opsets)?;
     signature.inputs.into_iter().for_each(|(name, value)| scope.bind(name, value.into()));
     let results = scope.run_graph(&mut b, graph).map_err(|error| unknown::blame(&context, error))?;
+    let mut names = HashSet::new();
     for (output, result) in graph.outputs.iter().zip(results) {
         let refuse = |error| signature::about("output", &output.name, error);
         let Item::Tensor(value) = result else { return Err(refuse(signature::not_a_tensor())) };
         let declared = output.tensor_type().map(|ty| ty.element.into()).filter(|&code| code != 0);
         declared.map(dtype).transpose().map_err(refuse)?;
-        if b.outputs.iter().all(|held| held.name != output.name) {
+        if names.insert(&output.name) {
             b.output(&output.name, value);
         }
     }

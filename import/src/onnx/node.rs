@@ -17,6 +17,8 @@ pub(super) enum Item {
     Tensor(Value),
     /// Its length is known when importing.
     Sequence(Vec<Value>),
+    /// A tensor that lacks each of these axes in the runs where it has extent 1. No op's importer sees one.
+    Squeezed(Value, Vec<usize>),
     /// An input that is left out, or an empty optional.
     Absent,
 }
@@ -30,7 +32,7 @@ impl From<Value> for Item {
 impl Item {
     pub fn tensors(&self) -> &[Value] {
         match self {
-            Self::Tensor(value) => std::slice::from_ref(value),
+            Self::Tensor(value) | Self::Squeezed(value, _) => std::slice::from_ref(value),
             Self::Sequence(values) => values,
             Self::Absent => &[],
         }
@@ -38,7 +40,7 @@ impl Item {
 
     pub fn tensor(&self) -> Result<Value> {
         match self {
-            Self::Tensor(value) => Ok(*value),
+            Self::Tensor(value) | Self::Squeezed(value, _) => Ok(*value),
             Self::Sequence(_) => Err(Error::malformed("a sequence stands where a tensor must")),
             Self::Absent => Err(Error::malformed("a tensor that is needed is absent")),
         }
@@ -57,7 +59,7 @@ pub(super) struct Node<'a> {
 
 /// The contents of a value that depends on no input and no dynamic size.
 pub(super) fn constant(b: &Builder, value: Value) -> Option<Tensor> {
-    b.constant_of(value).cloned().or_else(|| latite_cpu::evaluate_value(b, value).ok())
+    b.constant_of(value).cloned().or_else(|| b.is_constant(value).then(|| latite_cpu::evaluate_value(b, value).ok())?)
 }
 
 /// The elements of a short integer tensor. Those that depend on data are read when the model runs.
@@ -309,6 +311,9 @@ impl<'a> Node<'a> {
         let origin = b.origin().clone();
         let mut scope =
             self.scope.nested(&format!("{}/{}", origin.name, step.map_or(name.into(), |n| n.to_string())))?;
+        if step.is_some() {
+            scope.repeats();
+        }
         graph.inputs.iter().zip(inputs).for_each(|(input, item)| scope.bind(&input.name, item));
         let results = scope.run_graph(b, graph);
         b.set_origin(origin);

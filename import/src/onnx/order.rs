@@ -6,7 +6,7 @@ use super::proto;
 use crate::{Error, Result};
 
 /// The names that a node reads, with those that its subgraphs take from outside.
-fn reads(node: &proto::Node) -> Vec<&str> {
+pub(super) fn reads(node: &proto::Node) -> Vec<&str> {
     let mut names: Vec<&str> = node.inputs.iter().map(String::as_str).collect();
     for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_ref()) {
         let own = graph.nodes.iter().flat_map(|node| &node.outputs).chain(graph.inputs.iter().map(|input| &input.name));

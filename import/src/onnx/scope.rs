@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use latite_ir::{Builder, Dim, Op, Origin, Symbol, Tensor, Value};
 
 use super::node::{Item, Node};
-use super::{Context, NEWEST_OPSET, OLDEST_OPSET, ops, order, proto, unknown};
+use super::{Context, NEWEST_OPSET, OLDEST_OPSET, ops, order, proto, squeezed, tail, unknown};
 use crate::{Error, MAX_NESTING, MAX_NODES, Result};
 
 /// The most elements of a result that is worked out at once if it follows from fixed sizes.
@@ -28,6 +28,8 @@ pub(super) struct Scope<'a> {
     /// The enclosing graph, whose names a subgraph sees and a function does not.
     outer: Option<&'a Scope<'a>>,
     depth: usize,
+    /// How many nodes follow the one being imported, by [`tail::distances`].
+    remaining: usize,
     /// Makes the names of nodes in functions and loops unique.
     prefix: String,
     items: HashMap<&'a str, Item>,
@@ -58,6 +60,7 @@ impl<'a> Scope<'a> {
             arguments: &[],
             outer: None,
             depth: 0,
+            remaining: 0,
             prefix: String::new(),
             items: HashMap::new(),
             unusable: HashMap::new(),
@@ -72,7 +75,18 @@ impl<'a> Scope<'a> {
         }
         self.visit()?;
         let (opset, arguments, depth, prefix) = (self.opset, self.arguments, self.depth + 1, format!("{label}/"));
-        Ok(Self { opset, arguments, outer: Some(self), depth, prefix, ..Self::outermost(self.context, &[])? })
+        let (outer, remaining) = (Some(self), self.remaining);
+        Ok(Self { opset, arguments, outer, depth, remaining, prefix, ..Self::outermost(self.context, &[])? })
+    }
+
+    /// Makes this scope a step of a loop.
+    pub fn repeats(&mut self) {
+        self.remaining = tail::NEAR;
+    }
+
+    /// Whether only a few light nodes follow the one being imported.
+    pub fn is_near_the_end(&self) -> bool {
+        self.remaining < tail::NEAR
     }
 
     fn visit(&self) -> Result<()> {
@@ -122,7 +136,9 @@ impl<'a> Scope<'a> {
     }
 
     fn run(mut self, b: &mut Builder, nodes: &'a [proto::Node], outputs: &[&str]) -> Result<Vec<Item>> {
-        for node in order::needed(nodes, outputs)? {
+        let needed = order::needed(nodes, outputs)?;
+        for (&node, remaining) in needed.iter().zip(tail::distances(&needed, self.remaining)) {
+            self.remaining = remaining;
             let origin = self.origin(node);
             b.set_origin(origin.clone());
             let results = self.import(b, node).map_err(|error| error.at_node(&origin))?;
@@ -135,8 +151,11 @@ impl<'a> Scope<'a> {
                     }
                 }
             }
+            if !self.context.namesakes.borrow_mut().learn(&b.guards) {
+                return Err(Error::unsupported("axes of one name turn out to be equal"));
+            }
         }
-        outputs.iter().map(|name| self.lookup(name)).collect()
+        outputs.iter().map(|name| squeezed::settled(b, self.lookup(name)?)).collect()
     }
 
     fn origin(&self, node: &proto::Node) -> Origin {
@@ -163,6 +182,7 @@ impl<'a> Scope<'a> {
     fn import(&self, b: &mut Builder, proto: &proto::Node) -> Result<Vec<Item>> {
         self.visit()?;
         let inputs = proto.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
+        let (inputs, open) = squeezed::admit(b, proto, inputs)?;
         let attributes = proto.attributes.iter().filter_map(|attribute| match &*attribute.reference {
             "" => Some((&*attribute.name, attribute)),
             wanted => self.arguments.iter().find(|(name, _)| *name == wanted).map(|given| (&*attribute.name, given.1)),
@@ -191,8 +211,12 @@ impl<'a> Scope<'a> {
                 return Err(Error::over_limit(format!("the number of elements of {}", added.ty), MAX_ELEMENTS));
             }
         }
-        let fold = |result| if let Item::Tensor(value) = result { self.folded(b, value).into() } else { result };
-        Ok(results.into_iter().map(fold).collect())
+        let finished = |result| match result {
+            Item::Tensor(value) if open.is_empty() => self.folded(b, value).into(),
+            Item::Tensor(value) => Item::Squeezed(value, open.clone()),
+            other => other,
+        };
+        Ok(results.into_iter().map(finished).collect())
     }
 
     /// Shape arithmetic on fixed sizes, as a constant.

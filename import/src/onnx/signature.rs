@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use latite_ir::{Builder, Dim, MAX_RANK, Symbol, Type, Value};
 
+use super::namesakes::{Axis, Namesakes};
 use super::{element, proto};
 use crate::dims::{self, DimSetting, DynamicSize};
 use crate::{Error, Result};
@@ -57,13 +58,38 @@ fn dimensions(input: &str, ty: &proto::TensorType, settings: &[DimSetting]) -> R
     if dims.len() > MAX_RANK { Err(Error::over_limit("its rank", MAX_RANK)) } else { Ok(dims) }
 }
 
-/// Declares the inputs. One that has an initializer is a weight.
-pub(super) fn declare<'m>(b: &mut Builder, graph: &'m proto::Graph, settings: &[DimSetting]) -> Result<Signature<'m>> {
+/// An input that has an initializer is a weight.
+fn fed(graph: &proto::Graph) -> impl Iterator<Item = &proto::ValueInfo> {
     let sparse = graph.sparse_initializers.iter().filter_map(|sparse| sparse.values.as_ref());
     let weights: HashSet<&str> = graph.initializers.iter().chain(sparse).map(|tensor| &*tensor.name).collect();
+    graph.inputs.iter().filter(move |input| !weights.contains(&*input.name))
+}
+
+fn dynamic_axis(input: &str, axis: usize, dim: &proto::Dimension) -> Axis {
+    let named = Axis { input: input.into(), axis, name: dim.name.clone() };
+    // Some exporters give every unknown size one of these names.
+    let anonymous = matches!(&*dim.name, "" | "?" | "-1" | "None" | "unk");
+    if anonymous { Axis { name: named.own_name(), ..named } } else { named }
+}
+
+pub(super) fn namesakes(graph: &proto::Graph, settings: &[DimSetting]) -> Namesakes {
+    let axes = fed(graph).flat_map(|input| {
+        let dims = input.tensor_type().and_then(|ty| ty.shape.as_ref()).map_or(&[][..], |shape| &shape.dims);
+        let dynamic = dims.iter().enumerate().filter(|(_, dim)| dim.value.is_none_or(|extent| extent < 0));
+        dynamic.map(|(axis, dim)| dynamic_axis(&input.name, axis, dim))
+    });
+    Namesakes::new(axes.collect(), settings)
+}
+
+pub(super) fn declare<'m>(
+    b: &mut Builder,
+    graph: &'m proto::Graph,
+    settings: &[DimSetting],
+    namesakes: &Namesakes,
+) -> Result<Signature<'m>> {
     let (mut sizes, mut by_name) = (Vec::<DynamicSize>::new(), HashMap::new());
     let (mut fixed, mut declared, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    for input in graph.inputs.iter().filter(|input| !weights.contains(&*input.name)) {
+    for input in fed(graph) {
         if !seen.insert(&input.name) {
             return Err(Error::malformed(format!("two inputs are named `{}`", input.name)));
         }
@@ -79,9 +105,7 @@ pub(super) fn declare<'m>(b: &mut Builder, graph: &'m proto::Graph, settings: &[
                 extents.push(Extent::Fixed(extent));
                 continue;
             }
-            // Some exporters give every unknown size one of these names, and do not mean that they are equal.
-            let anonymous = matches!(&*dim.name, "" | "?" | "-1" | "None" | "unk");
-            let name = if anonymous { format!("{}.axis{axis}", input.name) } else { dim.name.clone() };
+            let name = namesakes.size_of(&dynamic_axis(&input.name, axis, dim)).to_owned();
             let index = *by_name.entry(name.clone()).or_insert(sizes.len());
             if index == sizes.len() {
                 let symbol = Symbol::new(name, 0, None, hint(&dim.name, axis, dims.len()));

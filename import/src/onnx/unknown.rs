@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// A result has the type that a custom op's rule gives, or else the one that the model declares. What is not declared is
 /// taken from the first operand.
 pub(super) fn foreign(b: &mut Builder, node: &Node) -> Result<Vec<Item>> {
+    if node.scope.context.namesakes.borrow().any_apart() {
+        return Err(Error::unsupported("the types that the model declares need a size for each name"));
+    }
     let operands: Vec<Value> = node.items().iter().flat_map(Item::tensors).copied().collect();
     let given: Vec<Type> = operands.iter().map(|&operand| b.ty(operand).clone()).collect();
     let attributes: Vec<_> = node.attributes().iter().filter_map(|&(name, value)| numbers(name, value)).collect();

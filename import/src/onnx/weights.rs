@@ -1,7 +1,7 @@
 //! Reads tensors: raw, in typed fields, sparse, or in files beside the model.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path};
 
 use bytes::Bytes;
@@ -43,6 +43,30 @@ fn typed_bytes(tensor: &proto::Tensor, element: Element) -> Bytes {
         Element::Plain(DType::Bool) => tensor.int32s.iter().map(|&value| u8::from(value != 0)).collect(),
         _ => tensor.int32s.iter().flat_map(|&value| low_bytes(value as u64)).collect(),
     }
+}
+
+/// Where the model says that its tensors are, whether or not a node needs them.
+pub(super) fn external_files(model: &proto::Model) -> BTreeSet<&str> {
+    fn attributes_of(nodes: &[proto::Node]) -> impl Iterator<Item = &proto::Attribute> {
+        nodes.iter().flat_map(|node| &node.attributes)
+    }
+    let (mut dense, mut sparse, mut graphs) = (Vec::new(), Vec::new(), Vec::from_iter(&model.graph));
+    let mut attributes: Vec<_> =
+        model.functions.iter().flat_map(|f| attributes_of(&f.nodes).chain(&f.defaults)).collect();
+    while !graphs.is_empty() || !attributes.is_empty() {
+        for graph in graphs.drain(..) {
+            dense.extend(&graph.initializers);
+            sparse.extend(&graph.sparse_initializers);
+            attributes.extend(attributes_of(&graph.nodes));
+        }
+        for attribute in attributes.drain(..) {
+            dense.extend(attribute.tensor.as_deref());
+            sparse.extend(attribute.sparse_tensor.as_deref());
+            graphs.extend(attribute.graph.as_deref());
+        }
+    }
+    dense.extend(sparse.iter().flat_map(|sparse| sparse.values.iter().chain(&sparse.indices)));
+    dense.into_iter().filter_map(|tensor| proto::lookup(&tensor.external, "location")).collect()
 }
 
 impl<'a> Weights<'a> {

@@ -87,7 +87,10 @@ impl<'a> Sizes<'a> {
         if !self.evaluated.contains_key(text) {
             let mut look_up =
                 |name: Name| if let Name::Symbol(name) = name { self.symbols.get(name).cloned() } else { None };
-            let dim = evaluate(&mut Builder::new(), text, &mut look_up)?.size()?;
+            let mut scratch = Builder::new();
+            let dim = evaluate(&mut scratch, text, &mut look_up)?.size()?;
+            // Only a run can round this float, and the node that does so gives the size.
+            scratch.nodes.iter().all(|node| node.op.defined_symbol().is_none()).then_some(())?;
             self.evaluated.insert(text, dim);
         }
         self.evaluated.get(text).cloned()

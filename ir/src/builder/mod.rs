@@ -19,6 +19,7 @@ pub struct Builder {
     graph: Graph,
     origin: Arc<Origin>,
     guarded: HashSet<Dim>,
+    updated: HashSet<usize>,
     fresh_symbols: usize,
     known: known::Known,
     condition: Option<Value>,
@@ -98,7 +99,9 @@ impl Builder {
         if self.states.get(state).map(|state| state.initial.ty()).as_ref() != Some(self.ty(value)) {
             return Err(Error::operands("update", format!("{} is not the state's type", self.ty(value))));
         }
-        self.graph.updates.retain(|update| update.state != state);
+        if !self.updated.insert(state) {
+            self.graph.updates.retain(|update| update.state != state);
+        }
         self.graph.updates.push(Update { state, value });
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Views, and the reconciling of sizes. A view that would change nothing adds no node.
 
 use super::Builder;
-use crate::{Dim, Error, Op, Result, Value};
+use crate::{Atom, Dim, Error, Op, Result, Term, Value};
 
 impl Builder {
     pub fn extent(&self, x: Value, axis: usize) -> Result<Dim> {
@@ -127,7 +127,7 @@ impl Builder {
             let never_one = extents.iter().filter(|&&extent| !(extent - 1).may_be_zero());
             let extent = match never_one.min_by_key(|extent| extent.terms().len()) {
                 Some(&extent) => extent.clone(),
-                None => extents.iter().fold(extents[0].clone(), |most, extent| most.maximum(extent)),
+                None => common_extent(&extents),
             };
             for operand in &mut operands {
                 if let Some(axis) = axis_of(self, *operand) {
@@ -137,4 +137,22 @@ impl Builder {
         }
         Ok(operands)
     }
+}
+
+/// What extents that may be 1 broadcast to: the greatest, or 0 if one is 0. An extent that is such a result already is
+/// taken apart, so that broadcasting again does not make it longer.
+fn common_extent(extents: &[&Dim]) -> Dim {
+    let parts = |extent: &Dim| match (extent.terms(), extent.offset()) {
+        ([Term { atoms, coefficient: 1 }], 0) => match &atoms[..] {
+            [filled @ Atom::Min(least), most @ Atom::Max(_)] if least.iter().any(|size| size.is(1)) => {
+                Some((Dim::from(most.clone()), Dim::from(filled.clone())))
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    let parts =
+        extents.iter().map(|&extent| parts(extent).unwrap_or_else(|| (extent.clone(), extent.minimum(&1.into()))));
+    let (most, filled) = parts.reduce(|a, b| (a.0.maximum(&b.0), a.1.minimum(&b.1))).unwrap_or_default();
+    most * filled
 }

@@ -162,7 +162,12 @@ impl Neg for Dim {
 
 impl<D: std::borrow::Borrow<Dim>> Sum<D> for Dim {
     fn sum<I: Iterator<Item = D>>(dims: I) -> Self {
-        dims.fold(0.into(), |sum: Dim, dim| sum.plus(dim.borrow()))
+        let (mut terms, mut constant) = (Vec::new(), 0i64);
+        for dim in dims {
+            terms.extend_from_slice(dim.borrow().terms());
+            constant = constant.saturating_add(dim.borrow().constant);
+        }
+        Self::from_terms(terms, constant)
     }
 }
 

@@ -158,7 +158,12 @@ impl<'s, 'a> Function<'s, 'a> {
         let expression = match atom {
             Atom::Symbol(symbol) if self.locals.contains(symbol) => return symbol.name()[1..].to_owned(),
             Atom::Symbol(symbol) => {
-                let number = self.shader.tables.sizes.insert_full(symbol.clone()).0;
+                let (mut size, reach) = (Dim::from(symbol), Symbol::UNBOUNDED);
+                // A slice's bound may be any i64, and is only ever used clamped.
+                if symbol.min_value() < i32::MIN.into() {
+                    size = size.minimum(&reach.into()).maximum(&(-reach).into());
+                }
+                let number = self.shader.tables.sizes.insert_full(size).0;
                 self.shader.interface.size_vectors = self.shader.interface.size_vectors.max(number / 4 + 1);
                 format!("sizes[{}][{}]", number / 4, number % 4)
             }

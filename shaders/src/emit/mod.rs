@@ -19,7 +19,7 @@ use std::fmt::{Display, Write};
 
 use indexmap::{IndexMap, IndexSet};
 use latite_devices::Profile;
-use latite_ir::{DType, Dim, Scalar, Symbol};
+use latite_ir::{DType, Dim, Scalar};
 use latite_plan::{Kernel, Plan, Resource, Scratch};
 use latite_schema::{Feature, Limits, Requirements};
 
@@ -35,7 +35,7 @@ pub const MAIN: &str = include_str!("main.glsl");
 /// What the kernels of a partition share.
 #[derive(Default)]
 pub struct Tables {
-    pub sizes: IndexSet<Symbol>,
+    pub sizes: IndexSet<Dim>,
     pub faults: IndexSet<String>,
     pub scratch: IndexSet<Scratch>,
 }

@@ -1,14 +1,11 @@
 //! Ops that make a tensor from attributes and sizes.
 
-use std::f64::consts::TAU;
-
-use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Value};
+use latite_ir::{Binary, Builder, DType, Op, Tensor, Value};
 
 use super::Import::One;
 use super::shape::{extents, opaque_size};
 use super::{Node, Table};
-use crate::compose::conv::flat_positions;
-use crate::compose::{Term, compute_type, formula, index};
+use crate::compose::{compute_type, formula, index};
 use crate::onnx::node::{constant as constant_value, sizes};
 use crate::{Error, Result};
 
@@ -17,8 +14,6 @@ pub const OPS: Table = &[
     ("ConstantOfShape", One(constant_of_shape)),
     ("Range", One(range)),
     ("EyeLike", One(eye_like)),
-    ("RandomNormal", One(random_normal)),
-    ("RandomNormalLike", One(random_normal)),
 ];
 
 fn constant(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -84,36 +79,4 @@ fn eye_like(b: &mut Builder, n: &Node) -> Result<Value> {
     let offset = b.scalar(DType::I64, n.int("k").unwrap_or(0));
     let diagonal = index::diagonal_mask(b, &rows, &columns, Binary::Eq, offset)?;
     Ok(b.cast(diagonal, n.dtype("dtype")?.unwrap_or(b.dtype(x)))?)
-}
-
-/// Scrambles the bits of a u32, one to one, as MurmurHash3 does last.
-fn scrambled(x: Term<'_>) -> Term<'_> {
-    let x = x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 16.0)) * f64::from(0x85eb_ca6b_u32);
-    let x = x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 13.0)) * f64::from(0xc2b2_ae35_u32);
-    x.binary(Binary::BitXor, x.binary(Binary::ShiftRight, 16.0))
-}
-
-/// Noise from a hash of each element's position and a count of runs, which is a state. So each run has new noise, and a
-/// new session repeats the same runs. No two runtimes agree on these numbers, with or without a seed.
-fn random_normal(b: &mut Builder, n: &Node) -> Result<Value> {
-    let like = n.optional(0)?.map(|x| b.ty(x).clone());
-    let dtype = n.dtype("dtype")?.or(like.as_ref().map(|like| like.dtype)).unwrap_or(DType::F32);
-    let listed = || n.ints("shape").unwrap_or_default().iter().map(|&extent| Dim::from(extent)).collect();
-    let shape: Vec<Dim> = like.map_or_else(listed, |like| like.shape);
-    let stream = (n.float("seed", 0.0) as f32).to_bits().wrapping_add((b.states.len() as u32) << 20);
-    let (state, runs) = b.state(format!("noise.{}", b.states.len()), Tensor::scalar(DType::U32, stream));
-    let next = b.binary_scalar(Binary::Add, runs, 1)?;
-    b.update(state, next)?;
-    let place = flat_positions(b, &shape)?;
-    let noise = formula(b, [runs, place], |[runs, place]| {
-        let key = scrambled(runs);
-        let uniform = |half: f64| {
-            let bits = scrambled(scrambled(place.cast(DType::U32) * 2.0 + half) + key);
-            (bits.binary(Binary::ShiftRight, 9.0).cast(DType::F32) + 0.5) / f64::from(1 << 23)
-        };
-        // Box and Muller's transform.
-        let normal = (uniform(0.0).log() * -2.0).sqrt() * ((uniform(1.0) - 0.5) * TAU).cos();
-        normal * n.float("scale", 1.0) + n.float("mean", 0.0)
-    })?;
-    Ok(b.cast(noise, dtype)?)
 }

@@ -1,6 +1,6 @@
 //! Resizing, sampling, and the ops of object detection.
 
-use latite_ir::{Binary, Builder, DType, Dim, Op, Symbol, Unary, Value};
+use latite_ir::{Builder, DType, Dim, Op, Symbol, Value};
 
 use super::Import::One;
 use super::shape::extents;
@@ -39,7 +39,7 @@ fn method(n: &Node) -> Result<(Resize, bool)> {
         )?,
     };
     let roundings = [
-        ("round_prefer_floor", if n.opset < 11 { Rounding::Floor } else { Rounding::HalfDown }),
+        ("round_prefer_floor", if n.opset < 11 { Rounding::UpIfShrinking } else { Rounding::HalfDown }),
         ("round_prefer_ceil", Rounding::HalfUp),
         ("floor", Rounding::Floor),
         ("ceil", Rounding::Ceil),
@@ -59,38 +59,44 @@ fn method(n: &Node) -> Result<(Resize, bool)> {
 
 /// `floor(extent * scale)`, with the product rounded to f32.
 fn scaled_len(b: &mut Builder, extent: &Dim, scale: f64) -> Result<Dim> {
-    const CHECKED: i64 = 1 << 16;
-    let rounded = |extent: i64| (extent as f32 * scale as f32) as i64;
-    if !(scale > 0.0 && scale < CHECKED as f64) {
+    const MAX_SCALE: f64 = 65536.0;
+    /// A fraction with a numerator up to this stands for the scale, for the extents where it rounds alike.
+    const MAX_NUMERATOR: i64 = 16;
+    if !(scale > 0.0 && scale < MAX_SCALE) {
         return Err(Error::malformed(format!("{scale} is not a scale")));
     }
-    if let Some(extent) = extent.as_const() {
-        return Ok(if scale == 1.0 { extent } else { rounded(extent) }.into());
+    if scale == 1.0 {
+        return Ok(extent.clone());
     }
-    // Sizes are integer expressions, so find the fraction that the scale was written as, and how far the two agree.
-    let fraction = |by: i64| ((scale * by as f64).round() as i64, by);
-    let simple = (1..=1000).map(fraction).find(|&(up, by)| (up as f64 / by as f64) as f32 == scale as f32);
-    let (up, by) = simple.unwrap_or_else(|| fraction(1 << 30));
-    if by > 1
-        && let Some(limit) = (1..CHECKED).find(|&extent| rounded(extent) != extent * up / by)
-    {
-        b.guard(
-            (extent - limit).step(),
-            format!("{extent} must be below {limit} to be scaled by {scale}; fix it with --dim"),
-        )?;
+    // One that was rounded down further leaves some multiples short.
+    let near = 1.0 - f64::from(f32::EPSILON) / 4.0..=1.0 + f64::from(f32::EPSILON) / 2.0;
+    let mut fractions = (1..=MAX_NUMERATOR).map(|up| (up, (up as f64 / scale).round() as i64));
+    match fractions.find(|&(up, by)| near.contains(&(scale * by as f64 / up as f64))) {
+        Some((up, by)) if extent.as_const().is_none() && by.count_ones() > 1 => {
+            let limit = (1 << (f32::MANTISSA_DIGITS - 1)) / up;
+            let advice = format!("{extent} must be below {limit} to be scaled by {}; fix it with --dim", scale as f32);
+            b.guard((extent - limit).step(), advice)?;
+            Ok((extent * up).floor_div(&by.into()))
+        }
+        _ => {
+            let extent = b.size_scalar(DType::F32, extent)?;
+            let len = formula(b, [extent], |[extent]| (extent * scale).floor().cast(DType::I64))?;
+            Ok(b.item_within(len, 0, None, 1)?)
+        }
     }
-    Ok((extent * up).floor_div(&by.into()))
 }
 
 /// Older exporters pass a dynamic size as the scale `size / extent`.
-fn len_from_ratio(b: &mut Builder, scale: Value, extent: &Dim) -> Result<Option<Dim>> {
-    let extent = b.size_scalar(b.dtype(scale), extent)?;
-    let product = b.times(scale, extent)?;
-    let whole = b.unary(Unary::Floor, product)?;
-    let (len, exact) = (b.cast(whole, DType::I64)?, b.binary(Binary::Eq, whole, product)?);
-    Ok(b.known_sizes(len)
-        .filter(|_| b.known_sizes(exact).is_some_and(|exact| exact[0].is(1)))
-        .map(|mut len| len.remove(0)))
+fn len_from_ratio(b: &Builder, scale: Value, extent: &Dim) -> Option<Dim> {
+    let (above, below) = b.known_quotient(scale)?;
+    let scaled = above * extent;
+    scaled.modulo(&below).is(0).then(|| scaled.floor_div(&below))
+}
+
+/// A scale that is a literal, in a list where others are not.
+fn constant_element(b: &Builder, scale: Value) -> Option<f64> {
+    let (above, below) = b.known_quotient(scale)?;
+    Some(f64::from(above.as_const()? as f32 / below.as_const()? as f32))
 }
 
 fn by_scales(b: &mut Builder, n: &Node, x: Value, axes: &[usize], index: usize) -> Result<Vec<ResizeAxis>> {
@@ -104,13 +110,13 @@ fn by_scales(b: &mut Builder, n: &Node, x: Value, axes: &[usize], index: usize) 
         let (len, scale) = match &literal {
             Some(scales) if scales.len() == axes.len() => (scaled_len(b, &extent, scales[at])?, Some(scales[at])),
             Some(_) => return Err(Error::malformed(format!("there must be {} scales or sizes", axes.len()))),
-            None => match pick(b, n.input(index)?, 0, at)
-                .map_err(Error::from)
-                .and_then(|s| len_from_ratio(b, s, &extent))?
-            {
-                Some(len) => (len, None),
-                None => return Err(n.not_known(index)),
-            },
+            None => {
+                let scale = pick(b, n.input(index)?, 0, at)?;
+                match constant_element(b, scale) {
+                    Some(scale) => (scaled_len(b, &extent, scale)?, Some(scale)),
+                    None => (len_from_ratio(b, scale, &extent).ok_or_else(|| n.not_known(index))?, None),
+                }
+            }
         };
         resized.push(ResizeAxis::new(axis, len, scale));
     }
@@ -138,7 +144,7 @@ fn by_sizes(b: &mut Builder, n: &Node, x: Value, axes: &[usize]) -> Result<Vec<R
 }
 
 fn resized(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (mut x, (mut how, crops)) = (n.input(0)?, method(n)?);
+    let (x, (mut how, crops)) = (n.input(0)?, method(n)?);
     let axes = n.axes(b, 4, b.rank(x))?.unwrap_or_else(|| (0..b.rank(x)).collect());
     let mut resized = match n.filled(b, 3)? {
         Some(_) => by_sizes(b, n, x, &axes)?,
@@ -152,12 +158,6 @@ fn resized(b: &mut Builder, n: &Node) -> Result<Value> {
             let whole = (literal(start), literal(end)) == (Some(0.0), Some(1.0)) && b.shape(x)[axis.axis] == axis.len;
             axis.crop = (!whole).then_some(Crop { start, end, fill: n.float("extrapolation_value", 0.0) });
         }
-    }
-    // Before opset 11, shrinking takes the later pixel.
-
-    if n.opset < 11 && matches!(how.filter, Filter::Nearest(_)) {
-        let shrunk: Vec<_> = resized.extract_if(.., |axis| axis.scale.is_some_and(|scale| scale < 1.0)).collect();
-        x = resize::resize(b, x, &shrunk, &Resize { filter: Filter::Nearest(Rounding::Ceil), ..how })?;
     }
     how.antialias &= !matches!(how.filter, Filter::Nearest(_));
     Ok(resize::resize(b, x, &resized, &how)?)

@@ -5,7 +5,8 @@ use latite_ir::{Binary, Bounds, Builder, Combine, DType, Value};
 use super::Import::One;
 use super::{Node, Table};
 use crate::compose::index::{self, pick, positions};
-use crate::compose::{Term, along, compute_type, flatten, formula};
+use crate::compose::reduce::{halves, long_division};
+use crate::compose::{along, flatten, formula, widen};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -87,23 +88,14 @@ fn scatter(
     let (dtype, shape) = (b.dtype(x), b.shape(x).to_vec());
     let (ones, one) = (b.full(DType::I32, &shape, 1)?, b.scalar(DType::I32, 1));
     let count = put(b, ones, one, add)?;
-    let mut total = |part: fn(Term) -> Term, wide: DType| {
-        let [x, updates] = [x, n.input(2)?].map(|x| b.cast(x, wide).and_then(|x| formula(b, [x], |[x]| part(x))));
-        Ok::<_, Error>(put(b, x?, updates?, add)?)
-    };
     let mean = if dtype.is_float() {
-        let total = total(|x| x, compute_type(dtype))?;
+        let (x, updates) = (widen(b, x)?, widen(b, n.input(2)?)?);
+        let total = put(b, x, updates, add)?;
         formula(b, [total, count], |[total, count]| total / count.cast(total.dtype()))?
     } else {
-        // The halves are added apart, so that no sum overflows.
-        let wide = if dtype == DType::U64 { dtype } else { DType::I64 };
-        let high = total(|x| x.binary(Binary::ShiftRight, 32.0), wide)?;
-        let low = total(|x| x & f64::from(u32::MAX), wide)?;
-        formula(b, [high, low, count], |[high, low, count]| {
-            let count = count.cast(wide);
-            let carry = high.binary(Binary::Mod, count).binary(Binary::ShiftLeft, 32.0);
-            high.binary(Binary::FloorDiv, count).binary(Binary::ShiftLeft, 32.0) + (carry + low) / count
-        })?
+        let (x, updates) = (halves(b, x)?, halves(b, n.input(2)?)?);
+        let totals = [put(b, x[0], updates[0], add)?, put(b, x[1], updates[1], add)?];
+        long_division(b, totals, count)?.0
     };
     Ok(b.cast(mean, dtype)?)
 }

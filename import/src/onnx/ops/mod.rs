@@ -15,8 +15,10 @@ mod microsoft;
 mod norm;
 mod packing;
 mod quantize;
+mod random;
 mod recurrent;
 mod reduce;
+mod reshape;
 mod sequence;
 mod shape;
 mod signal;
@@ -63,15 +65,20 @@ const TABLES: &[(&str, Table)] = &[
     ("", norm::OPS),
     ("", packing::OPS),
     ("", quantize::OPS),
+    ("", random::OPS),
     ("", recurrent::OPS),
     ("", reduce::OPS),
+    ("", reshape::OPS),
     ("", sequence::OPS),
     ("", shape::OPS),
     ("", signal::OPS),
     ("", slice::OPS),
     ("ai.onnx.preview", attention::PREVIEW_OPS),
     (MICROSOFT, microsoft::attention::OPS),
+    (MICROSOFT, microsoft::experts::OPS),
     (MICROSOFT, microsoft::fused::OPS),
+    (MICROSOFT, microsoft::group_query::OPS),
+    (MICROSOFT, microsoft::packed::OPS),
     (MICROSOFT, microsoft::quantized::OPS),
 ];
 

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 pub const OPS: Table = &[
     ("LayerNormalization", Many(|b, n| trailing(b, n, NormKind::Layer))),
-    ("RMSNormalization", One(rms)),
+    ("RMSNormalization", Many(|b, n| trailing(b, n, NormKind::Rms))),
     // ONNX Runtime puts this op of its own in the default domain.
     ("SimplifiedLayerNormalization", Many(|b, n| trailing(b, n, NormKind::Rms))),
     ("BatchNormalization", Many(batch)),
@@ -32,13 +32,14 @@ pub fn affine(n: &Node, index: usize) -> Result<Affine> {
     Ok(Affine { scale: n.optional(index)?, bias: n.optional(index + 1)? })
 }
 
-/// The result, then for a layer norm the mean, then the inverse deviation.
+/// The result, which has the scale's type; then for a layer norm the mean; then the inverse deviation.
 fn trailing(b: &mut Builder, n: &Node, kind: NormKind) -> Result<Vec<Value>> {
-    let x = n.input(0)?;
+    let (x, dtype) = (widen(b, n.input(0)?)?, b.dtype(n.optional(1)?.unwrap_or(n.input(0)?)));
     let axes: Vec<usize> = (n.axis(-1, b.rank(x))?..b.rank(x)).collect();
-    let mut results = vec![norm::normalize(b, x, kind, &axes, epsilon(n), affine(n, 1)?)?];
+    let y = norm::normalize(b, x, kind, &axes, epsilon(n), affine(n, 1)?)?;
+    let mut results = vec![b.cast(y, dtype)?];
     if n.wants(1) || n.wants(2) {
-        let (x, stash) = (widen(b, x)?, n.dtype("stash_type")?.unwrap_or(DType::F32));
+        let stash = n.dtype("stash_type")?.unwrap_or(DType::F32);
         let spread = match kind {
             NormKind::Layer => {
                 results.push(mean(b, x, &axes).and_then(|mean| b.cast(mean, stash))?);
@@ -49,15 +50,6 @@ fn trailing(b: &mut Builder, n: &Node, kind: NormKind) -> Result<Vec<Value>> {
         results.push(formula(b, [spread], |[spread]| (spread + epsilon(n)).rsqrt()).and_then(|x| b.cast(x, stash))?);
     }
     Ok(results)
-}
-
-/// The result has the scale's type.
-fn rms(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, dtype) = (n.input(0)?, b.dtype(n.input(1)?));
-    let axes: Vec<usize> = (n.axis(-1, b.rank(x))?..b.rank(x)).collect();
-    let x = widen(b, x)?;
-    let y = norm::normalize(b, x, NormKind::Rms, &axes, epsilon(n), affine(n, 1)?)?;
-    Ok(b.cast(y, dtype)?)
 }
 
 fn batch(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {

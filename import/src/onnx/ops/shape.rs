@@ -1,21 +1,20 @@
 //! Ops that read a shape or give a tensor another.
 
-use latite_ir::{Builder, Combine, DType, Dim, MAX_RANK, Op, Tensor, Value};
+use latite_ir::{Builder, DType, Dim, MAX_RANK, Op, Tensor, Value};
 
 use super::Import::{Items, One};
-use super::{Node, Table};
-use crate::compose::reduce::reduce;
-use crate::compose::{axis_of, formula, index};
+use super::{Item, Node, Table};
+use crate::compose::{axis_of, index};
 use crate::onnx::node::sizes_at_least;
+use crate::onnx::squeezed;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
     ("Identity", Items(|_, n| Ok(vec![n.item(0).clone()]))),
     ("Shape", One(shape)),
     ("Size", One(|b, n| Ok(b.size_scalar(DType::I64, &b.ty(n.input(0)?).elements())?))),
-    ("Reshape", One(reshape)),
     ("Flatten", One(flatten)),
-    ("Squeeze", One(squeeze)),
+    ("Squeeze", Items(squeeze)),
     ("Unsqueeze", One(unsqueeze)),
     ("Transpose", One(transpose)),
     ("Expand", One(expand)),
@@ -26,22 +25,27 @@ pub const OPS: Table = &[
 
 /// An input that lists extents, none of them negative.
 pub fn extents(b: &mut Builder, n: &Node, index: usize) -> Result<Vec<Dim>> {
-    let sizes = shape_in(b, n.input(index)?)?;
+    let sizes = shape_in(b, n.input(index)?, 0)?;
     sizes.into_iter().map(|size| extent(b, size)).collect()
 }
 
-fn shape_in(b: &mut Builder, list: Value) -> Result<Vec<Dim>> {
+/// A list with a size for each axis. A run fails if one that it reads is below `min`.
+pub fn shape_in(b: &mut Builder, list: Value, min: i64) -> Result<Vec<Dim>> {
     if b.ty(list).elements().range().0 > MAX_RANK as i64 {
         return Err(Error::over_limit("a tensor's rank", MAX_RANK));
     }
-    sizes_at_least(b, list, 0)
+    sizes_at_least(b, list, min)
 }
 
-fn extent(b: &mut Builder, size: Dim) -> Result<Dim> {
+/// Whether a size is read from data and may be negative, unlike an expression over other extents.
+pub fn is_signed(size: &Dim) -> bool {
+    size.range().0 < 0 && size.symbols().iter().any(|symbol| symbol.min_value() < 0)
+}
+
+pub fn extent(b: &mut Builder, size: Dim) -> Result<Dim> {
     b.guard(size.minimum(&0.into()), format!("the extent {size} must not be negative"))?;
     // An expression over other extents stays as it is, so that it is recognised again.
-    let is_data = size.symbols().iter().any(|symbol| symbol.min_value() < 0);
-    Ok(if is_data { size.maximum(&0.into()) } else { size })
+    Ok(if is_signed(&size) { size.maximum(&0.into()) } else { size })
 }
 
 fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -55,58 +59,11 @@ fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
     }
 }
 
-fn reshape(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, mut list) = (n.input(0)?, n.input(1)?);
-    if matches!(b.op(list), Op::Input(_)) {
-        list = resolved_by_a_run(b, n, x, list)?;
-    }
-    let (mut shape, mut inferred) = (shape_in(b, list)?, None);
-    for (axis, size) in shape.iter_mut().enumerate() {
-        *size = match size.as_const() {
-            Some(0) if !n.flag("allowzero") => b.extent(x, axis)?,
-            Some(-1) if inferred.replace(axis).is_none() => 1.into(),
-            _ => extent(b, size.clone())?,
-        };
-    }
-    if let Some(axis) = inferred {
-        shape[axis] = quotient(b.shape(x), &shape);
-    }
-    Ok(b.reshape(x, &shape)?)
-}
-
-/// The caller's own shape may have 0 or -1 anywhere. As size expressions those cases would swamp every index that
-/// follows, so they are settled as data, and each extent is a plain symbol.
-fn resolved_by_a_run(b: &mut Builder, n: &Node, x: Value, list: Value) -> Result<Value> {
-    let rank = b.ty(list).elements().as_usize().filter(|&rank| rank <= MAX_RANK).ok_or_else(|| n.not_known(1))?;
-    let copied = |axis| b.shape(x).get(axis).filter(|_| !n.flag("allowzero")).cloned().unwrap_or_default();
-    let copies = (0..rank).map(copied).collect();
-    let (copies, total) = (b.add(Op::Sizes(copies), &[])?, b.size_scalar(DType::I64, &b.ty(x).elements())?);
-    let sizes = formula(b, [list, copies, total], |[list, copies, total]| {
-        let (given, inferred) = (list.unless(list.eq(0.0), copies), list.eq(-1.0));
-        given.unless(inferred, total / given.unless(inferred, 1.0).then(|b, x| reduce(b, x, Combine::Prod, &[0])))
-    })?;
-    let sizes = (0..rank).map(|axis| index::pick(b, sizes, 0, axis).and_then(|size| opaque_size(b, size)));
-    let sizes = sizes.collect::<Result<_, _>>()?;
-    Ok(b.add(Op::Sizes(sizes), &[])?)
-}
-
 /// A new symbol for an i64 that is not negative, even if it could be written as an expression.
 pub fn opaque_size(b: &mut Builder, size: Value) -> latite_ir::Result<Dim> {
     let symbol = b.fresh_symbol(0, None, 16);
     b.add(Op::Item(symbol.clone()), &[size])?;
     Ok(symbol.into())
-}
-
-/// One product over another, with equal factors cancelled first.
-fn quotient(factors: &[Dim], divisors: &[Dim]) -> Dim {
-    let (mut factors, mut divisor) = (factors.to_vec(), Dim::from(1));
-    for size in divisors {
-        match factors.iter().position(|factor| factor == size) {
-            Some(at) => drop(factors.swap_remove(at)),
-            None => divisor = divisor * size,
-        }
-    }
-    factors.iter().product::<Dim>().floor_div(&divisor)
 }
 
 fn flatten(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -116,23 +73,12 @@ fn flatten(b: &mut Builder, n: &Node) -> Result<Value> {
     Ok(b.reshape(x, &[outer.iter().product(), inner.iter().product()])?)
 }
 
-fn squeeze(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (mut x, shape) = (n.input(0)?, b.shape(n.input(0)?).to_vec());
-    let axes = match n.axes(b, 1, shape.len())?.filter(|axes| !axes.is_empty()) {
-        Some(axes) => axes,
-        None => {
-            // The rank cannot wait for a run, so each dynamic axis goes or stays as it would at its typical size.
-            for (axis, extent) in shape.iter().enumerate().filter(|(_, extent)| extent.hint() != 1) {
-                let advice = format!("axis {axis} must not be 1, as that changes the rank; fix it with --dim");
-                b.guard((-(extent - 1).abs()).step(), advice)?;
-            }
-            (0..shape.len()).filter(|&axis| shape[axis].hint() == 1).collect()
-        }
-    };
-    for &axis in &axes {
-        x = b.assume_extent(x, axis, &1.into())?;
-    }
-    Ok(b.squeeze(x, &axes)?)
+fn squeeze(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
+    let x = n.input(0)?;
+    Ok(vec![match n.axes(b, 1, b.rank(x))?.filter(|axes| !axes.is_empty()) {
+        Some(axes) => squeezed::without_axes(b, x, &axes)?.into(),
+        None => squeezed::without_ones(b, x)?,
+    }])
 }
 
 fn unsqueeze(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -1,11 +1,11 @@
 //! Ops that cut, join or pad along axes.
 
-use latite_ir::{Builder, DType, Dim, Op, PadMode, Symbol, Value};
+use latite_ir::{Builder, DType, Dim, MAX_RANK, Op, PadMode, Symbol, Value};
 
 use super::Import::{Many, One};
 use super::shape::extents;
 use super::{Node, Table};
-use crate::compose::{index, pad, recurrent};
+use crate::compose::{flatten, index, pad, recurrent};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -30,11 +30,15 @@ fn position(at: &Dim, extent: &Dim, least: i64, most: &Dim) -> Dim {
     counted.maximum(&least.into()).minimum(most)
 }
 
-fn slice_axis(b: &mut Builder, x: Value, axis: usize, [start, end, step]: [&Dim; 3]) -> Result<Value> {
+fn slice_axis(b: &mut Builder, n: &Node, x: Value, axis: usize, [start, end, step]: [&Dim; 3]) -> Result<Value> {
     let extent = b.extent(x, axis)?;
     b.guard((-step.abs()).step(), "a slice's step must not be zero")?;
-    let reach = Dim::from(extent.range().1.clamp(1, Symbol::UNBOUNDED));
-    let step = if step.as_const().is_some() { step.minimum(&reach).maximum(&-&reach) } else { step.clone() };
+    // A longer step takes the same elements, and its sums could pass the 32 bits of a shader's sizes.
+    let reach = match step.as_const() {
+        Some(_) => extent.range().1.clamp(1, Symbol::UNBOUNDED).into(),
+        None => extent.maximum(&1.into()),
+    };
+    let step = step.minimum(&reach).maximum(&-&reach);
     let forward = || {
         let (start, end) = (position(start, &extent, 0, &extent), position(end, &extent, 0, &extent));
         ((end - &start).ceil_div(&step.maximum(&1.into())), start)
@@ -43,14 +47,16 @@ fn slice_axis(b: &mut Builder, x: Value, axis: usize, [start, end, step]: [&Dim;
         let (start, end) = (position(start, &extent, 0, &(&extent - 1)), position(end, &extent, -1, &(&extent - 1)));
         ((&start - end).ceil_div(&(-&step).maximum(&1.into())), start)
     };
+    // Taking the first or last element of a dynamic axis to be there keeps the result's extent a literal.
+    let is_last = start.is(-1) && position(end, &extent, 0, &extent) == extent;
+    let is_one = step.is(1) && extent.as_const().is_none() && (is_last || start.is(0) && end.is(1));
+    if is_one && !(extent.may_be_zero() && n.scope.is_near_the_end()) {
+        let advice = format!("axis {axis} of {} must not be empty; fix its size with --dim", b.ty(x));
+        b.guard((-&extent).step(), advice)?;
+        let start = if is_last { &extent - 1 } else { 0.into() };
+        return Ok(b.add(Op::Slice { axis, start, step, len: 1.into() }, &[x])?);
+    }
     let (len, first) = match step.step() {
-        // The first or last element of a dynamic axis. Taking it to be there keeps the result's extent a literal.
-        _ if step.is(1) && extent.as_const().is_none() && start.is(0) && end.is(1) => {
-            return Ok(b.narrow(x, axis, 0, 1)?);
-        }
-        _ if step.is(1) && start.is(-1) && position(end, &extent, 0, &extent) == extent && !extent.is(0) => {
-            return Ok(b.narrow(x, axis, &extent - 1, 1)?);
-        }
         ahead if ahead.is(1) => forward(),
         ahead if ahead.is(0) => backward(),
         ahead => {
@@ -65,18 +71,29 @@ fn slice_axis(b: &mut Builder, x: Value, axis: usize, [start, end, step]: [&Dim;
     Ok(b.add(Op::Slice { axis, start: first, step, len }, &[x])?)
 }
 
+/// Starts, ends or steps. One that is read when the model runs may be any integer.
+fn bounds(b: &mut Builder, n: &Node, attribute: &str, index: usize) -> Result<Option<Vec<Dim>>> {
+    let unknown = n.optional(index)?.filter(|&list| !b.is_constant(list) && b.known_sizes(list).is_none());
+    let count = |list| b.ty(list).elements().as_usize().filter(|&count| count <= MAX_RANK);
+    let Some((list, count)) = unknown.and_then(|list| Some((list, count(list)?))) else {
+        return n.sizes_from(b, attribute, index);
+    };
+    let list = flatten(b, list)?;
+    (0..count).map(|at| Ok(Some(index::pick(b, list, 0, at).and_then(|bound| b.item_saturating(bound))?))).collect()
+}
+
 fn slice(b: &mut Builder, n: &Node) -> Result<Value> {
     let mut x = n.input(0)?;
-    let (Some(starts), Some(ends)) = (n.sizes_from(b, "starts", 1)?, n.sizes_from(b, "ends", 2)?) else {
+    let (Some(starts), Some(ends)) = (bounds(b, n, "starts", 1)?, bounds(b, n, "ends", 2)?) else {
         return Err(Error::malformed("the starts or the ends are missing"));
     };
     let axes = n.axes(b, 3, b.rank(x))?.unwrap_or_else(|| (0..starts.len()).collect());
-    let steps = n.sizes_from(b, "steps", 4)?.unwrap_or_else(|| vec![1.into(); starts.len()]);
+    let steps = bounds(b, n, "steps", 4)?.unwrap_or_else(|| vec![1.into(); starts.len()]);
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] {
         return Err(Error::malformed("the starts, ends, axes and steps differ in length"));
     }
     for (at, &axis) in axes.iter().enumerate() {
-        x = slice_axis(b, x, axis, [&starts[at], &ends[at], &steps[at]])?;
+        x = slice_axis(b, n, x, axis, [&starts[at], &ends[at], &steps[at]])?;
     }
     Ok(x)
 }

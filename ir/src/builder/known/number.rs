@@ -2,22 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use super::real::{Quotient, Real};
 use crate::{Atom, Binary, DType, Dim, Scalar, Symbol, Tensor, Unary};
 
 /// The most atoms in an element's expression, which keeps it shallow and quick to simplify.
-const MAX_ATOMS: usize = 128;
-/// A float joins a symbolic expression only as a multiple of one over this, so that products do not round.
-const DENOMINATOR: f64 = 256.0;
+pub(super) const MAX_ATOMS: usize = 384;
 
 #[derive(Debug, Clone)]
 pub(super) enum Number {
     Int(Dim),
     Float(f64),
-    /// A float computed from sizes, as exporters do before rounding to a size again. The divisor is positive.
-    Ratio(Dim, Dim),
+    Real(Real),
 }
 
-fn atoms(dim: &Dim) -> usize {
+pub(super) fn atoms(dim: &Dim) -> usize {
     let inside = |atom: &Atom| match atom {
         Atom::Symbol(_) => 0,
         Atom::FloorDiv(a, b) | Atom::Mod(a, b) => atoms(a) + atoms(b),
@@ -30,13 +28,13 @@ fn nonzero(dim: &Dim) -> Dim {
     if dim.may_be_zero() { dim.abs().minimum(&1.into()) } else { 1.into() }
 }
 
-fn truncated_div(a: &Dim, b: &Dim) -> Dim {
+pub(super) fn truncated_div(a: &Dim, b: &Dim) -> Dim {
     let sign = |dim: &Dim| dim.step() * 2 - 1;
     a.abs().floor_div(&b.abs()) * sign(a) * sign(b)
 }
 
 /// The outcome of a comparison whose left side exceeds its right by `gap`.
-fn compare(op: Binary, gap: &Dim) -> Option<Dim> {
+pub(super) fn compare(op: Binary, gap: &Dim) -> Option<Dim> {
     Some(match op {
         Binary::Eq => -nonzero(gap) + 1,
         Binary::Ne => nonzero(gap),
@@ -77,7 +75,7 @@ impl Number {
         match self {
             Self::Int(dim) => vec![dim],
             Self::Float(_) => Vec::new(),
-            Self::Ratio(a, b) => vec![a, b],
+            Self::Real(real) => real.dims(),
         }
     }
 
@@ -89,15 +87,11 @@ impl Number {
         self.dims().into_iter().map(atoms).sum::<usize>() <= MAX_ATOMS
     }
 
-    fn as_ratio(&self) -> Option<(Dim, Dim)> {
+    pub fn as_real(&self, dtype: DType) -> Option<Real> {
         match self {
-            Self::Int(dim) => Some((dim.clone(), 1.into())),
-            Self::Ratio(a, b) => Some((a.clone(), b.clone())),
-            Self::Float(value) if value.abs() < f64::from(1 << 24) && (value * DENOMINATOR).fract() == 0.0 => {
-                let divisor = (0..).map(|power| f64::from(1 << power)).find(|by| (value * by).fract() == 0.0)?;
-                Some((((value * divisor) as i64).into(), (divisor as i64).into()))
-            }
-            Self::Float(_) => None,
+            Self::Int(dim) => Some(Real::Quotient(Quotient::whole(dim.clone()))),
+            Self::Float(value) => Quotient::literal(*value, dtype).map(Real::Quotient),
+            Self::Real(real) => Some(real.clone()),
         }
     }
 
@@ -106,15 +100,11 @@ impl Number {
             (_, Some(value)) => Tensor::scalar(to, value).element(0).and_then(Self::from_scalar),
             (Self::Float(value), _) if to.is_float() || to == DType::Bool => rounded(*value, to),
             (Self::Float(value), _) => (value.abs() < 9e18).then(|| fitted((*value as i64).into(), to))?,
-            _ => {
-                let (a, b) = self.as_ratio()?;
-                match to {
-                    DType::Bool => Some(Self::Int(nonzero(&a))),
-                    DType::F32 | DType::F64 => Some(Self::Ratio(a, b)),
-                    _ if b.is(1) => fitted(a, to),
-                    _ => fitted(truncated_div(&a, &b), to),
-                }
-            }
+            _ if matches!(to, DType::F32 | DType::F64) => self.as_real(to)?.cast(to).map(Self::Real),
+            (Self::Int(size), _) if to == DType::Bool => Some(Self::Int(nonzero(size))),
+            (Self::Int(size), _) => fitted(size.clone(), to),
+            _ if to == DType::Bool => self.binary(Binary::Ne, &Self::Float(0.0), DType::F64),
+            (Self::Real(real), _) => fitted(real.rounded(Unary::Trunc)?, to),
         }
     }
 
@@ -137,10 +127,7 @@ impl Number {
             (Unary::Trunc, Self::Float(x)) => rounded(x.trunc(), dtype),
             (Unary::Round, Self::Float(x)) => rounded(x.round_ties_even(), dtype),
             (Unary::Sqrt, Self::Float(x)) => rounded(x.sqrt(), dtype),
-            (Unary::Neg, Self::Ratio(a, b)) => Some(Self::Ratio(-a, b)),
-            (Unary::Floor, Self::Ratio(a, b)) => Some(Self::Ratio(a.floor_div(&b), 1.into())),
-            (Unary::Ceil, Self::Ratio(a, b)) => Some(Self::Ratio(a.ceil_div(&b), 1.into())),
-            (Unary::Trunc, Self::Ratio(a, b)) => Some(Self::Ratio(truncated_div(&a, &b), 1.into())),
+            (_, Self::Real(x)) => x.unary(op).map(Self::Real),
             _ => None,
         }
     }
@@ -156,13 +143,16 @@ impl Number {
             (Self::Int(a), Self::Int(b)) if dtype == DType::Bool => on_bools(op, a, b).map(Self::Int),
             (Self::Int(a), Self::Int(b)) => fitted(on_ints(op, a, b)?, dtype),
             (Self::Float(a), Self::Float(b)) => on_floats(op, *a, *b, dtype),
-            _ => on_ratios(op, self.as_ratio()?, other.as_ratio()?),
+            _ if op.is_comparison() => self.as_real(dtype)?.compare(op, &other.as_real(dtype)?).map(Self::Int),
+            (Self::Real(a), Self::Float(b)) => a.with_literal(op, *b, dtype).map(Self::Real),
+            (Self::Float(_), Self::Real(_)) if matches!(op, Binary::Add | Binary::Mul) => other.binary(op, self, dtype),
+            _ => self.as_real(dtype)?.binary(op, &other.as_real(dtype)?).map(Self::Real),
         }
     }
 }
 
 /// Whether sums and products of this and its like are far from where a [`Dim`] saturates.
-fn is_modest(dim: &Dim) -> bool {
+pub(super) fn is_modest(dim: &Dim) -> bool {
     let numbers = dim.terms().iter().map(|term| term.coefficient).chain([dim.offset()]);
     numbers.into_iter().all(|number| number.unsigned_abs() <= 1 << 31)
 }
@@ -222,20 +212,4 @@ fn on_floats(op: Binary, a: f64, b: f64, dtype: DType) -> Option<Number> {
         _ => return compare(op, &(order as i64).into()).map(Number::Int),
     };
     rounded(value, dtype)
-}
-
-fn on_ratios(op: Binary, (a, a_by): (Dim, Dim), (b, b_by): (Dim, Dim)) -> Option<Number> {
-    if ![&a, &a_by, &b, &b_by].into_iter().all(is_modest) {
-        return None;
-    }
-    let (left, right, by) = (&a * &b_by, &b * &a_by, &a_by * &b_by);
-    Some(match op {
-        Binary::Add => Number::Ratio(left + right, by),
-        Binary::Sub => Number::Ratio(left - right, by),
-        Binary::Mul => Number::Ratio(a * b, by),
-        Binary::Div if b.is_non_negative() && !b.is(0) => Number::Ratio(left, right),
-        Binary::Min => Number::Ratio(left.minimum(&right), by),
-        Binary::Max => Number::Ratio(left.maximum(&right), by),
-        _ => Number::Int(compare(op, &(left - right))?),
-    })
 }

@@ -1,11 +1,10 @@
 //! The forms of attention in optimised encoders and decoders.
 
-use latite_ir::{Binary, Bounds, Builder, DType, Dim, NormKind, PadMode, Value};
+use latite_ir::{Binary, Builder, DType, Dim, Value};
 
 use super::quantized::dequantized_product;
-use crate::compose::index::{gather, pick, positions, stack};
-use crate::compose::norm::{Affine, normalize};
-use crate::compose::{along, formula, pad};
+use crate::compose::along;
+use crate::compose::index::{pick, positions, stack};
 use crate::onnx::ops::Import::{Many, One};
 use crate::onnx::ops::attention::{Attend, after_past, merge_heads, rotate, rotated_pairs, split_heads};
 use crate::onnx::ops::slice::cut;
@@ -16,7 +15,6 @@ pub const OPS: Table = &[
     ("Attention", Many(attention)),
     ("QAttention", Many(quantized_attention)),
     ("MultiHeadAttention", Many(multi_head)),
-    ("GroupQueryAttention", Many(group_query)),
     ("RotaryEmbedding", One(rotary_embedding)),
 ];
 
@@ -135,77 +133,16 @@ fn multi_head(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
         *x = split_heads(b, *x, n.count("num_heads", None)?).and_then(|x| after_past(b, past, x))?;
     }
     let past = n.optional(6)?.map_or(Ok(0.into()), |past| b.extent(past, 2))?;
-    let y = masked(b, n, qkv, [n.optional(4)?, n.optional(5)?], &past)?.output(b)?;
-    Ok(vec![merge_heads(b, y)?, qkv[1], qkv[2]])
-}
-
-/// A cache of `len` rows: each sequence's first `starts` rows of `past`, then the new ones, then what `past` had.
-fn appended(b: &mut Builder, past: Option<Value>, new: Value, starts: Value, len: &Dim) -> Result<Value> {
-    let past = past.map_or_else(|| b.narrow(new, 2, 0, 0), Ok)?;
-    let past = pad::pad(b, past, &[(2, 0.into(), len - b.extent(past, 2)?)], PadMode::Constant, None)?;
-    let [member, head] = [0, 1].map(|axis| positions(b, &b.extent(new, axis)?, axis, 3));
-    let (place, starts) = (positions(b, len, 2, 3)?, along(b, starts, 0, 3)?);
-    let (row, count) = (b.minus(place, starts)?, b.size_scalar(DType::I64, &b.extent(new, 2)?)?);
-    let is_new =
-        formula(b, [row, count], |[row, count]| row.ge(0.0) & row.lt(count)).and_then(|x| b.unsqueeze(x, 3))?;
-    let rows = gather(b, new, &[member?, head?, row], 0, Bounds::Ignore)?;
-    let cache = b.select(is_new, rows, past)?;
-    let shape = [b.extent(new, 0)?, b.extent(new, 1)?, len.clone(), b.extent(new, 3)?];
-    Ok(b.expand(cache, &shape)?)
-}
-
-fn group_query(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
-    n.forbid(&["kv_cache_bit_width", "sliding_window_cache", "qk_output"])?;
-    ["k_quant_type", "v_quant_type"].iter().try_for_each(|name| n.choice(name, &[("NONE", ())]))?;
-    let (heads, groups) = (n.count("num_heads", None)?, n.count("kv_num_heads", None)?);
-    let (x, [batch, len, _]) = n.shaped(b, 0)?;
-    let mut qkv = match n.optional(1)?.zip(n.optional(2)?) {
-        Some((k, v)) => vec![split_heads(b, x, heads)?, split_heads(b, k, groups)?, split_heads(b, v, groups)?],
-        None => {
-            split_heads(b, x, heads + 2 * groups).and_then(|x| cut(b, x, 1, &[heads, groups, groups].map(Dim::from)))?
-        }
-    };
-    let total = n.size(b, 6)?;
-    let last = b.cast(n.input(5)?, DType::I64).and_then(|last| b.reshape(last, &[batch, 1.into()]))?;
-    let count = b.size_scalar(DType::I64, &len)?;
-    // A first prompt is padded on the right, so a shorter sequence also starts at 0.
-    let starts = formula(b, [last, count], |[last, count]| (last + 1.0 - count).max(0.0))?;
-    let places = match n.optional(9)? {
-        Some(places) => places,
-        None => positions(b, &len, 1, 2).and_then(|step| b.plus(starts, step))?,
-    };
-    let (tables, interleaved) = (n.optional(7)?.zip(n.optional(8)?), n.flag("rotary_interleaved"));
-    for (at, name) in ["q_norm_epsilon", "k_norm_epsilon"].into_iter().enumerate() {
-        let epsilon = n.float(name, n.float("qk_norm_epsilon", 1e-6));
-        if let Some(scale) = n.optional(14 + at)? {
-            qkv[at] = normalize(b, qkv[at], NormKind::Rms, &[3], epsilon, Affine { scale: Some(scale), bias: None })?;
-        }
-        if n.flag("do_rotary") {
-            let (cos, sin) = tables.ok_or_else(|| Error::malformed("`do_rotary` needs the cosines and sines"))?;
-            qkv[at] = rotate(b, qkv[at], [cos, sin], Some(places), &b.extent(cos, 1)?, interleaved)?;
-        }
-    }
-    let capacity = n.optional(3)?.map_or(Ok(0.into()), |past| b.extent(past, 2))?.maximum(&total);
-    let caches = [
-        appended(b, n.optional(3)?, qkv[1], starts, &capacity)?,
-        appended(b, n.optional(4)?, qkv[2], starts, &capacity)?,
-    ];
-    let filled = [qkv[0], b.narrow(caches[0], 2, 0, &total)?, b.narrow(caches[1], 2, 0, &total)?];
-    let mut attend = Attend::new(b, n, filled)?;
-    attend.softcap = n.float("softcap", 0.0);
-    let smooth = n.int("smooth_softmax") == Some(1);
-    attend.sink = n.optional(11)?.or_else(|| smooth.then(|| b.scalar(b.dtype(x), 0)));
-    if let Some(bias) = n.optional(10)? {
-        let bias = b.narrow(bias, 3, 0, &total)?;
-        attend.mask(b, bias)?;
-    }
-    let (key, last, offset) = (attend.positions(b)?.1, along(b, last, 0, 4)?, along(b, starts, 0, 4)?);
-    let real = b.binary(Binary::Le, key, last)?;
-    attend.mask(b, real)?;
-    let behind = n.int("local_window_size").filter(|&size| size > 0).map(|size| size - 1);
-    attend.window(b, offset, behind, (n.int("causal") != Some(0)).then_some(0))?;
+    let attend = masked(b, n, qkv, [n.optional(4)?, n.optional(5)?], &past)?;
     let y = attend.output(b)?;
-    Ok(vec![merge_heads(b, y)?, caches[0], caches[1]])
+    let mut results = vec![merge_heads(b, y)?, qkv[1], qkv[2]];
+    if n.wants(3) {
+        // The scores before the softmax, where a later key has the least finite one.
+        let least = if b.dtype(y) == DType::F16 { -65504.0 } else { f32::MIN };
+        let scores = attend.stages(b)?.masked;
+        results.push(b.binary_scalar(Binary::Max, scores, least).and_then(|scores| b.cast(scores, b.dtype(y)))?);
+    }
+    Ok(results)
 }
 
 fn rotary_embedding(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -105,13 +105,19 @@ fn channels_last_conv(b: &mut Builder, n: &Node) -> Result<Value> {
     channels_first(b, n.input(0)?, true, |b, x| convolve(b, n, x, weight, n.optional(2)?))
 }
 
+/// `x` and the terms that are given, added without rounding or overflowing in half precision.
+fn wide_sum(b: &mut Builder, x: Value, terms: &[Option<Value>]) -> Result<Value> {
+    let first = widen(b, x)?;
+    Ok(terms.iter().flatten().try_fold(first, |total, &term| widen(b, term).and_then(|term| b.plus(total, term)))?)
+}
+
 /// The result, the mean, the inverse deviation, and the sum that was normalised.
 fn skip_norm(b: &mut Builder, n: &Node, kind: NormKind) -> Result<Vec<Value>> {
     let (affine, bias) = match kind {
         NormKind::Layer => (affine(n, 2)?, n.optional(4)?),
         NormKind::Rms => (Affine { scale: n.optional(2)?, bias: None }, n.optional(3)?),
     };
-    let total = biased(b, n.input(0)?, bias).and_then(|x| biased(b, x, n.optional(1)?))?;
+    let (total, dtype) = (wide_sum(b, n.input(0)?, &[bias, n.optional(1)?])?, b.dtype(n.input(0)?));
     let (axes, epsilon) = ([axis_of(-1, b.rank(total))?], n.float("epsilon", 1e-12));
     let (y, wide) = (normalize(b, total, kind, &axes, epsilon, affine)?, b.cast(total, DType::F32)?);
     let (centre, spread) = match kind {
@@ -122,7 +128,8 @@ fn skip_norm(b: &mut Builder, n: &Node, kind: NormKind) -> Result<Vec<Value>> {
             (b.full(DType::F32, &shape, 0)?, squares)
         }
     };
-    Ok(vec![y, centre, formula(b, [spread], |[spread]| (spread + epsilon).rsqrt())?, total])
+    let inverse = formula(b, [spread], |[spread]| (spread + epsilon).rsqrt())?;
+    Ok(vec![b.cast(y, dtype)?, centre, inverse, b.cast(total, dtype)?])
 }
 
 /// The result, how many tokens the mask keeps of each sequence, and the sum of the embeddings.
@@ -133,7 +140,7 @@ fn embed_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let mut total = take(b, n.input(2)?, tokens, 0, Bounds::Strict)?;
     for (ids, table) in [(Some(places), n.optional(3)?), (n.optional(1)?, n.optional(4)?)] {
         let rows = ids.zip(table).map(|(ids, table)| take(b, table, ids, 0, Bounds::Strict)).transpose()?;
-        total = biased(b, total, rows)?;
+        total = wide_sum(b, total, &[rows])?;
     }
     let kept = match n.optional(7)? {
         Some(mask) => {
@@ -142,7 +149,9 @@ fn embed_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
         }
         None => b.full(DType::I32, &[batch], 0)?,
     };
-    Ok(vec![normalize(b, total, NormKind::Layer, &[2], n.float("epsilon", 1e-12), affine(n, 5)?)?, kept, total])
+    let y = normalize(b, total, NormKind::Layer, &[2], n.float("epsilon", 1e-12), affine(n, 5)?)?;
+    let dtype = b.dtype(n.input(2)?);
+    Ok(vec![b.cast(y, dtype)?, kept, b.cast(total, dtype)?])
 }
 
 fn activated_group_norm(b: &mut Builder, n: &Node, x: Value) -> Result<Value> {
@@ -151,7 +160,7 @@ fn activated_group_norm(b: &mut Builder, n: &Node, x: Value) -> Result<Value> {
         Ok(group_norm(b, x, n.count("groups", None)?, epsilon(n), affine(n, 1)?)?)
     })?;
     let y = if n.flag("activation") { silu(b, y)? } else { y };
-    Ok(b.cast(y, b.dtype(x))?)
+    Ok(b.cast(y, b.dtype(n.input(0)?))?)
 }
 
 fn skip_group_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
@@ -163,6 +172,6 @@ fn skip_group_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
             .and_then(|x| move_axis(b, x, 1, channels))?;
     }
     let bias = n.optional(4)?.map(|bias| along(b, bias, channels, 4)).transpose()?;
-    let total = biased(b, x, Some(skip)).and_then(|x| biased(b, x, bias))?;
-    Ok(vec![activated_group_norm(b, n, total)?, total])
+    let total = wide_sum(b, x, &[Some(skip), bias])?;
+    Ok(vec![activated_group_norm(b, n, total)?, b.cast(total, b.dtype(x))?])
 }

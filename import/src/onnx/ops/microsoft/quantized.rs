@@ -1,12 +1,9 @@
-//! Weights of a few bits, and layers whose inputs and outputs are quantized.
+//! Layers whose inputs and outputs are quantized.
 
-use latite_ir::{Binary, Bounds, Builder, Cell, DType, Dim, Op, Tensor, Value};
+use latite_ir::{Binary, Builder, Cell, DType, Op, Value};
 
 use super::fused::channels_first;
-use crate::compose::einsum::matmul;
-use crate::compose::index::take;
-use crate::compose::{axis_of, quant, reduce};
-use crate::onnx::element::{Element, Packed};
+use crate::compose::{quant, reduce};
 use crate::onnx::ops::Import::{Many, One};
 use crate::onnx::ops::activation::{Named, along_rows};
 use crate::onnx::ops::quantize::{self, centred, integer_matmul, quantize_dynamically, requantized, rescaled};
@@ -14,8 +11,6 @@ use crate::onnx::ops::{Node, Table, biased, conv, linear, recurrent, scaled};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
-    ("MatMulNBits", One(matmul_bits)),
-    ("GatherBlockQuantized", One(gather_blocks)),
     ("QuantizeLinear", One(quantize::quantize)),
     ("DequantizeLinear", One(quantize::dequantize)),
     ("MatMulIntegerToFloat", One(matmul_to_float)),
@@ -35,66 +30,6 @@ pub const OPS: Table = &[
     ("QLinearConcat", One(concat)),
     ("QLinearWhere", One(choose)),
 ];
-
-fn bits(n: &Node) -> Result<u32> {
-    match n.count("bits", Some(4))? {
-        bits @ (2 | 4 | 8) => Ok(bits as u32),
-        bits => Err(Error::unsupported(format!("weights of {bits} bits are not supported"))),
-    }
-}
-
-/// A constant u8 input as a byte for each code, of this shape. Each row along the last axis starts a new byte, and may
-/// end in padding. `centre` makes the codes signed, so that the default zero point becomes 0.
-fn unpacked(b: &mut Builder, n: &Node, index: usize, shape: &[usize], centre: bool) -> Result<Value> {
-    let (packed, bits) = (n.constant(b, index)?, bits(n)?);
-    let (&width, outer) = shape.split_last().unwrap_or((&0, &[]));
-    let rows = outer.iter().fold(1usize, |rows, &extent| rows.saturating_mul(extent));
-    let stride = packed.len().checked_div(rows).filter(|stride| stride * rows == packed.len());
-    let Some(stride) =
-        stride.filter(|&stride| packed.dtype() == DType::U8 && stride > 0 && stride * 8 / bits as usize >= width)
-    else {
-        return Err(Error::malformed(format!("{} does not hold {shape:?} codes of {bits} bits", packed.ty())));
-    };
-    let (mut codes, offset) = (Vec::with_capacity(rows * width + 8), if centre { 1 << (bits - 1) } else { 0 });
-    packed.bytes().chunks(stride).for_each(|row| Packed { bits, signed: false }.unpack(row, width, offset, &mut codes));
-    Ok(b.constant(Tensor::new(if centre { DType::I8 } else { DType::U8 }, shape, codes)?))
-}
-
-fn matmul_bits(b: &mut Builder, n: &Node) -> Result<Value> {
-    // The level allows a runtime to quantize activations, and does not ask it to.
-    n.ignore(&["accuracy_level"]);
-    n.forbid(&["weight_prepacked"])?;
-    let (x, rows, columns, group) =
-        (n.input(0)?, n.count("N", None)?, n.count("K", None)?, n.count("block_size", None)?);
-    let groups = [rows, columns.div_ceil(group)];
-    let zero = match n.optional(3)? {
-        Some(zero) if b.dtype(zero).is_float() => Some(b.reshape(zero, &groups.map(Dim::from))?),
-        Some(_) => Some(unpacked(b, n, 3, &groups, false)?),
-        None => None,
-    };
-    let (q, scale) =
-        (unpacked(b, n, 1, &[rows, columns], zero.is_none())?, b.reshape(n.input(2)?, &groups.map(Dim::from))?);
-    let weight = quant::dequantize(b, q, scale, zero, &[1, group]).and_then(|weight| b.transpose(weight, 0, 1))?;
-    let y = matmul(b, x, weight)?;
-    biased(b, y, n.optional(5)?)
-}
-
-fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (mut q, scale, mut zero) = (n.input(0)?, n.input(2)?, n.optional(3)?);
-    let (rank, per_byte) = (b.rank(q), 8 / bits(n)? as usize);
-    let [axis, blocked] =
-        [("gather_axis", 0), ("quantize_axis", 1)].map(|(name, default)| axis_of(n.int(name).unwrap_or(default), rank));
-    let mut block = vec![1; rank];
-    block[blocked?] = n.count("block_size", Some(128))?;
-    if n.element(b, q) == Element::Plain(DType::U8) {
-        let (mut shape, tables) = (n.constant(b, 0)?.shape().to_vec(), n.constant(b, 2)?.shape().to_vec());
-        shape[rank - 1] *= per_byte;
-        zero = zero.map(|_| unpacked(b, n, 3, &tables, false)).transpose()?;
-        q = unpacked(b, n, 0, &shape, zero.is_none())?;
-    }
-    let table = quant::dequantize(b, q, scale, zero, &block)?;
-    Ok(take(b, table, n.input(1)?, axis?, Bounds::Ignore)?)
-}
 
 /// The product of two quantized matrices, in the type of their scales.
 pub fn dequantized_product(

@@ -48,6 +48,7 @@ impl Model {
     fn import_with(self, dims: &[DimSetting], options: &Options) -> Result<Graph> {
         let mut settings = latite_import::Options::with_dims(dims.into());
         settings.shape_rules = options.custom_ops.shape_rules();
+        settings.on_source = Some(latite_io::sources::protect);
         match self {
             Self::Path(path) => Ok(latite_import::import(&path, &settings)?),
             Self::Bytes(bytes) => Ok(latite_import::import_bytes(bytes, &settings)?),

@@ -2,5 +2,6 @@
 
 pub mod output;
 pub mod samples;
+pub mod sources;
 pub mod tensors;
 pub mod text;

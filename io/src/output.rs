@@ -20,9 +20,10 @@ fn folder_of(path: &Path) -> &Path {
 
 /// Fails early, before long work, for a path that plainly cannot be written.
 pub fn check_destination(path: &Path) -> Result<(), WriteError> {
-    let problem = match (path.is_dir(), folder_of(path).is_dir()) {
-        (true, _) => "it is a folder",
-        (_, false) => "its folder does not exist",
+    let problem = match (path.is_dir(), folder_of(path).is_dir(), crate::sources::read_as(path)) {
+        (true, ..) => "it is a folder".into(),
+        (_, false, _) => "its folder does not exist".into(),
+        (.., Some(source)) => format!("{} would be both read and written; choose another path", source.display()),
         _ => return Ok(()),
     };
     Err(WriteError { path: path.into(), cause: io::Error::other(problem) })

@@ -16,6 +16,9 @@ pub fn find_target(name: &str) -> Result<Target, TargetError> {
         let device = Device::new().map_err(|error| error.to_string())?;
         Ok(Target::of_device(&device.info().name, device.info().capabilities.clone()))
     };
+    if Target::built_in(name).is_none() && name != "host" {
+        latite_io::sources::protect(Path::new(name));
+    }
     Target::resolve(name, host)
 }
 

@@ -8,7 +8,7 @@ mod run;
 mod terminal;
 mod tune;
 
-pub use arguments::{DeviceArguments, about, find_target, keep_apart, open_program};
+pub use arguments::{DeviceArguments, about, find_target, open_program};
 pub use bench::time_runs;
 pub use terminal::{Failure, Result, main, note, say};
 

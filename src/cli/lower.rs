@@ -7,8 +7,9 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use latite_io::output::{check_destination, write_text};
+use latite_io::sources::protect;
 use latite_io::{tensors, text};
-use latite_runner::{DeviceArguments, Failure, Result, keep_apart, note, say};
+use latite_runner::{DeviceArguments, Failure, Result, note, say};
 use latite_schema::Segment;
 
 use super::arguments::OptionArguments;
@@ -41,9 +42,10 @@ impl Lower {
         if methods.len() > 1 && methods.iter().any(|(name, _)| name.is_none()) {
             return Err(Failure::Usage("name each of several models, as in encoder=A.pt2 decoder=B.pt2".into()));
         }
-        methods.iter().try_for_each(|(_, path)| keep_apart(&self.output, path))?;
-        check_destination(&self.output)?;
+        methods.iter().for_each(|(_, path)| protect(path));
+        self.self_test.iter().flatten().for_each(|path| protect(path));
         let mut options = self.options.resolve()?;
+        check_destination(&self.output)?;
         options.self_test = match self.self_test {
             None => SelfTest::None,
             Some(None) => SelfTest::Generated,
@@ -150,7 +152,6 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<()> {
-        self.html.iter().chain(&self.dot).try_for_each(|path| keep_apart(path, &self.model))?;
         let mut options = self.options.resolve()?;
         options.dump_plan = self.dump_plan;
         let bar = show_progress(&mut options, self.dump_ir);

@@ -58,6 +58,25 @@ def test_external_data(cli):
     assert run_file(cli.folder / "model.onnx", [{"x": x}])[0]["y"].tolist() == (x + w).tolist()
 
 
+def test_no_output_replaces_what_is_read(cli):
+    model = external(location="data")
+    unused = model.graph.initializer.add(name="unused", dims=[1], data_type=onnx.TensorProto.COMPLEX64, data_location=1)
+    unused.external_data.add(key="location", value="spare")
+    files = {"model.onnx": model.SerializeToString(), "data": bytes(range(16)), "spare": bytes(8)}
+    files["target.json"] = cli.call("devices", "--json").encode()
+    for name, contents in files.items():
+        (cli.folder / name).write_bytes(contents)
+    (cli.folder / "below").mkdir()
+    (cli.folder / "soft").symlink_to("data")
+    (cli.folder / "hard").hardlink_to(cli.folder / "data")
+    reads = [cli.folder / "model.onnx", "--target", cli.folder / "target.json"]
+    for name in [*files, "soft", "hard", "below/../data"]:
+        for command, option in [("lower", "-o"), ("report", "--html"), ("report", "--dot")]:
+            with pytest.raises(Refused, match="both read and written"):
+                cli.call(command, *reads, option, cli.folder / name)
+    assert {name: (cli.folder / name).read_bytes() for name in files} == files
+
+
 def test_external_data_stays_in_the_models_folder(cli):
     outside = cli.folder / "outside"
     outside.write_bytes(bytes(16))

@@ -22,7 +22,8 @@ pub fn import(model: &proto::Model) -> Result<latite::ir::Graph, latite_import::
     onnx::import_model(model, None, &Default::default())
 }
 
-pub fn claim(source: &Source, options: &Options) -> Claims {
+/// Claims what runs on Vulkan under each of `options`.
+pub fn claim(source: &Source, options: &[&Options]) -> Claims {
     let known: HashSet<String> = latite_import::onnx_ops().into_iter().collect();
     let mut claims = Claims::default();
     for (position, Node { proto, .. }) in source.nodes.iter().enumerate() {
@@ -61,7 +62,7 @@ impl Claims {
 }
 
 /// The members that keep a group from being one Vulkan partition.
-fn objections(source: &Source, group: &BTreeSet<usize>, options: &Options) -> Vec<(usize, String)> {
+fn objections(source: &Source, group: &BTreeSet<usize>, options: &[&Options]) -> Vec<(usize, String)> {
     let model = source.model(group);
     let at_the_border = unfit_border(source, group, model.graph.as_ref());
     if !at_the_border.is_empty() {
@@ -76,13 +77,14 @@ fn objections(source: &Source, group: &BTreeSet<usize>, options: &Options) -> Ve
         Err(latite_import::Error::AtNode { origin, cause }) => return blamed(&origin.name, cause.to_string()),
         Err(error) => return blamed("", error.to_string()),
     };
-    match latite::report(graph, options) {
+    let objections = |options: &&Options| match latite::report(graph.clone(), options) {
         Ok(report) => {
             let elsewhere = report.cpu_nodes.iter().chain(&report.unsupported_nodes);
             elsewhere.flat_map(|node| blamed(&node.name, node.reason.to_string())).collect()
         }
         Err(error) => blamed("", error.to_string()),
-    }
+    };
+    options.iter().flat_map(objections).collect()
 }
 
 /// The members that read or write what a program cannot take or give.

@@ -6,6 +6,7 @@
 
 mod claim;
 mod ffi;
+mod partition;
 mod provider;
 mod source;
 

@@ -118,6 +118,38 @@ def test_lists_of_strings_reach_the_importer(open_session):
     assert list(placement(open_session(case.model), case).values()) == [PROVIDER]
 
 
+def test_sizes_that_no_one_program_serves(open_session):
+    data = Data()
+    squeezed = parsed("g (float[batch, 4, 1] x) => (float[] y) { s = Squeeze(x) y = Tanh(s) }")
+    last = parsed(
+        "g (float[n, 2] x) => (float[] y) { last = Slice(x, start, end) y = MatMul(last, w) }",
+        start=np.array([-1]),
+        end=np.array([2**63 - 1]),
+        w=data.normal(2, 2),
+    )
+    for model, shapes in [(squeezed, [(1, 4, 1), (3, 4, 1), (1, 4, 1)]), (last, [(3, 2), (0, 2)])]:
+        case = Case(model, [{"x": x} for x in data.normals(*shapes)])
+        assert list(placement(open_session(model), case).values()) == [PROVIDER]
+    with pytest.raises(Exception, match="latite: .*must be 1"):
+        model = parsed("g (float[n] x, float[m] z) => (float[] y) { y = Add(x, z) }")
+        open_session(model).run(None, {"x": data.normal(2), "z": data.normal(3)})
+
+
+def test_a_stale_shape_at_the_border(open_session):
+    model = parsed("g (float[n] x) => (float[] y) <int64[1, 2] at> { at = NonZero(x) y = Cast<to = 1>(at) }")
+    case = Case(model, [{"x": Data().normal(n)} for n in (2, 5, 7, 2)])
+    assert PROVIDER in placement(open_session(model, fallback=True), case).values()
+
+
+@pytest.mark.parametrize("settings", [{}, {"target": "desktop"}])
+def test_what_the_device_lacks_is_left(open_session, monkeypatch, settings):
+    monkeypatch.setenv("LATITE_DISABLE", "shaderFloat64")
+    model = parsed("g (float[4] x, double[4] z) => (float[4] y, double[4] w) { y = Tanh(x) w = Mul(z, z) }")
+    case = Case(model, [{"x": Data().normal(4), "z": Data().normal(4).astype("f8")}])
+    placed = placement(open_session(model, fallback=True, **settings), case)
+    assert placed.pop("Mul") == "CPUExecutionProvider" and list(placed.values()) == [PROVIDER]
+
+
 def test_provider_options(open_session):
     model = parsed("g (float[4] x) => (float[4] y) { t = Exp(x) y = Sqrt(t) }")
     case = Case(model, [{"x": Data().normal(4)}])

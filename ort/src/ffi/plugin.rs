@@ -4,7 +4,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
-use latite::runtime::{Argument, TensorView};
+use latite::runtime::TensorView;
 use ort_sys::{
     OrtApiBase, OrtEpDevice, OrtGraph, OrtHardwareDevice, OrtHardwareDeviceType, OrtKernelContext, OrtLogger, OrtNode,
     OrtSessionOptions, OrtStatusPtr as Status,
@@ -13,7 +13,8 @@ use ort_sys::{
 use super::abi::{self, Opaque, TABLE_VERSION};
 use super::api::{API_VERSION, Api, SUCCESS, slice};
 use crate::Result;
-use crate::provider::{Partition, Provider};
+use crate::partition::Partition;
+use crate::provider::Provider;
 
 const NAME: &CStr = c"LatiteExecutionProvider";
 /// What ONNX Runtime puts before the keys of this provider's options.
@@ -266,8 +267,8 @@ unsafe extern "system" fn compute(this: *mut abi::Kernel, _state: Opaque, contex
             let shape: Vec<usize> = input.dims.iter().map(|&extent| extent as usize).collect();
             inputs.push((latite_import::onnx::dtype(input.element.into())?, shape, input.bytes));
         }
-        let views = inputs.iter().map(|&(dtype, ref shape, bytes)| Argument::from(TensorView { dtype, shape, bytes }));
+        let views = inputs.iter().map(|&(dtype, ref shape, bytes)| TensorView { dtype, shape, bytes });
         // SAFETY: the context is this call's.
-        partition.run(&views.collect::<Vec<_>>(), |place, output| unsafe { api.deliver(context, place, output) })
+        partition.run(&views.collect::<Vec<_>>(), &mut |place, output| unsafe { api.deliver(context, place, output) })
     })
 }

@@ -33,10 +33,12 @@ float round_to_f16(float x) {
 }
 
 // packHalf2x16 may round either way, so it gets values that are halves already. Each is scaled until a half's last
-// place is 1, rounded, and scaled back.
+// place is 1, rounded, and scaled back. Truncation would also turn an overflow into the largest half.
 uint round_to_halves(vec2 pair) {
     uvec2 exponents = clamp(floatBitsToUint(pair) & 0x7f800000u, 0x38800000u, 0x47000000u);
-    return packHalf2x16(roundEven(pair * uintBitsToFloat(0x84000000u - exponents)) * uintBitsToFloat(exponents - 0x05000000u));
+    vec2 rounded = roundEven(pair * uintBitsToFloat(0x84000000u - exponents)) * uintBitsToFloat(exponents - 0x05000000u);
+    vec2 infinities = uintBitsToFloat(floatBitsToUint(pair) & 0x80000000u | 0x7f800000u);
+    return packHalf2x16(mix(rounded, infinities, greaterThan(abs(rounded), vec2(65504.0))));
 }
 
 // The same, for a shader that has float16_t and has asked for rounding to nearest even.

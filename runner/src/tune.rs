@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use latite_io::output::{check_destination, write_program};
 use latite_io::text::{abridged, counted, milliseconds, table};
-use latite_runtime::{Argument, Program, Trial};
+use latite_runtime::{Argument, Discarded, Program, Trial};
 
 use super::arguments::{ProgramArguments, inputs_for, open_session};
 use super::{Result, say};
@@ -45,6 +45,9 @@ impl Tune {
             let arguments: Vec<_> = inputs.iter().map(Argument::from).collect();
             let tuning = program.tune(&name, &arguments, self.rounds.into())?;
             keep_changes(program.file().program(), tuning.program, &mut tuned);
+            for Discarded { kernel, variant, difference, .. } in &tuning.discarded {
+                say(format_args!("{name}: discarded variant `{variant}` of {kernel}, which gives {difference}"))?;
+            }
             if self.verbose {
                 say(details(&tuning.dispatches))?;
             }

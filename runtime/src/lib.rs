@@ -43,7 +43,7 @@ pub use options::Options;
 pub use program::{Program, Signature};
 pub use session::{Outputs, Session, Step};
 pub use tensor::{Argument, DeviceTensor, TensorView};
-pub use tune::{Trial, Tuning};
+pub use tune::{Discarded, Trial, Tuning};
 pub use vulkan::ExternalDevice;
 
 /// Nothing behind this crate's locks can be left half changed by a panic.

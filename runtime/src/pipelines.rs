@@ -8,7 +8,7 @@ use latite_schema::Shader;
 use crate::cache::CacheFile;
 use crate::copy::in_parallel;
 use crate::vulkan::{Gpu, Layout, Pipeline, PipelineCache};
-use crate::{Result, lock};
+use crate::{Error, Result, lock};
 
 /// A shader, and how many storage buffers and images its dispatch binds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,15 +18,18 @@ pub(crate) struct PipelineKey {
     pub images: usize,
 }
 
+/// A pipeline, or the code with which the driver refused it.
+pub(crate) type Built = Result<Arc<Pipeline>, i32>;
+
 #[derive(Default)]
 pub(crate) struct Pipelines {
-    built: HashMap<PipelineKey, Arc<Pipeline>>,
+    built: HashMap<PipelineKey, Built>,
     layouts: HashMap<(usize, usize), Arc<Layout>>,
 }
 
 impl Pipelines {
     /// The pipeline for each key. Those that are new are built together.
-    pub fn get(&mut self, gpu: &Arc<Gpu>, shaders: &[Shader], keys: &[PipelineKey]) -> Result<Vec<Arc<Pipeline>>> {
+    pub fn get(&mut self, gpu: &Arc<Gpu>, shaders: &[Shader], keys: &[PipelineKey]) -> Result<Vec<Built>> {
         let mut missing: Vec<_> = keys.iter().copied().filter(|key| !self.built.contains_key(key)).collect();
         missing.sort_unstable();
         missing.dedup();
@@ -56,7 +59,12 @@ impl Pipelines {
         });
         gpu.instance.check()?;
         for (key, built) in lock(&results).drain(..) {
-            self.built.insert(key, built?.into());
+            let built = match built {
+                Err(Error::Vulkan { code, .. }) => Err(code),
+                // Memory may come free, and so is asked for again.
+                other => Ok(other?.into()),
+            };
+            self.built.insert(key, built);
         }
         if let (Some(file), Some(Ok(data))) = (file, cache.as_ref().map(PipelineCache::data))
             && data != saved

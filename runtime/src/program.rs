@@ -1,6 +1,7 @@
 //! A program loaded on a device.
 
 use std::fmt;
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +12,7 @@ use crate::partition::Prepared;
 use crate::pipelines::Pipelines;
 use crate::session::CpuWork;
 use crate::vulkan::{Buffer, Gpu, Purpose};
-use crate::{Device, Error, Result, Session, copy};
+use crate::{Device, Error, Result, Session, copy, lock};
 
 /// What a method takes and gives. Extents may be expressions over the inputs' sizes.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,9 +55,17 @@ pub(crate) struct Loaded {
     /// `None` for the mutable ones, which belong to sessions.
     pub pools: Vec<Option<Arc<Buffer>>>,
     pub pipelines: Mutex<Pipelines>,
+    warnings: Mutex<Vec<String>>,
 }
 
 impl Loaded {
+    /// Goes to standard error too, since few callers ask.
+    pub fn warn(&self, warning: &str) {
+        let warning = warning.replace(char::is_control, " ");
+        drop(writeln!(std::io::stderr(), "latite: {warning}"));
+        lock(&self.warnings).push(warning);
+    }
+
     pub fn create_pool(&self, pool: &Pool) -> Result<Arc<Buffer>> {
         let buffer = Buffer::new(&self.gpu, pool.bytes, Purpose::Device)?;
         self.fill_pool(pool, &buffer)?;
@@ -84,10 +93,11 @@ impl Program {
     /// the first run that chooses them.
     pub fn new(device: &Device, file: ProgramFile) -> Result<Self> {
         let program = file.program();
+        let lacks: Vec<_> = program.shaders.iter().map(|shader| device.gpu.physical.missing(shader)).collect();
         let prepare_all = |specialization: &Specialization| -> Result<Vec<Work>> {
             let prepare = |segment: &Segment| match segment {
                 Segment::Vulkan(partition) => {
-                    Prepared::new(device.info(), program, specialization, partition).map(Work::Vulkan)
+                    Prepared::new(device.info(), program, &lacks, specialization, partition).map(Work::Vulkan)
                 }
                 Segment::Cpu(segment) => CpuWork::new(specialization, segment).map(Work::Cpu),
             };
@@ -106,6 +116,7 @@ impl Program {
             work: work.collect::<Result<_>>()?,
             pools: Vec::new(),
             pipelines: Mutex::default(),
+            warnings: Mutex::default(),
         };
         for pool in &program.pools {
             let shared = (!pool.mutable).then(|| loaded.create_pool(pool)).transpose()?;
@@ -131,6 +142,11 @@ impl Program {
     /// The name of each attachment.
     pub fn attachments(&self) -> impl Iterator<Item = &str> {
         self.0.file.program().attachments.iter().map(|attachment| attachment.name.as_str())
+    }
+
+    /// What runs have had to work around so far, such as a kernel variant that the driver refused to compile.
+    pub fn warnings(&self) -> Vec<String> {
+        lock(&self.0.warnings).clone()
     }
 
     pub fn device(&self) -> Device {

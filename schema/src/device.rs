@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// Kernels shuffle within clusters of this many invocations.
+pub const LEAST_SUBGROUP: u32 = 8;
+
 /// An optional ability of a Vulkan 1.1 device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Feature {
@@ -15,7 +18,7 @@ pub enum Feature {
     Float16,
     /// `shaderFloat64`.
     Float64,
-    /// Subgroup arithmetic, vote and shuffle in compute shaders.
+    /// Subgroup arithmetic, vote and shuffle in compute shaders, with full subgroups of at least 8.
     Subgroups,
     /// `shaderSignedZeroInfNanPreserveFloat32`.
     PreserveNan,

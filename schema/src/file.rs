@@ -134,10 +134,13 @@ impl ProgramFile {
         }
         let body_bytes = field(BODY_LENGTH);
         require!(body_bytes <= MAX_BODY_BYTES.min(found - HEADER_BYTES as u64), "its body has {body_bytes} bytes");
-        let program = decode::program(&bytes[HEADER_BYTES..][..body_bytes as usize], format)?;
+        let mut program = decode::program(&bytes[HEADER_BYTES..][..body_bytes as usize], format)?;
         let (blob_starts, length) = lay_out(body_bytes, &program.blobs)?;
         require!(length == found, "its blobs end at byte {length} of {found}");
         program.verify()?;
+        if format == 1 {
+            program.mend_format_1();
+        }
         Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes, format })
     }
 

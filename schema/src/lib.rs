@@ -6,6 +6,7 @@ mod device;
 mod encode;
 mod error;
 mod file;
+mod format1;
 mod partition;
 mod program;
 mod spirv;
@@ -21,6 +22,7 @@ pub use error::Error;
 pub use file::{FORMAT_VERSION, MAX_BODY_BYTES, ProgramFile, write};
 pub use partition::*;
 pub use program::*;
+pub use spirv::Declarations;
 
 /// The element types, in the order of their numbers in a file.
 const DTYPES: [latite_ir::DType; 13] = {

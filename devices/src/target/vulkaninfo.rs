@@ -2,7 +2,7 @@
 //!
 //! Neither lists cooperative-matrix shapes, so a target read from here has no cooperative matrices.
 
-use latite_schema::{Capabilities, Feature};
+use latite_schema::{Capabilities, Feature, LEAST_SUBGROUP};
 use serde_json::{Map, Value};
 
 use super::{MAX_SUBGROUP_SIZE, Target, limits_from};
@@ -52,6 +52,7 @@ impl Structures<'_> {
                 let offered = |flag| self.has_flag(&["subgroupSupportedOperations", "supportedOperations"], flag);
                 self.has_flag(&["subgroupSupportedStages", "supportedStages"], COMPUTE_STAGE)
                     && SUBGROUP_OPERATIONS.into_iter().all(offered)
+                    && self.subgroup_sizes().iter().any(|&size| size >= LEAST_SUBGROUP)
             }
             _ => self.is_set(feature.name()),
         }
@@ -60,11 +61,11 @@ impl Structures<'_> {
     fn subgroup_sizes(&self) -> Vec<u32> {
         let number = |name| self.member(name).and_then(Value::as_u64).unwrap_or(0);
         let range = number("minSubgroupSize")..=number("maxSubgroupSize");
-        let controlled = self.is_set("subgroupSizeControl")
-            && self.is_set("computeFullSubgroups")
-            && self.has_flag(&["requiredSubgroupSizeStages"], COMPUTE_STAGE);
+        let chooses =
+            self.is_set("subgroupSizeControl") && self.has_flag(&["requiredSubgroupSizeStages"], COMPUTE_STAGE);
+        let promised = |size: u64| self.is_set("computeFullSubgroups") && (chooses || size == number("subgroupSize"));
         let sizes = (0..=MAX_SUBGROUP_SIZE.ilog2()).map(|power| 1u32 << power);
-        sizes.filter(|&size| controlled && range.contains(&size.into())).collect()
+        sizes.filter(|&size| promised(size.into()) && range.contains(&size.into())).collect()
     }
 
     fn target(&self, properties: &Value) -> Result<Target, String> {

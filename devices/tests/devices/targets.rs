@@ -74,7 +74,7 @@ fn the_older_flat_form_has_numbers_for_flags() {
         "VkPhysicalDeviceSubgroupProperties": { "supportedStages": 32, "supportedOperations": 255 },
     });
     let capabilities = read(flat.to_string()).unwrap().capabilities;
-    assert_eq!(capabilities.features, [Feature::Float64, Feature::Subgroups]);
+    assert_eq!(capabilities.features, [Feature::Float64], "it cannot promise full subgroups");
     assert_eq!(capabilities.limits, Limits { invocations: 256, ..desktop().capabilities.limits });
 }
 

@@ -12,13 +12,15 @@
 mod hazards;
 mod placement;
 mod prepared;
+mod probe;
 mod recording;
 mod runner;
 
 use std::sync::Arc;
 
 use latite_schema::Partition;
-pub(crate) use prepared::Prepared;
+pub(crate) use prepared::{Prepared, Ruling, label};
+pub(crate) use probe::Probe;
 pub(crate) use runner::{Runner, Source};
 
 use crate::program::Loaded;
@@ -38,6 +40,7 @@ pub(crate) struct Mode {
     pub timing: Timing,
     /// How many usable variants each kernel passes over. One that has too few takes its first.
     pub rank: usize,
+    pub probe: Option<Probe>,
 }
 
 /// What a partition's runner works with.

@@ -1,6 +1,7 @@
 //! What can be settled about a partition once the device is known.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use latite_ir::{DType, Dim};
 use latite_schema::{Dispatch, Kernel, Partition, Place, Program, Requirements, Specialization, Variant};
@@ -36,6 +37,17 @@ pub(super) struct Candidate {
     pub launches: Vec<Launch>,
     /// The [optional](Prepared::optional) tensors that it uses.
     pub optional: Vec<usize>,
+    /// Once this is set, no session chooses it.
+    pub ruled_out: OnceLock<Ruling>,
+}
+
+/// Why a variant that the device seemed able to run is not used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    /// The driver would not compile it, and gave this code.
+    Refused(i32),
+    /// Tuning found that it gives other results than the plainest.
+    Disagrees,
 }
 
 pub(super) struct Launch {
@@ -58,6 +70,8 @@ pub(crate) struct Prepared {
     pub(super) indirect: Vec<Expression>,
     /// For each kernel, in order of preference.
     pub(super) candidates: Vec<Vec<Candidate>>,
+    /// For each kernel and variant, what the device lacks to run it.
+    lacks: Vec<Vec<Option<String>>>,
     pub(super) flops: Vec<Expression>,
     /// The imports, then the exports, then the status.
     pub(super) ports: Vec<Port>,
@@ -73,13 +87,12 @@ fn pipeline_key(partition: &Partition, dispatch: &Dispatch) -> PipelineKey {
 }
 
 /// What the device lacks to run a variant, counting what its dispatches bind.
-fn missing(device: &DeviceInfo, program: &Program, partition: &Partition, variant: &Variant) -> Option<String> {
+fn missing(device: &DeviceInfo, lacks: &[Option<String>], partition: &Partition, variant: &Variant) -> Option<String> {
     variant.dispatches.iter().find_map(|dispatch| {
         let key = pipeline_key(partition, dispatch);
-        let mut needs = program.shaders[key.shader as usize].requires.clone();
-        needs.limits.storage_buffers = needs.limits.storage_buffers.max(key.buffers as u32);
-        needs.limits.storage_images = needs.limits.storage_images.max(key.images as u32);
-        device.capabilities.missing(&needs)
+        let mut needs = Requirements::default();
+        (needs.limits.storage_buffers, needs.limits.storage_images) = (key.buffers as u32, key.images as u32);
+        lacks[key.shader as usize].clone().or_else(|| device.capabilities.missing(&needs))
     })
 }
 
@@ -100,7 +113,7 @@ fn preferred(kernel: &Kernel, class: &str, usable: impl Iterator<Item = usize>) 
 }
 
 /// Names a kernel in a message.
-pub(super) fn label(kernel: &Kernel) -> String {
+pub(crate) fn label(kernel: &Kernel) -> String {
     format!("`{}` ({})", kernel.nodes.first().map_or("", String::as_str), kernel.kind)
 }
 
@@ -109,21 +122,6 @@ fn refusal(device: &DeviceInfo, program: &Program, what: &str, lacking: &str) ->
         "{} cannot run this program, which was lowered for `{}`: {what} needs {lacking}; lower it for this device",
         device.name, program.target
     ))
-}
-
-/// Why none of `variants` of a kernel can run. The last is the plainest, so it names the least that would do.
-pub(super) fn no_variant<'a>(
-    device: &DeviceInfo,
-    program: &Program,
-    partition: &Partition,
-    kernel: &Kernel,
-    mut variants: impl DoubleEndedIterator<Item = &'a Variant>,
-) -> Error {
-    let what = label(kernel);
-    match variants.next_back().and_then(|variant| missing(device, program, partition, variant)) {
-        Some(lacking) => refusal(device, program, &what, &lacking),
-        None => Error::malformed(format!("{what} has no variant for these sizes")),
-    }
 }
 
 /// For each tensor, whether some choice of variants may leave it unused.
@@ -141,9 +139,45 @@ fn optional(partition: &Partition) -> Vec<bool> {
 }
 
 impl Prepared {
+    /// Why no variant of a kernel can run, among those that `suit` the sizes. The last is the plainest, so it names
+    /// the least that would do.
+    pub(super) fn no_variant(
+        &self,
+        device: &DeviceInfo,
+        program: &Program,
+        (number, kernel): (usize, &Kernel),
+        suit: impl FnMut(&Variant) -> bool,
+    ) -> Error {
+        let (what, last) = (label(kernel), kernel.variants.iter().rposition(suit));
+        match last.map(|last| (&self.lacks[number][last], self.ruling(number, last))) {
+            Some((Some(lacking), _)) => refusal(device, program, &what, lacking),
+            Some((_, Some(Ruling::Refused(code)))) => Error::Unsupported(format!(
+                "the driver of {} refuses to compile {what}, with Vulkan error {code}, and the program has no plainer \
+                 variant of it; update the driver, or lower the model for the default target",
+                device.name
+            )),
+            _ => Error::malformed(format!("{what} has no variant for these sizes")),
+        }
+    }
+
+    fn candidate(&self, kernel: usize, variant: usize) -> Option<&Candidate> {
+        self.candidates[kernel].iter().find(|candidate| candidate.variant == variant)
+    }
+
+    pub fn ruling(&self, kernel: usize, variant: usize) -> Option<Ruling> {
+        self.candidate(kernel, variant)?.ruled_out.get().copied()
+    }
+
+    /// Whether this is news.
+    pub fn rule_out(&self, kernel: usize, variant: usize, ruling: Ruling) -> bool {
+        self.candidate(kernel, variant).is_some_and(|candidate| candidate.ruled_out.set(ruling).is_ok())
+    }
+
+    /// `lacks` says what the device lacks for each of the program's shaders.
     pub fn new(
         device: &DeviceInfo,
         program: &Program,
+        lacks: &[Option<String>],
         specialization: &Specialization,
         partition: &Partition,
     ) -> Result<Self> {
@@ -169,8 +203,11 @@ impl Prepared {
         prepared.optional = optional(partition);
 
         let mut uses = vec![0_usize; partition.tensors.len()];
-        for kernel in &partition.kernels {
-            let usable = |&index: &usize| missing(device, program, partition, &kernel.variants[index]).is_none();
+        for (number, kernel) in partition.kernels.iter().enumerate() {
+            prepared
+                .lacks
+                .push(kernel.variants.iter().map(|variant| missing(device, lacks, partition, variant)).collect());
+            let usable = |&index: &usize| prepared.lacks[number][index].is_none();
             let (mut candidates, mut most_uses) = (Vec::new(), HashMap::new());
             for index in preferred(kernel, device.class, (0..kernel.variants.len()).filter(usable)) {
                 let variant = &kernel.variants[index];
@@ -188,10 +225,16 @@ impl Prepared {
                 }
                 tensors.retain(|&tensor| prepared.optional[tensor]);
                 let when = variant.when.iter().map(&mut intern).collect();
-                candidates.push(Candidate { variant: index, when, launches, optional: tensors });
+                candidates.push(Candidate {
+                    variant: index,
+                    when,
+                    launches,
+                    optional: tensors,
+                    ruled_out: OnceLock::new(),
+                });
             }
-            if candidates.is_empty() {
-                return Err(no_variant(device, program, partition, kernel, kernel.variants.iter()));
+            if let (true, Some(Some(lacking))) = (candidates.is_empty(), prepared.lacks[number].last()) {
+                return Err(refusal(device, program, &label(kernel), lacking));
             }
             most_uses.into_iter().for_each(|(tensor, count)| uses[tensor] += count);
             prepared.candidates.push(candidates);

@@ -1,15 +1,16 @@
 //! A partition's dispatches as command buffers, for one placement and one choice of variants.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use latite_schema::{ALIGNMENT, Binding, Dispatch, Kernel, PAGE_BYTES};
 
 use super::hazards::{Access, Hazards};
 use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
-use super::prepared::{Launch, label};
+use super::prepared::{Launch, Ruling, label};
 use super::{Context, Timing};
 use crate::vulkan::{
-    Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Range, Recorder, Texture, Timestamps,
+    Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Pipeline, Range, Recorder, Texture, Timestamps,
 };
 use crate::{Error, Result, lock};
 
@@ -30,6 +31,8 @@ pub(super) struct Key {
     /// About how many submissions the work needs.
     pub submissions: u64,
     pub timing: Timing,
+    /// The kernel to stop after, if not the last.
+    pub stop: Option<usize>,
 }
 
 /// Where shaders find a tensor.
@@ -43,7 +46,7 @@ pub(super) struct Recording {
     pub key: Key,
     /// One for each submission.
     pub parts: Vec<Commands>,
-    /// For each port. If this is not its mailbox, it is copied.
+    /// For each tensor. A port whose home is not its mailbox is copied.
     pub homes: Vec<Home>,
     pub timestamps: Option<Timestamps>,
     _descriptors: Option<DescriptorPool>,
@@ -54,6 +57,7 @@ struct Chosen<'a> {
     kernel: &'a Kernel,
     /// The kernel's place in its partition.
     number: usize,
+    variant: usize,
     dispatch: &'a Dispatch,
     launch: &'a Launch,
 }
@@ -67,22 +71,29 @@ struct Bound {
 
 impl Recording {
     /// `values` are those of the expressions now. Only where to split the work depends on them.
-    pub fn new(context: Context, placement: &Placement, arena: &Buffer, key: Key, values: &[i64]) -> Result<Self> {
+    ///
+    /// `None` if the driver refused a variant. That one is ruled out, and the caller must choose again.
+    pub fn new(
+        context: Context,
+        placement: &Placement,
+        arena: &Buffer,
+        key: Key,
+        values: &[i64],
+    ) -> Result<Option<Self>> {
         let Context { loaded, partition, prepared, .. } = context;
         let gpu = &loaded.gpu;
-        let mut chosen = Vec::new();
-        for (number, (kernel, &choice)) in partition.kernels.iter().zip(&key.choices).enumerate() {
+        let (mut chosen, count) = (Vec::new(), key.stop.map_or(partition.kernels.len(), |last| last + 1));
+        for (number, (kernel, &choice)) in partition.kernels.iter().zip(&key.choices).enumerate().take(count) {
             let candidate = &prepared.candidates[number][choice];
-            let dispatches = kernel.variants[candidate.variant].dispatches.iter().zip(&candidate.launches);
-            chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, dispatch, launch }));
+            let variant = candidate.variant;
+            let dispatches = kernel.variants[variant].dispatches.iter().zip(&candidate.launches);
+            chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, variant, dispatch, launch }));
         }
         let homes = homes(context, placement, arena, &chosen);
         let uniform = Range { start: placement.inbox.at(0), bytes: UNIFORM_BYTES };
         let bound = chosen.iter().map(|chosen| bind(context, &homes, uniform, chosen)).collect::<Result<Vec<_>>>()?;
 
-        let keys: Vec<_> = chosen.iter().map(|chosen| chosen.launch.pipeline).collect();
-        // The program keeps its pipelines for longer than any recording lasts.
-        let pipelines = lock(&loaded.pipelines).get(gpu, &loaded.file.program().shaders, &keys)?;
+        let Some(pipelines) = pipelines(context, &chosen)? else { return Ok(None) };
         let (mut wanted, mut numbers) = (Vec::new(), HashMap::new());
         for (pipeline, Bound { descriptors, .. }) in
             pipelines.iter().zip(&bound).filter(|(pipeline, _)| pipeline.has_descriptors)
@@ -143,9 +154,29 @@ impl Recording {
             parts.push(part);
             start = end;
         }
-        let homes = prepared.ports.iter().map(|port| homes[port.tensor]).collect();
-        Ok(Self { key, parts, homes, timestamps, _descriptors: pool })
+        Ok(Some(Self { key, parts, homes, timestamps, _descriptors: pool }))
     }
+}
+
+/// The pipeline of each dispatch, which the program keeps for longer than any recording lasts. If the driver refuses
+/// some, this rules out their variants, says so, and gives `None`.
+fn pipelines(Context { loaded, prepared, .. }: Context, chosen: &[Chosen]) -> Result<Option<Vec<Arc<Pipeline>>>> {
+    let keys: Vec<_> = chosen.iter().map(|chosen| chosen.launch.pipeline).collect();
+    let built = lock(&loaded.pipelines).get(&loaded.gpu, &loaded.file.program().shaders, &keys)?;
+    let mut told = HashSet::new();
+    for (&Chosen { kernel, number, variant, launch, .. }, built) in chosen.iter().zip(&built) {
+        if let &Err(code) = built
+            && prepared.rule_out(number, variant, Ruling::Refused(code))
+            && told.insert(launch.pipeline)
+        {
+            loaded.warn(&format!(
+                "the driver refused variant `{}` of {}, with Vulkan error {code}; falling back to the next",
+                kernel.variants[variant].name,
+                label(kernel)
+            ));
+        }
+    }
+    Ok(built.into_iter().map(Result::ok).collect())
 }
 
 /// Where each submission ends. There is always one, and only a single kernel passes `limit`.

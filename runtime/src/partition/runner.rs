@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use latite_ir::Dim;
-use latite_schema::{ALIGNMENT, Partition, Place};
+use latite_ir::{DType, Dim, Tensor};
+use latite_schema::{ALIGNMENT, Partition, Place, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
-use super::prepared::{Role, no_variant};
+use super::prepared::{Candidate, Role};
 use super::recording::{Home, Key, Recording, grid};
-use super::{Context, Mode};
+use super::{Context, Mode, probe};
 use crate::session::Symbols;
 use crate::tensor::dense_bytes;
 use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Location, Purpose, Transfer};
@@ -132,13 +132,16 @@ impl Runner {
         let too_large = |what: String| Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"));
         self.unused.clone_from(&prepared.optional);
         for (index, candidates) in prepared.candidates.iter().enumerate() {
-            let holds = |&choice: &usize| candidates[choice].when.iter().all(|&condition| values[condition] >= 0);
-            let mut usable = (0..candidates.len()).filter(holds).enumerate();
+            let mut usable = (0..candidates.len()).filter(|&choice| is_usable(&candidates[choice], values)).enumerate();
+            let wanted = match mode.probe.filter(|probe| probe.kernel == index) {
+                Some(probe) => usable.clone().find(|&(_, choice)| candidates[choice].variant == probe.variant),
+                None => usable.clone().nth(mode.rank),
+            };
             let kernel = &partition.kernels[index];
-            let Some((rank, choice)) = usable.clone().nth(mode.rank).or_else(|| usable.next()) else {
-                let variants = kernel.variants.iter().filter(|variant| symbols.satisfy(&variant.when).unwrap_or(false));
+            let Some((rank, choice)) = wanted.or_else(|| usable.next()) else {
+                let suit = |variant: &Variant| symbols.satisfy(&variant.when).unwrap_or(false);
                 let (device, program) = (&context.loaded.gpu.physical.info, context.loaded.file.program());
-                return Err(no_variant(device, program, partition, kernel, variants));
+                return Err(prepared.no_variant(device, program, (index, kernel), suit));
             };
             if candidates[choice].launches.iter().any(|launch| grid(values[launch.groups]).is_none()) {
                 return Err(too_large(format!("a {} would need too many workgroups", kernel.kind)));
@@ -177,7 +180,7 @@ impl Runner {
         }
         let flops = prepared.flops.iter().fold(0_u64, |sum, &flops| sum.saturating_add(values[flops].max(0) as u64));
         self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
-        self.key.timing = mode.timing;
+        (self.key.timing, self.key.stop) = (mode.timing, mode.probe.map(|probe| probe.kernel));
         Ok(())
     }
 
@@ -201,14 +204,18 @@ impl Runner {
         !context.prepared.varying.is_empty()
     }
 
-    /// The last step: finds or makes the recording, and gives the sizes to the device.
+    /// The last step: finds or makes the recording, and gives the sizes to the device. If the driver refuses a
+    /// variant, the runner is still not ready, and starts again from the first step.
     pub fn record(&mut self, context: Context, arena: &Buffer) -> Result<()> {
         let placement = self.placement.as_mut().expect(PLACED);
         match self.recordings.iter().position(|recording| recording.key == self.key) {
             Some(found) => self.recordings[..=found].rotate_right(1),
             None => {
                 self.recordings.truncate(MAX_RECORDINGS - 1);
-                self.recordings.insert(0, Recording::new(context, placement, arena, self.key.clone(), &self.values)?);
+                match Recording::new(context, placement, arena, self.key.clone(), &self.values)? {
+                    Some(recording) => self.recordings.insert(0, recording),
+                    None => return Ok(()),
+                }
             }
         }
         let (sizes, indirect) = (&context.prepared.sizes, &context.prepared.indirect);
@@ -237,7 +244,7 @@ impl Runner {
         self.before.wanted.clear();
         self.after.wanted.clear();
         for (number, (port, extent)) in context.prepared.ports.iter().zip(&self.extents).enumerate() {
-            let (home, mailbox) = (recording.homes[number], placement.mailbox(number));
+            let (home, mailbox) = (recording.homes[port.tensor], placement.mailbox(number));
             let copied = !matches!(home, Home::Buffer(range) if range.start == mailbox);
             let (exact, rounded) =
                 (extent.bytes as u64, rounded(extent.bytes as u64, placement.capacities[port.tensor]));
@@ -319,6 +326,27 @@ impl Runner {
     pub fn choice(&self, context: Context, kernel: usize) -> (usize, usize) {
         (context.prepared.candidates[kernel][self.key.choices[kernel]].variant, self.ranks[kernel])
     }
+
+    /// The variants that a kernel could take at the present sizes.
+    pub fn usable(&self, context: Context, kernel: usize) -> Vec<usize> {
+        let usable = context.prepared.candidates[kernel].iter().filter(|candidate| is_usable(candidate, &self.values));
+        usable.map(|candidate| candidate.variant).collect()
+    }
+
+    /// Takes what a kernel wrote, after a run that stopped there.
+    pub fn take_written(&self, Context { loaded, partition, .. }: Context, kernel: usize) -> Result<Vec<Tensor>> {
+        let written = partition.kernels[kernel].operands().into_iter().filter(|slot| slot.written);
+        let reports = [partition.status, partition.overflow];
+        let take = |tensor: usize| {
+            let dtype = partition.tensors[tensor].dtype.unwrap_or(DType::U8);
+            probe::take(&loaded.gpu, self.recordings[0].homes[tensor], dtype, self.needed[tensor])
+        };
+        written.filter(|slot| !reports.contains(&Some(slot.tensor))).map(|slot| take(slot.tensor as usize)).collect()
+    }
+}
+
+fn is_usable(candidate: &Candidate, values: &[i64]) -> bool {
+    candidate.ruled_out.get().is_none() && candidate.when.iter().all(|&condition| values[condition] >= 0)
 }
 
 /// How much to copy for `bytes`: up to an eighth more, so that a size that creeps up seldom changes the copies.
@@ -334,7 +362,7 @@ fn to_home(from: Location, home: Home, bytes: u64) -> Transfer {
     }
 }
 
-fn from_home(home: Home, to: Location, bytes: u64) -> Transfer {
+pub(super) fn from_home(home: Home, to: Location, bytes: u64) -> Transfer {
     match home {
         Home::Buffer(range) => Transfer::Copy { from: range.start, to, bytes },
         Home::Texture(from) => Transfer::FromTexture { from, to, bytes },

@@ -66,7 +66,11 @@ impl Session {
                 (Segment::Vulkan(partition), Work::Vulkan(prepared)) => {
                     let pools = self.pools.clone();
                     let context = Context { loaded, partition, prepared, pools: &pools };
+                    let mode = Mode { probe: mode.probe.filter(|probe| probe.segment == index), ..mode };
                     self.run_partition(context, specialization, index, arguments, mode, &mut samples)?;
+                    if mode.probe.is_some() {
+                        return Ok(samples);
+                    }
                 }
                 (Segment::Cpu(segment), Work::Cpu(work)) => {
                     let (start, state) = (Instant::now(), &mut self.methods[self.method]);
@@ -103,12 +107,16 @@ impl Session {
         mode: Mode,
         samples: &mut Vec<Sample>,
     ) -> Result<()> {
-        let state = &mut self.methods[self.method];
-        let keeps =
-            |value| specialization.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
-        let runner = state.workspaces[state.sizes.specialization].runners[segment]
-            .get_or_insert_with(|| Runner::new(context, keeps));
-        if !runner.is_ready(&state.sizes.symbols, mode) {
+        // Each turn makes the runner ready, or rules out a variant that the driver refused.
+        loop {
+            let state = &mut self.methods[self.method];
+            let keeps =
+                |value| specialization.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
+            let runner = state.workspaces[state.sizes.specialization].runners[segment]
+                .get_or_insert_with(|| Runner::new(context, keeps));
+            if runner.is_ready(&state.sizes.symbols, mode) {
+                break;
+            }
             runner.evaluate(context, &state.sizes.symbols, mode)?;
             let may_have_slack = runner.may_have_slack(context);
             match self.make_ready(context, segment, false) {

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use latite_ir::Tensor;
 use latite_schema::Segment;
 
 use super::execute::Sample;
 use super::{Outputs, Session};
-use crate::partition::{Mode, Timing};
+use crate::partition::{Context, Mode, Probe, Runner, Timing};
+use crate::program::Work;
 use crate::{Argument, Result};
 
 /// One kernel, or one CPU segment, of a profiled run.
@@ -28,13 +30,14 @@ pub struct Step {
 impl Session {
     /// Runs, and gives the time that the device spent on dispatches. Copies to and from the host do not count.
     pub fn gpu_time(&mut self, inputs: &[Argument]) -> Result<Duration> {
-        let samples = self.execute(inputs, Mode { timing: Timing::Whole, rank: 0 })?;
+        let samples = self.execute(inputs, Mode { timing: Timing::Whole, ..Mode::default() })?;
         Ok(samples.iter().map(|sample| sample.time).sum())
     }
 
     /// Runs each kernel alone and times it. The times add up to more than an ordinary run, which overlaps them.
     pub fn profile(&mut self, inputs: &[Argument]) -> Result<(Vec<Step>, Outputs<'_>)> {
-        let (method, specialization, samples) = self.measure(inputs, Mode { timing: Timing::Each, rank: 0 })?;
+        let (method, specialization, samples) =
+            self.measure(inputs, Mode { timing: Timing::Each, ..Mode::default() })?;
         let segments = &self.program.file().program().methods[method].plans[specialization].segments;
         let count = |dim| self.methods[method].sizes.symbols.require(dim).map_or(0, |count| count.max(0) as u64);
         let step = |&Sample { segment, kernel, time, .. }: &Sample| match &segments[segment] {
@@ -70,6 +73,35 @@ impl Session {
             }
         }
         arena + textures
+    }
+
+    /// A Vulkan segment of the last run.
+    fn last_run(&self, segment: usize) -> (Context<'_>, &Runner) {
+        let (loaded, state) = (&*self.program.0, &self.methods[self.method]);
+        let number = state.sizes.specialization;
+        let (Segment::Vulkan(partition), Work::Vulkan(prepared), Some(runner)) = (
+            &loaded.file.program().methods[self.method].plans[number].segments[segment],
+            &loaded.work[self.method][number][segment],
+            &state.workspaces[number].runners[segment],
+        ) else {
+            unreachable!("the segment has run on Vulkan")
+        };
+        (Context { loaded, partition, prepared, pools: &self.pools }, runner)
+    }
+
+    /// The variants that a kernel could have taken in the last run.
+    pub(crate) fn usable(&self, segment: usize, kernel: usize) -> Vec<usize> {
+        let (context, runner) = self.last_run(segment);
+        runner.usable(context, kernel)
+    }
+
+    /// What a variant writes in a run from the initial state. `None` if the driver refuses it.
+    pub(crate) fn probe(&mut self, inputs: &[Argument], probe: Probe) -> Result<Option<Vec<Tensor>>> {
+        self.reset()?;
+        self.execute(inputs, Mode { probe: Some(probe), ..Mode::default() })?;
+        let (context, runner) = self.last_run(probe.segment);
+        let written = runner.take_written(context, probe.kernel)?;
+        Ok((runner.choice(context, probe.kernel).0 == probe.variant).then_some(written))
     }
 
     /// Runs, and gives the method, the specialization and the times.

@@ -20,7 +20,7 @@ pub struct ExternalDevice {
     pub queue_index: u32,
     /// The features that the app enabled, with their extensions. No others are used.
     pub features: Vec<Feature>,
-    /// Whether it enabled `subgroupSizeControl` and `computeFullSubgroups`.
+    /// Whether it enabled `subgroupSizeControl` and `computeFullSubgroups`. Kernels that use subgroups need them.
     pub full_subgroups: bool,
 }
 
@@ -64,6 +64,7 @@ impl Device {
         capabilities.features.retain(|feature| external.features.contains(feature));
         if !external.full_subgroups {
             capabilities.subgroup_sizes.clear();
+            physical.subgroups.give_up_control();
         }
         physical.restrict(options)?;
         Ok(Self { gpu: Gpu::borrowed(instance, physical, raw, external.queue_index, options).into() })

@@ -50,6 +50,11 @@ fn extension(feature: Feature) -> Option<(&'static CStr, u32)> {
 
 const SIZE_CONTROL: (&CStr, u32) = (ext::subgroup_size_control::NAME, vk::API_VERSION_1_3);
 
+/// A target may offer subgroups and name no size.
+pub(super) fn needs_size_control(wanted: &Capabilities) -> bool {
+    wanted.has(Feature::Subgroups) || !wanted.subgroup_sizes.is_empty()
+}
+
 impl Interface {
     pub fn has(&self, (name, core): (&CStr, u32)) -> bool {
         self.version >= core || lists(&self.extensions, name)
@@ -67,7 +72,7 @@ impl Interface {
 
     /// The extensions to enable for these capabilities.
     pub fn extensions_for(&self, wanted: &Capabilities) -> Vec<&'static CStr> {
-        let control = (!wanted.subgroup_sizes.is_empty()).then_some(SIZE_CONTROL);
+        let control = needs_size_control(wanted).then_some(SIZE_CONTROL);
         let needed = wanted.features.iter().filter_map(|&feature| extension(feature)).chain(control);
         let mut names: Vec<_> = needed.filter(|&(_, core)| self.version < core).map(|(name, _)| name).collect();
         // A device that lists this must have it enabled.

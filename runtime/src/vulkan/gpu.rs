@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use ash::{khr, vk};
 use latite_schema::{Capabilities, Feature};
 
+use super::features::needs_size_control;
 use super::physical::query_features;
 use super::{Instance, Physical};
 use crate::error::While;
@@ -32,7 +33,7 @@ impl Gpu {
         physical.restrict(options)?;
         let wanted = &physical.info.capabilities;
         let mut features = query_features(&instance, physical.raw, &physical.interface).enabling(wanted);
-        let mut chain = features.chain(|feature| wanted.has(feature), !wanted.subgroup_sizes.is_empty());
+        let mut chain = features.chain(|feature| wanted.has(feature), needs_size_control(wanted));
         let extensions: Vec<_> = physical.interface.extensions_for(wanted).iter().map(|name| name.as_ptr()).collect();
         let queues =
             [vk::DeviceQueueCreateInfo::default().queue_family_index(physical.queue_family).queue_priorities(&[1.0])];

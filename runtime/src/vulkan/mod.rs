@@ -16,6 +16,7 @@ mod instance;
 mod memory;
 mod physical;
 mod pipeline;
+mod subgroups;
 
 pub(crate) use buffer::{Buffer, Location};
 pub(crate) use commands::{Barrier, Commands, Recorder, Timestamps, Transfer};

@@ -4,15 +4,13 @@ use std::ffi::CStr;
 
 use ash::{khr, vk};
 use latite_devices::Class;
-use latite_schema::{Capabilities, Feature, Limits, MatrixShape};
+use latite_schema::{Capabilities, Feature, Limits, MatrixShape, Shader};
 
 use super::Instance;
 use super::features::{Features, Interface};
+use super::subgroups::Subgroups;
 use crate::error::While;
 use crate::{DeviceInfo, DeviceKind, Options, Result};
-
-/// Kernels shuffle within clusters of this many invocations.
-const LEAST_SUBGROUP: u32 = 8;
 
 pub(crate) struct Physical {
     pub info: DeviceInfo,
@@ -23,8 +21,11 @@ pub(crate) struct Physical {
     pub(super) max_allocation: u64,
     pub(super) queue_family: u32,
     pub(super) timestamp_bits: u32,
-    /// Whether a pipeline can ask for a subgroup size. If not, the device has only one.
-    pub(super) chooses_subgroup_size: bool,
+    pub(super) subgroups: Subgroups,
+    /// `shaderRoundingModeRTEFloat16`.
+    rounds_halves: bool,
+    /// The matrix shapes that it also has with f16 sums.
+    half_sums: Vec<MatrixShape>,
 }
 
 /// The parts of `VkPhysicalDeviceProperties2` that matter here.
@@ -57,14 +58,8 @@ impl Properties {
     fn has_subgroups(&self) -> bool {
         use vk::SubgroupFeatureFlags as Operations;
         let needed = Operations::BASIC | Operations::VOTE | Operations::ARITHMETIC | Operations::SHUFFLE;
-        let least = if self.control.min_subgroup_size > 0 {
-            self.control.min_subgroup_size
-        } else {
-            self.subgroup.subgroup_size
-        };
         self.subgroup.supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
             && self.subgroup.supported_operations.contains(needed)
-            && least >= LEAST_SUBGROUP
     }
 }
 
@@ -83,13 +78,14 @@ fn limits(limits: &vk::PhysicalDeviceLimits) -> Limits {
     }
 }
 
-fn matrix_shapes(instance: &Instance, raw: vk::PhysicalDevice) -> Result<Vec<MatrixShape>> {
+/// The products of f16 operands that have sums of this type.
+fn matrix_shapes(instance: &Instance, raw: vk::PhysicalDevice, sums: vk::ComponentTypeKHR) -> Result<Vec<MatrixShape>> {
     let functions = khr::cooperative_matrix::Instance::new(&instance.entry, &instance.raw);
     // SAFETY: the device lists the extension.
     let offered = unsafe { functions.get_physical_device_cooperative_matrix_properties(raw) };
-    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
+    let half = vk::ComponentTypeKHR::FLOAT16;
     let usable = offered.doing("listing matrix shapes")?.into_iter().filter(|shape| {
-        [shape.a_type, shape.b_type, shape.c_type, shape.result_type] == [half, half, single, single]
+        [shape.a_type, shape.b_type, shape.c_type, shape.result_type] == [half, half, sums, sums]
             && shape.scope == vk::ScopeKHR::SUBGROUP
             && shape.saturating_accumulation == vk::FALSE
     });
@@ -142,27 +138,23 @@ impl Physical {
 
         let (features, extra) =
             (query_features(instance, raw, &interface), Properties::query(instance, raw, &interface));
+        let subgroups = Subgroups::new(extra.subgroup.subgroup_size, &extra.control, &features.control);
         let has = |&feature: &Feature| {
             features.has(feature).unwrap_or_else(|| match feature {
-                Feature::Subgroups => extra.has_subgroups(),
+                Feature::Subgroups => extra.has_subgroups() && subgroups.suit_kernels(),
                 _ => extra.floats.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE,
             })
         };
         let mut capabilities = Capabilities {
             features: Feature::ALL.into_iter().filter(has).collect(),
             limits: limits(&properties.limits),
-            ..Capabilities::default()
+            matrix_shapes: Vec::new(),
+            subgroup_sizes: subgroups.full_sizes(),
         };
+        let mut half_sums = Vec::new();
         if capabilities.has(Feature::CooperativeMatrix) {
-            capabilities.matrix_shapes = matrix_shapes(instance, raw)?;
-        }
-        let sizes = extra.control.min_subgroup_size..=extra.control.max_subgroup_size;
-        let chooses_subgroup_size = features.control.subgroup_size_control == vk::TRUE
-            && extra.control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
-        if features.control.compute_full_subgroups == vk::TRUE
-            && (chooses_subgroup_size || sizes.start() == sizes.end())
-        {
-            capabilities.subgroup_sizes = (0..8).map(|power| 1 << power).filter(|size| sizes.contains(size)).collect();
+            capabilities.matrix_shapes = matrix_shapes(instance, raw, vk::ComponentTypeKHR::FLOAT32)?;
+            half_sums = matrix_shapes(instance, raw, vk::ComponentTypeKHR::FLOAT16)?;
         }
         let local = |heap: &&vk::MemoryHeap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL);
         let (version, driver) = (properties.api_version, &extra.driver);
@@ -198,7 +190,9 @@ impl Physical {
             max_allocation,
             queue_family,
             timestamp_bits,
-            chooses_subgroup_size,
+            subgroups,
+            rounds_halves: extra.floats.shader_rounding_mode_rte_float16 == vk::TRUE,
+            half_sums,
         }))
     }
 
@@ -215,6 +209,16 @@ impl Physical {
             capabilities.matrix_shapes.clear();
         }
         Ok(())
+    }
+
+    /// What it lacks to run a shader.
+    pub fn missing(&self, shader: &Shader) -> Option<String> {
+        let (declared, shape) = (shader.declarations(), shader.requires.matrix_shape);
+        let has_sums = || self.half_sums.iter().any(|it| Some((it.m, it.n)) == shape.map(|shape| (shape.m, shape.n)));
+        (self.info.capabilities.missing(&shader.requires))
+            .or_else(|| self.subgroups.request(shader).err())
+            .or_else(|| (declared.rounds_halves && !self.rounds_halves).then(|| "shaderRoundingModeRTEFloat16".into()))
+            .or_else(|| (declared.half_sums && !has_sums()).then(|| "cooperative matrices with f16 sums".into()))
     }
 
     /// Differs wherever compiled pipelines might.

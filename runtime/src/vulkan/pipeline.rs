@@ -6,8 +6,8 @@ use ash::vk;
 use latite_schema::{MAX_SLOTS, Shader};
 
 use super::{Gpu, Location, Owned, Texture};
-use crate::Result;
 use crate::error::While;
+use crate::{Error, Result};
 
 const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
@@ -78,12 +78,13 @@ impl Pipeline {
         let module = gpu.own(unsafe { gpu.raw.create_shader_module(&info, None) }.doing("loading a shader")?);
         let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(COMPUTE).module(module.raw).name(c"main");
         let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
-        if let Some(size) = shader.requires.subgroup_size {
+        let request = gpu.physical.subgroups.request(shader).map_err(Error::Unsupported)?;
+        if request.full {
             stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
-            if gpu.physical.chooses_subgroup_size {
-                required.required_subgroup_size = size;
-                stage = stage.push_next(&mut required);
-            }
+        }
+        if let Some(size) = request.size {
+            required.required_subgroup_size = size;
+            stage = stage.push_next(&mut required);
         }
         let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout.pipeline.raw)];
         let cache = cache.map_or(vk::PipelineCache::null(), |cache| cache.0.raw);

@@ -1,5 +1,5 @@
 //! A Vulkan driver in front of the real one. It counts calls and live objects, fails on request, and can pose as a
-//! discrete GPU whose host-visible memory is not coherent.
+//! discrete GPU whose host-visible memory is not coherent, or as another vendor's.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, non_snake_case, clippy::undocumented_unsafe_blocks)]
 
 use std::collections::BTreeMap;
@@ -16,6 +16,16 @@ struct Allocation {
     mapping: Option<(usize, Vec<u8>)>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Subgroups {
+    pub least: u32,
+    /// Also the greatest.
+    pub usual: u32,
+    pub chooses: bool,
+    pub fills: bool,
+    pub most_in_a_workgroup: u32,
+}
+
 #[derive(Default)]
 pub struct State {
     pub calls: BTreeMap<&'static str, usize>,
@@ -30,6 +40,14 @@ pub struct State {
     pub largest_allocation: Option<u64>,
     /// Whether the device-local memory that the host can map is used up.
     pub bar_is_full: bool,
+    /// Refuses this many more pipelines.
+    pub refusals: usize,
+    /// The flags and the required subgroup size of the last pipeline.
+    pub last_stage: (vk::PipelineShaderStageCreateFlags, Option<u32>),
+    /// Another vendor's subgroups. Pipelines are then compiled with the real ones.
+    pub subgroups: Option<Subgroups>,
+    pub rounds_no_halves: bool,
+    pub sums_no_halves: bool,
     discrete: bool,
     allocations: BTreeMap<vk::DeviceMemory, Allocation>,
 }
@@ -164,7 +182,8 @@ intercept! {
     special {
         vkGetDeviceProcAddr, vkGetPhysicalDeviceProperties, vkGetPhysicalDeviceMemoryProperties,
         vkGetBufferMemoryRequirements, vkAllocateMemory, vkFreeMemory, vkMapMemory, vkFlushMappedMemoryRanges,
-        vkInvalidateMappedMemoryRanges, vkCreateComputePipelines, vkDestroyPipeline, vkWaitForFences
+        vkInvalidateMappedMemoryRanges, vkCreateComputePipelines, vkDestroyPipeline, vkWaitForFences,
+        vkGetPhysicalDeviceProperties2, vkGetPhysicalDeviceFeatures2, vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
     }
 }
 
@@ -189,6 +208,49 @@ unsafe extern "system" fn vkGetPhysicalDeviceProperties(
     if state().discrete {
         out.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
     }
+}
+
+/// The structure of this type in a chain.
+unsafe fn linked<'a, T: vk::TaggedStructure>(mut next: *mut c_void) -> Option<&'a mut T> {
+    while next.cast::<vk::BaseOutStructure>().as_ref()?.s_type != T::STRUCTURE_TYPE {
+        next = (*next.cast::<vk::BaseOutStructure>()).p_next.cast();
+    }
+    next.cast::<T>().as_mut()
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceProperties2(physical: vk::PhysicalDevice, out: *mut c_void) {
+    real!(vkGetPhysicalDeviceProperties2(physical, out) -> ());
+    if let Some(floats) = linked::<vk::PhysicalDeviceFloatControlsProperties>(out) {
+        floats.shader_rounding_mode_rte_float16 &= u32::from(!state().rounds_no_halves);
+    }
+    let Some(Subgroups { least, usual, chooses, most_in_a_workgroup, .. }) = state().subgroups else { return };
+    linked::<vk::PhysicalDeviceSubgroupProperties>(out).unwrap().subgroup_size = usual;
+    let control = linked::<vk::PhysicalDeviceSubgroupSizeControlProperties>(out).unwrap();
+    (control.min_subgroup_size, control.max_subgroup_size) = (least, usual);
+    control.max_compute_workgroup_subgroups = most_in_a_workgroup;
+    if !chooses {
+        control.required_subgroup_size_stages = vk::ShaderStageFlags::empty();
+    }
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceFeatures2(physical: vk::PhysicalDevice, out: *mut c_void) {
+    real!(vkGetPhysicalDeviceFeatures2(physical, out) -> ());
+    if let Some(Subgroups { fills, .. }) = state().subgroups {
+        linked::<vk::PhysicalDeviceSubgroupSizeControlFeatures>(out).unwrap().compute_full_subgroups = fills.into();
+    }
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(
+    physical: vk::PhysicalDevice,
+    count: *mut u32,
+    out: *mut vk::CooperativeMatrixPropertiesKHR,
+) -> vk::Result {
+    let result = real!(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(physical, count, out) -> vk::Result);
+    if state().sums_no_halves && !out.is_null() {
+        let offered = std::slice::from_raw_parts_mut(out, *count as usize).iter_mut();
+        offered.filter(|it| it.c_type == vk::ComponentTypeKHR::FLOAT16).for_each(|it| it.scope = vk::ScopeKHR::DEVICE);
+    }
+    result
 }
 
 const DEVICE_ONLY: usize = 0;
@@ -303,11 +365,23 @@ unsafe extern "system" fn vkCreateComputePipelines(
     device: vk::Device,
     cache: u64,
     count: u32,
-    infos: Pointer,
+    info: &vk::ComputePipelineCreateInfo,
     with: Pointer,
     out: Pointer,
 ) -> vk::Result {
-    let create = || real!(vkCreateComputePipelines(device, cache, count, infos, with, out) -> vk::Result);
+    let required = linked::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>(info.stage.p_next.cast_mut());
+    let (mut info, mut state) = (*info, state());
+    state.last_stage = (info.stage.flags, required.map(|it| it.required_subgroup_size));
+    if state.subgroups.is_some() {
+        info.stage.p_next = std::ptr::null();
+    }
+    if state.refusals > 0 {
+        state.refusals -= 1;
+        *state.calls.entry("vkCreateComputePipelines").or_default() += 1;
+        return vk::Result::ERROR_UNKNOWN;
+    }
+    drop(state);
+    let create = || real!(vkCreateComputePipelines(device, cache, count, &raw const info, with, out) -> vk::Result);
     made(enter("vkCreateComputePipelines", true).unwrap_or_else(create))
 }
 

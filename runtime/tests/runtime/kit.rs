@@ -43,7 +43,10 @@ pub fn size(name: &str, min: i64, max: Option<i64>) -> Dim {
 pub fn compile(source: &str) -> Vec<u32> {
     use glslang::{Compiler, CompilerOptions, ShaderInput, ShaderStage, SpirvVersion, Target, VulkanVersion};
 
-    let target = Target::Vulkan { version: VulkanVersion::Vulkan1_1, spirv_version: SpirvVersion::SPIRV1_3 };
+    let target = match source.contains("GL_KHR_cooperative_matrix") {
+        true => Target::Vulkan { version: VulkanVersion::Vulkan1_3, spirv_version: SpirvVersion::SPIRV1_6 },
+        false => Target::Vulkan { version: VulkanVersion::Vulkan1_1, spirv_version: SpirvVersion::SPIRV1_3 },
+    };
     let (source, options) = (source.into(), CompilerOptions { target, ..Default::default() });
     let input = ShaderInput::new(&source, ShaderStage::Compute, &options, None, None).unwrap();
     Compiler::acquire().unwrap().create_shader(input).unwrap().compile().unwrap()

@@ -9,4 +9,6 @@ mod kit;
 mod running;
 mod sizes;
 mod steady;
+mod subgroups;
+mod tuning;
 mod variants;

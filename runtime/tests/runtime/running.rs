@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Type};
 use latite_runtime::{Argument, Device, DeviceTensor, Error, Program, TensorView};
-use latite_schema::{Binding, CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored, Variant};
+use latite_schema::{Binding, CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored};
 use pretty_assertions::assert_eq;
 
 use crate::driver::Driver;
@@ -222,33 +222,6 @@ fn a_cpu_segment_gives_sizes_to_the_partitions_after_it() {
     let steps: Vec<_> =
         steps.iter().map(|step| (step.nodes[0].as_str(), step.variant.as_str(), step.on_cpu, step.flops)).collect();
     assert_eq!(steps, [("node0", "address", false, 1), ("item", "", true, 0), ("node0", "address", false, 5)]);
-}
-
-#[test]
-fn tuning_moves_the_fastest_usable_variant_first() {
-    let n = size("n", 1, None);
-    let mut kit = Kit::default();
-    let x = kit.input("x", DType::I32, &n);
-    let (x, (output, y)) = (kit.import(x), kit.export(DType::I32, &n));
-    // Thousands of times the work, so that no load on the machine can change the order.
-    let slow = "int sum = A(i); for (int j = 0; j < 60000; j++) sum = sum * sum + j; B(i) = sum;";
-    let named = |name: &str, variants: Vec<Variant>| Variant { name: name.into(), ..variants[0].clone() };
-    let (slow, fast) =
-        (named("slow", kit.variants(&[x, y], &n, slow)), named("fast", kit.variants(&[x, y], &n, "B(i) = 0;")));
-    let never = Variant { name: "never".into(), when: vec![-&n], ..fast.clone() };
-    kit.push(&[x], &[y], &n, vec![never, slow, fast]);
-    kit.output(output);
-    kit.end_method("forward");
-    let (program, input) = (kit.load(&device()), ints(0..2048));
-    let tuning = program.tune("forward", &[(&input).into()], 3).unwrap();
-    let [trial] = &tuning.dispatches[..] else { panic!("{tuning:?}") };
-    assert_eq!((trial.variants.len(), trial.variants[trial.winner].0.as_str()), (2, "fast"));
-    kit.program = tuning.program;
-    assert_eq!(
-        kit.first_partition().kernels[0].variants.iter().map(|v| &v.name).collect::<Vec<_>>(),
-        ["never", "fast", "slow"]
-    );
-    assert!(!program.session().unwrap().gpu_time(&[(&input).into()]).unwrap().is_zero());
 }
 
 #[test]

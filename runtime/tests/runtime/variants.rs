@@ -1,10 +1,11 @@
 //! Which variant of a kernel runs, and what a variant of several dispatches does.
 
 use latite_ir::{DType, Dim};
-use latite_runtime::{Device, Feature, Options};
-use latite_schema::Variant;
+use latite_runtime::{Device, Error, Feature, Options};
+use latite_schema::{MatrixShape, Variant};
 use pretty_assertions::assert_eq;
 
+use crate::driver::{Driver, state};
 use crate::kit::*;
 
 /// Reverses `x`: from 100 elements on in three dispatches, through scratch of `scratch_bytes`, and else in one.
@@ -74,6 +75,17 @@ pub fn numbered(variants: &[(&[&str], &[Feature])]) -> Kit {
     kit
 }
 
+/// A shader to put in place of one of [`numbered`]'s.
+pub fn one_word(declarations: &str, threads: u32, value: &str) -> String {
+    format!(
+        "#version 450
+        {declarations}
+        layout(local_size_x = {threads}) in;
+        layout(binding = 1) buffer Words {{ int words[]; }};
+        void main() {{ if (gl_LocalInvocationIndex == 0) words[0] = {value}; }}"
+    )
+}
+
 #[test]
 fn a_device_takes_its_own_class_s_variant_or_another_s_if_it_cannot_run_that() {
     let kit = numbered(&[(&["discrete", "software"], &[Feature::Float16]), (&["integrated"], &[]), (&[], &[])]);
@@ -86,4 +98,52 @@ fn a_device_takes_its_own_class_s_variant_or_another_s_if_it_cannot_run_that() {
         assert_eq!(chosen(class, &[]), [ints([expected])], "{class}");
     }
     assert_eq!(chosen("discrete", &[Feature::Float16]), [ints([1])]);
+}
+
+#[test]
+fn a_variant_that_the_driver_refuses_gives_way_to_the_next_with_a_warning() {
+    let (driver, kit) = (Driver::new(false), numbered(&[(&[], &[]), (&[], &[]), (&[], &[])]));
+    let device = driver.open(&validated()).unwrap();
+    let program = kit.load(&device);
+    state().refusals = 2;
+    for _ in 0..2 {
+        assert_eq!(program.session().unwrap().run(&[]).unwrap(), [ints([2])]);
+    }
+    let warning = |name| {
+        format!(
+            "the driver refused variant `{name}` of `node0` (words), with Vulkan error -13; falling back to the next"
+        )
+    };
+    assert_eq!((program.warnings(), state().calls["vkCreateComputePipelines"]), (["v0", "v1"].map(warning).into(), 3));
+
+    state().refusals = 3;
+    let outcome = kit.load(&device).session().unwrap().run(&[]);
+    assert!(
+        matches!(&outcome, Err(Error::Unsupported(why)) if why.contains("refuses to compile `node0`")),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn rounding_modes_and_f16_sums_are_used_only_where_the_device_lists_them() {
+    let features = [Feature::CooperativeMatrix, Feature::Float16];
+    let mut kit = numbered(&[(&[], &features), (&[], &features), (&[], &[])]);
+    let rounds = "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], capabilities = [4467], 4462, 16);";
+    let sums = "coopmat<float16_t, gl_ScopeSubgroup, 8, 8, gl_MatrixUseAccumulator> sums;";
+    let extensions = ["KHR_cooperative_matrix", "KHR_memory_scope_semantics", "EXT_spirv_intrinsics"];
+    for (number, declaration) in [sums, rounds].into_iter().enumerate() {
+        let shader = kit.first_dispatch(0, number).shader as usize;
+        let shader = &mut kit.program.shaders[shader];
+        let enabled = extensions.map(|name| format!("#extension GL_{name} : require\n")).concat();
+        let halves = "#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require";
+        shader.spirv = compile(&one_word(&format!("{enabled}{halves}\n{declaration}"), 64, &number.to_string()));
+        shader.requires.matrix_shape = Some(MatrixShape { m: 8, n: 8, k: 8 });
+    }
+    for (no_sums, no_rounding, expected) in [(false, false, 0), (true, false, 1), (true, true, 2)] {
+        let driver = Driver::new(false);
+        state().sums_no_halves = no_sums;
+        state().rounds_no_halves = no_rounding;
+        let outputs = kit.load(&driver.open(&validated()).unwrap()).session().unwrap().run(&[]).unwrap();
+        assert_eq!(outputs, [ints([expected])]);
+    }
 }

@@ -1,0 +1,185 @@
+//! Finding each kernel's fastest variant by timing all that agree.
+
+mod agreement;
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::time::Duration;
+
+use agreement::Tolerance;
+use latite_schema::{Kernel, Segment};
+
+use crate::partition::{Mode, Probe, Ruling, Timing, label};
+use crate::program::Work;
+use crate::{Argument, Program, Result, Session};
+
+/// The variants of one kernel that could run at the sizes given.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trial {
+    pub kernel: String,
+    pub nodes: Vec<String>,
+    /// Names and median times, in the program's old order: the first is the one that ran before.
+    pub variants: Vec<(String, Duration)>,
+    /// The fastest, as an index into `variants`.
+    pub winner: usize,
+}
+
+/// A variant that gave other results than its kernel's plainest.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Discarded {
+    /// The first of the kernels that have it, as its node and kind.
+    pub kernel: String,
+    pub variant: String,
+    /// Such as `4 at element 0, not 2`.
+    pub difference: String,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// The program with each winner first, and without the variants that disagree. Its blobs are those of [`Program::file`].
+    pub program: latite_schema::Program,
+    /// The dispatches that had a choice.
+    pub dispatches: Vec<Trial>,
+    pub discarded: Vec<Discarded>,
+}
+
+/// A challenger must beat the first variant by this share of its time, so that noise changes nothing.
+const MARGIN: f64 = 0.01;
+
+/// The same for dispatches that do the same work on other tensors, such as in each layer. They pool their times.
+fn likeness(kernel: &Kernel) -> impl Eq + std::hash::Hash + use<> {
+    let variants = kernel.variants.iter().map(|variant| {
+        (
+            variant.dispatches.iter().map(|run| (run.shader, run.groups.clone())).collect::<Vec<_>>(),
+            variant.when.clone(),
+        )
+    });
+    (variants.collect::<Vec<_>>(), kernel.flops.clone(), kernel.bytes_moved.clone())
+}
+
+impl Program {
+    /// Times every variant that can run for these inputs, `rounds` times each, in a session of its own.
+    ///
+    /// Each is timed in its place in a whole run, so that it meets real data and the caches as they will be. One
+    /// that disagrees with its kernel's plainest is discarded first, and this program's new sessions avoid it too.
+    pub fn tune(&self, method: &str, inputs: &[Argument], rounds: usize) -> Result<Tuning> {
+        let mut session = self.session()?;
+        session.select(method)?;
+        let mut program = self.file().program().clone();
+        let discarded = self.rule_out_wrong_variants(&mut session, inputs)?;
+        let mut samples = HashMap::new();
+        let mut timed = Vec::new();
+        for rank in 0.. {
+            let mode = Mode { timing: Timing::Each, rank, probe: None };
+            session.reset()?;
+            // The first run builds pipelines and warms the device.
+            let (method, specialization, first) = session.measure(inputs, mode)?;
+            if first.iter().all(|sample| sample.rank < rank) {
+                break;
+            }
+            for _ in 0..rounds.max(1) {
+                // A model that counts its own position would otherwise run off the end of its cache.
+                session.reset()?;
+                for sample in session.measure(inputs, mode)?.2 {
+                    let segment = &program.methods[method].plans[specialization].segments[sample.segment];
+                    let (Segment::Vulkan(partition), Some((kernel, variant))) = (segment, sample.kernel) else {
+                        continue;
+                    };
+                    let times: &mut Vec<Vec<Duration>> =
+                        samples.entry(likeness(&partition.kernels[kernel])).or_default();
+                    times.resize(partition.kernels[kernel].variants.len(), Vec::new());
+                    times[variant].push(sample.time);
+                    timed.push((method, specialization, sample.segment, kernel));
+                }
+            }
+            timed.sort_unstable();
+            timed.dedup();
+        }
+        let mut dispatches = Vec::new();
+        for (method, specialization, segment, number) in timed {
+            let work = &self.0.work[method][specialization][segment];
+            let segment = &mut program.methods[method].plans[specialization].segments[segment];
+            let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = (segment, work) else { continue };
+            let kernel = &mut partition.kernels[number];
+            let mut times = samples[&likeness(kernel)].clone();
+            for variant in (0..times.len()).rev().filter(|&it| prepared.ruling(number, it) == Some(Ruling::Disagrees)) {
+                kernel.variants.remove(variant);
+                times.remove(variant);
+            }
+            dispatches.extend(promote(kernel, &mut times));
+        }
+        Ok(Tuning { program, dispatches, discarded })
+    }
+
+    /// Tries each variant of the first of each set of like kernels.
+    fn rule_out_wrong_variants(&self, session: &mut Session, inputs: &[Argument]) -> Result<Vec<Discarded>> {
+        let (method, specialization, _) = session.measure(inputs, Mode::default())?;
+        let program = self.file().program();
+        let (segments, work) =
+            (&program.methods[method].plans[specialization].segments, &self.0.work[method][specialization]);
+        let (mut wrong, mut discarded) = (HashMap::new(), Vec::new());
+        for (segment, pair) in segments.iter().zip(work).enumerate() {
+            let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = pair else { continue };
+            for (number, kernel) in partition.kernels.iter().enumerate() {
+                let wrong = match wrong.entry(likeness(kernel)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(entry) => {
+                        let tolerance = Tolerance::of(program, partition, kernel);
+                        let found = disagreements(session, inputs, segment, number, tolerance)?;
+                        discarded.extend(found.iter().map(|(variant, difference)| Discarded {
+                            kernel: label(kernel),
+                            variant: kernel.variants[*variant].name.clone(),
+                            difference: difference.clone(),
+                        }));
+                        entry.insert(found)
+                    }
+                };
+                for &(variant, _) in wrong.iter() {
+                    prepared.rule_out(number, variant, Ruling::Disagrees);
+                }
+            }
+        }
+        Ok(discarded)
+    }
+}
+
+/// The variants of a kernel that disagree with the plainest that the driver takes, and how.
+fn disagreements(
+    session: &mut Session,
+    inputs: &[Argument],
+    segment: usize,
+    kernel: usize,
+    tolerance: Tolerance,
+) -> Result<Vec<(usize, String)>> {
+    let mut variants = session.usable(segment, kernel);
+    if variants.len() < 2 {
+        return Ok(Vec::new());
+    }
+    variants.sort_unstable();
+    let (mut plainest, mut found) = (None, Vec::new());
+    for variant in variants.into_iter().rev() {
+        let Some(written) = session.probe(inputs, Probe { segment, kernel, variant })? else { continue };
+        let expected = plainest.get_or_insert_with(|| written.clone());
+        let difference = written.iter().zip(&*expected).find_map(|(a, b)| tolerance.difference(a, b));
+        found.extend(difference.map(|difference| (variant, difference)));
+    }
+    Ok(found)
+}
+
+/// Moves the fastest variant first, given each variant's times. `None` if there was no choice.
+fn promote(kernel: &mut Kernel, times: &mut [Vec<Duration>]) -> Option<Trial> {
+    let median = |(variant, times): (usize, &mut Vec<Duration>)| {
+        times.sort_unstable();
+        Some((variant, *times.get(times.len() / 2)?))
+    };
+    let medians: Vec<_> = times.iter_mut().enumerate().filter_map(median).collect();
+    let [(_, incumbent), _, ..] = medians[..] else { return None };
+    let fastest = (0..medians.len()).min_by_key(|&index| medians[index].1)?;
+    let winner = if medians[fastest].1 < incumbent.mul_f64(1.0 - MARGIN) { fastest } else { 0 };
+    let variants = medians.iter().map(|&(variant, time)| (kernel.variants[variant].name.clone(), time)).collect();
+    // Variants that could not run here, and came before all that could, stay in front for the devices that can.
+    kernel.variants[medians[0].0..=medians[winner].0].rotate_right(1);
+    Some(Trial { kernel: kernel.kind.clone(), nodes: kernel.nodes.clone(), variants, winner })
+}

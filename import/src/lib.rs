@@ -9,6 +9,7 @@ mod dims;
 mod error;
 mod file;
 pub mod onnx;
+mod outline;
 mod pt2;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ pub use error::Error;
 use error::Result;
 use file::Format;
 pub use onnx::ops::onnx_ops;
+pub use outline::{Outline, Recorder, SourceNode};
 pub use pt2::aten_ops;
 
 /// The most nodes that an imported graph may have, counting the primitives that its ops become.
@@ -41,6 +43,7 @@ pub struct Options {
     pub shape_rules: BTreeMap<String, ShapeRule>,
     /// Is told of each file that the model is made of.
     pub on_source: Option<fn(&Path)>,
+    pub recorder: Recorder,
 }
 
 impl std::fmt::Debug for Options {

@@ -6,6 +6,7 @@ mod namesakes;
 mod node;
 pub(crate) mod ops;
 mod order;
+mod outline;
 pub mod proto;
 mod scope;
 mod signature;
@@ -79,6 +80,7 @@ fn attempt(
     options: &Options,
     namesakes: &RefCell<Namesakes>,
 ) -> Result<Graph> {
+    options.recorder.restart();
     let mut b = Builder::new();
     let signature = signature::declare(&mut b, graph, &options.dims, &namesakes.borrow())?;
     let context = Context {

@@ -1,6 +1,7 @@
 //! Imports the nodes of a graph, a subgraph or a function, and resolves their names.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use latite_ir::{Builder, Dim, Op, Origin, Symbol, Tensor, Value};
 
@@ -104,7 +105,7 @@ impl<'a> Scope<'a> {
         self.declared.get(name).copied()
     }
 
-    fn lookup(&self, name: &str) -> Result<Item> {
+    pub fn lookup(&self, name: &str) -> Result<Item> {
         match (self.items.get(name), self.unusable.get(name), self.outer) {
             _ if name.is_empty() => Ok(Item::Absent),
             (Some(item), ..) => Ok(item.clone()),
@@ -136,10 +137,11 @@ impl<'a> Scope<'a> {
     }
 
     fn run(mut self, b: &mut Builder, nodes: &'a [proto::Node], outputs: &[&str]) -> Result<Vec<Item>> {
+        let earlier = self.context.options.recorder.begin_graph();
         let needed = order::needed(nodes, outputs)?;
         for (&node, remaining) in needed.iter().zip(tail::distances(&needed, self.remaining)) {
             self.remaining = remaining;
-            let origin = self.origin(node);
+            let origin = Arc::new(self.origin(node));
             b.set_origin(origin.clone());
             let results = self.import(b, node).map_err(|error| error.at_node(&origin))?;
             for (index, name) in node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
@@ -154,7 +156,9 @@ impl<'a> Scope<'a> {
             if !self.context.namesakes.borrow_mut().learn(&b.guards) {
                 return Err(Error::unsupported("axes of one name turn out to be equal"));
             }
+            self.record_node(b, origin, node);
         }
+        self.record_outputs(b, earlier, outputs);
         outputs.iter().map(|name| squeezed::settled(b, self.lookup(name)?)).collect()
     }
 

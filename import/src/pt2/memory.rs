@@ -12,6 +12,12 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TensorId(usize);
 
+impl TensorId {
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
 struct Tensor<'a> {
     /// The tensor that owns the storage, which may be this one.
     owner: TensorId,
@@ -71,6 +77,11 @@ impl<'a> Memory<'a> {
     /// Greater than the id of every tensor so far.
     pub fn next_id(&self) -> TensorId {
         TensorId(self.tensors.len())
+    }
+
+    /// The tensor's value when it was last read or written.
+    pub fn last_read(&self, tensor: TensorId) -> Value {
+        self.tensors[tensor.0].value
     }
 
     pub fn read(&mut self, b: &mut Builder, tensor: TensorId) -> Result<Value> {

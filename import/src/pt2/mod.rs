@@ -7,6 +7,7 @@ mod higher_order;
 mod memory;
 mod nodes;
 mod origin;
+mod outline;
 mod pickle;
 mod schema;
 mod signature;

@@ -77,12 +77,15 @@ pub struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     pub fn nodes(&mut self, scope: &mut Scope<'a>) -> Result<()> {
+        let earlier = self.options.recorder.begin_graph();
         for node in &scope.graph.nodes {
-            let origin = Arc::new(origin::of(node));
+            let (origin, written) = (Arc::new(origin::of(node)), self.memory.written.len());
             self.b.set_origin(origin.clone());
             self.node(scope, node).map_err(|error| error.at_node(&origin))?;
+            self.record_node(scope, origin, node, written);
             self.count_node()?;
         }
+        self.record_outputs(scope, earlier);
         Ok(())
     }
 

@@ -14,9 +14,10 @@ pub fn of(node: &Node) -> Origin {
     }
 }
 
-/// The stack is `key,path,class` for each module from the outermost, joined by semicolons.
+/// The stack is `key,path,class` for each module from the outermost, joined by semicolons. A node that
+/// export itself adds has a placeholder there.
 fn module(stack: &str) -> Option<&str> {
-    stack.rsplit(';').next()?.rsplit(',').nth(1)
+    stack.rsplit(';').next()?.rsplit(',').nth(1).filter(|&path| path != "_empty_nn_module_stack_from_metadata_hook")
 }
 
 /// The innermost frame that is not PyTorch's own, as `file.py:41`.

@@ -13,3 +13,4 @@ pub use partition::{
     Backend, Hidden, PartitionOptions, Partitioning, PassedValue, Piece, Pieces, Segment, flops, partition,
 };
 pub use quantize::{Quantization, QuantizedLayer};
+pub use rewrite::Merge;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use latite_ir::{Dim, Graph, Guard, Symbol};
 
 use crate::quantize::{Quantization, QuantizedLayer, quantize};
-use crate::rewrite::{Rewriter, Rule, sweep};
+use crate::rewrite::{Merge, Rewriter, Rule, sweep};
 use crate::rules::*;
 
 /// A pass repeats until nothing changes, or this often.
@@ -40,6 +40,8 @@ pub struct Statistics {
     pub nodes_after: usize,
     /// The weights that [`Options::quantize`] changed, in the graph's order.
     pub quantized: Vec<QuantizedLayer>,
+    /// In the order in which they were made.
+    pub merges: Vec<Merge>,
 }
 
 /// Rules that every pass applies.
@@ -63,7 +65,8 @@ impl Pipeline<'_> {
     ) -> Result<bool, Error> {
         let mut rewriter = Rewriter::new(&self.graph, &[TIDY, &rules.concat()].concat());
         prepare(&mut rewriter, &self.graph)?;
-        let (graph, applied) = rewriter.finish()?;
+        let (graph, applied, merges) = rewriter.finish()?;
+        self.statistics.merges.extend(merges);
         self.graph = graph;
         applied.iter().for_each(|name| *self.statistics.rewrites.entry(name).or_default() += 1);
         if self.options.verify_each_pass {

@@ -29,6 +29,17 @@ const MAX_DEPTH: usize = 40;
 #[derive(Clone, Copy)]
 pub(crate) struct Rule(pub &'static str, pub fn(&mut Rewriter, &Node) -> Option<Value>);
 
+/// A rewrite had one source node's primitive give the result of another's.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Merge {
+    pub from: Arc<Origin>,
+    pub into: Arc<Origin>,
+    /// The primitive that went.
+    pub op: Op,
+    pub rule: &'static str,
+}
+
 /// Dereferences to the new graph so far.
 pub(crate) struct Rewriter<'a> {
     old: &'a Graph,
@@ -45,6 +56,7 @@ pub(crate) struct Rewriter<'a> {
     origin: Arc<Origin>,
     /// The name of each rewrite made.
     applied: Vec<&'static str>,
+    merges: Vec<Merge>,
 }
 
 impl std::ops::Deref for Rewriter<'_> {
@@ -86,6 +98,7 @@ impl<'a> Rewriter<'a> {
             depth: 0,
             origin: Arc::default(),
             applied: Vec::new(),
+            merges: Vec::new(),
         }
     }
 
@@ -154,6 +167,11 @@ impl<'a> Rewriter<'a> {
     pub fn replace(&mut self, old: Value, new: Value) {
         self.copies[old.index()] = Some(new);
         self.facts[new.index()].uses += self.old_uses[old.index()];
+        let (Node { op, inputs, origin: from, .. }, into) = (self.old.node(old), &self.graph.node(new).origin);
+        if !inputs.is_empty() && !self.facts[new.index()].constant && !Arc::ptr_eq(from, into) {
+            let rule = self.applied.last().copied().unwrap_or_default();
+            self.merges.push(Merge { from: from.clone(), into: into.clone(), op: op.clone(), rule });
+        }
     }
 
     /// Adds a node, through the rules. `None` if it breaks its type rule, which a pattern may leave to find a misfit.
@@ -207,13 +225,13 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Copies what has not been copied. Gives the graph without its dead nodes, and the rewrites made.
-    pub fn finish(mut self) -> Result<(Graph, Vec<&'static str>), Error> {
+    pub fn finish(mut self) -> Result<(Graph, Vec<&'static str>, Vec<Merge>), Error> {
         let copies = self.old.values().map(|value| self.copy(value)).collect::<Result<Vec<_>, _>>()?;
         let mut graph = std::mem::take(&mut self.graph);
         graph.outputs.iter_mut().for_each(|output| output.value = copies[output.value.index()]);
         graph.updates.iter_mut().for_each(|update| update.value = copies[update.value.index()]);
         graph.guards.iter_mut().for_each(|guard| guard.must_be_zero = self.substituted(&guard.must_be_zero));
         graph.guards.retain(|guard| !guard.must_be_zero.is(0));
-        Ok((sweep(graph), self.applied))
+        Ok((sweep(graph), self.applied, self.merges))
     }
 }

@@ -27,7 +27,15 @@ impl Analysis {
     pub fn of_methods(methods: Vec<(String, Model)>, options: &Options) -> Result<Vec<(String, Self)>> {
         options.begin("importing");
         let (labels, models): (Vec<_>, _) = methods.into_iter().map(|(label, m)| ((label, m.name()), m)).unzip();
-        let graphs = Model::import_all(models, options)?;
+        Self::of_imported(labels, Model::import_all(models, options)?, options)
+    }
+
+    /// Each graph has a label, and the name of its model.
+    pub fn of_imported(
+        labels: Vec<(String, String)>,
+        graphs: Vec<Graph>,
+        options: &Options,
+    ) -> Result<Vec<(String, Self)>> {
         for op in &options.keep_on_cpu {
             let checks = graphs.iter().map(|graph| operators::check_names(std::slice::from_ref(op), graph));
             checks.reduce(Result::or).transpose().map_err(|error| Error::Option(error.to_string()))?;
@@ -127,10 +135,11 @@ impl Analysis {
     }
 
     /// Plans the kernels, and compiles no shader.
-    pub fn report(mut self, options: &Options) -> Result<Report> {
+    pub fn report(mut self, source: &report::Source, options: &Options) -> Result<Report> {
         let (pieces, partitions) = self.plan_kernels(&mut compiler_for(options), options)?;
         Ok(Report::new(Facts {
             model: &self.name,
+            source,
             graph: &self.graph,
             options,
             partitioning: &self.partitioning,

@@ -42,8 +42,6 @@ pub use options::{
 };
 pub use {latite_ir as ir, latite_runtime as runtime};
 
-use analysis::Analysis;
-
 /// The name of the method that [`lower`] makes.
 pub const DEFAULT_METHOD: &str = "forward";
 
@@ -63,5 +61,5 @@ pub fn lower_methods(
 /// Says how a model partitions and what would change that. It needs no GPU, compiles no shader, and works on models
 /// with unknown ops, so [`Options::strict`] and [`Options::max_partitions`] do not apply.
 pub fn report(model: impl Into<Model>, options: &Options) -> Result<report::Report> {
-    Analysis::new(model.into(), options)?.report(options)
+    report::Report::of_model(model.into(), options)
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use latite_import::{Outline, Recorder};
 use latite_ir::Graph;
 
 use crate::{DimSetting, Error, Options, Result};
@@ -20,7 +21,13 @@ pub enum Model {
 impl Model {
     /// The model as a graph, before any pass.
     pub fn import(self, options: &Options) -> Result<Graph> {
-        self.import_with(&options.dims, options)
+        self.import_with(&options.dims, options, Recorder::default())
+    }
+
+    /// The same, with the nodes and edges that the model's file has. A graph has an empty outline.
+    pub(crate) fn import_outlined(self, options: &Options) -> Result<(Graph, Outline)> {
+        let recorder = Recorder::start();
+        Ok((self.import_with(&options.dims, options, recorder.clone())?, recorder.finish()))
     }
 
     /// Each model takes the size settings that it knows, and each setting must be known to one.
@@ -32,7 +39,7 @@ impl Model {
         for model in &models {
             let mut dims = options.dims.clone();
             graphs.push(loop {
-                let imported = model.clone().import_with(&dims, options);
+                let imported = model.clone().import_with(&dims, options, Recorder::default());
                 let Some(name) = imported.as_ref().err().and_then(unknown_dim) else { break imported? };
                 let count = unknown_to.entry(name.to_owned()).or_insert(0);
                 *count += 1;
@@ -45,10 +52,11 @@ impl Model {
         Ok(graphs)
     }
 
-    fn import_with(self, dims: &[DimSetting], options: &Options) -> Result<Graph> {
+    fn import_with(self, dims: &[DimSetting], options: &Options, recorder: Recorder) -> Result<Graph> {
         let mut settings = latite_import::Options::with_dims(dims.into());
         settings.shape_rules = options.custom_ops.shape_rules();
         settings.on_source = Some(latite_io::sources::protect);
+        settings.recorder = recorder;
         match self {
             Self::Path(path) => Ok(latite_import::import(&path, &settings)?),
             Self::Bytes(bytes) => Ok(latite_import::import_bytes(bytes, &settings)?),

@@ -140,6 +140,9 @@ pub struct Report {
     /// Write the graph for Graphviz
     #[arg(long, value_name = "FILE")]
     dot: Option<PathBuf>,
+    /// Show where the time went, from what `latite run --trace` wrote
+    #[arg(long, value_name = "TRACE")]
+    profile: Option<PathBuf>,
     /// Print the IR as imported and as optimised
     #[arg(long, conflicts_with = "json")]
     dump_ir: bool,
@@ -152,10 +155,14 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<()> {
+        let trace = self.profile.map(crate::report::Trace::read).transpose()?;
         let mut options = self.options.resolve()?;
         options.dump_plan = self.dump_plan;
         let bar = show_progress(&mut options, self.dump_ir);
-        let report = crate::report(self.model, &options)?;
+        let mut report = crate::report(self.model, &options)?;
+        if let Some(trace) = &trace {
+            report = report.with_trace(trace)?;
+        }
         bar.finish_and_clear();
         if let Some(path) = &self.html {
             write_text(path, &report.html())?;

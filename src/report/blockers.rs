@@ -39,13 +39,14 @@ pub struct Outcome {
 fn cause(graph: &Graph, value: Value, reason: &Reason) -> (&'static str, String) {
     let detail = match reason {
         Reason::SizeFromData => op_of(graph, value).into(),
-        Reason::TooLarge { .. } | Reason::CostlyIsland { .. } => String::new(),
+        Reason::TooLarge { .. } | Reason::BeyondTarget { .. } | Reason::CostlyIsland { .. } => String::new(),
         _ => reason.to_string(),
     };
     (reason.code(), detail)
 }
 
-pub(super) fn ranked(graph: &Graph, partitioning: &Partitioning) -> Vec<Blocker> {
+/// The blockers, and the primitives of each.
+pub(super) fn ranked(graph: &Graph, partitioning: &Partitioning) -> (Vec<Blocker>, Vec<Vec<Value>>) {
     let mut groups: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for (&value, reason) in &partitioning.reasons {
         groups.entry(cause(graph, value, reason)).or_default().push(value);
@@ -73,7 +74,7 @@ pub(super) fn ranked(graph: &Graph, partitioning: &Partitioning) -> Vec<Blocker>
         ops.sort();
         ops.dedup();
         moved.extend(&values);
-        Blocker {
+        let blocker = Blocker {
             ops,
             code: reason.code(),
             reason: reason.to_string(),
@@ -81,7 +82,8 @@ pub(super) fn ranked(graph: &Graph, partitioning: &Partitioning) -> Vec<Blocker>
             nodes: names_of(graph, &values),
             alone,
             with_earlier: alone.map(|_| outcome(&moved)),
-        }
+        };
+        (blocker, values)
     };
-    groups.into_iter().map(describe).collect()
+    groups.into_iter().map(describe).unzip()
 }

@@ -3,9 +3,13 @@
 mod blockers;
 mod diagram;
 mod dot;
+mod fates;
 mod figures;
 mod nodes;
+mod profile;
 mod refusal;
+mod remedies;
+mod source;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,22 +20,36 @@ use latite_passes::{Backend, Partitioning, Pieces, QuantizedLayer, Statistics};
 use latite_schema::Partition;
 use serde::Serialize;
 
-use crate::Options;
+use crate::analysis::Analysis;
+use crate::{Model, Options, Result};
 
 pub use blockers::{Blocker, Outcome};
 use diagram::Diagram;
 pub use figures::SegmentFigures;
 pub use nodes::OffGpuNode;
+pub use profile::{NodeTime, Profile, Trace};
 pub use refusal::Refusal;
 pub(crate) use refusal::{check_demands, check_known};
+pub(crate) use source::Source;
 
 /// Rises when a key of the JSON goes away or changes its meaning. New keys leave it alone.
 const SCHEMA_VERSION: u32 = 1;
+
+/// The page's script, in order.
+const SCRIPTS: [&str; 5] = [
+    include_str!("page/layout.js"),
+    include_str!("page/model.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/panel.js"),
+    include_str!("page/page.js"),
+];
 
 /// What a report is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Facts<'a> {
     pub model: &'a str,
+    pub source: &'a Source,
+    /// As optimised.
     pub graph: &'a Graph,
     pub options: &'a Options,
     pub partitioning: &'a Partitioning,
@@ -50,6 +68,8 @@ pub struct Report {
     pub target: String,
     /// The typical value of each symbolic size.
     pub sizes: BTreeMap<String, i64>,
+    /// For each of those that comes from tensor data, the node that finds it.
+    pub sizes_from_data: BTreeMap<String, String>,
     pub vulkan_partitions: usize,
     /// Nodes that run, but on the CPU.
     pub cpu_nodes: Vec<OffGpuNode>,
@@ -76,11 +96,26 @@ pub struct Report {
     /// What `--quantize` did to each weight, and the bytes that it saved in all.
     pub quantized: Vec<QuantizedLayer>,
     pub quantized_bytes_saved: u64,
+    /// Measured times, from [`Report::with_trace`].
+    pub profile: Option<Profile>,
     #[serde(skip)]
     diagram: Diagram,
 }
 
 impl Report {
+    pub(crate) fn of_model(model: Model, options: &Options) -> Result<Self> {
+        options.begin("importing");
+        let (label, file) = ((String::new(), model.name()), (!matches!(model, Model::Graph(_))).then(|| model.clone()));
+        let (mut graph, outline) = model.import_outlined(options)?;
+        let source = Source::new(&mut graph, outline);
+        let (_, analysis) = Analysis::of_imported(vec![label], vec![graph], options)?.remove(0);
+        let mut report = analysis.report(&source, options)?;
+        if let Some(file) = file {
+            remedies::suit_to_file(&mut report, &file, &source, options);
+        }
+        Ok(report)
+    }
+
     pub(crate) fn new(facts: Facts<'_>) -> Self {
         let Facts { graph, partitioning, partitions, .. } = facts;
         let (unsupported_nodes, cpu_nodes) =
@@ -89,15 +124,18 @@ impl Report {
         let (weight_bytes, state_bytes) = figures::lasting_bytes(facts);
         let quantized = facts.statistics.quantized.clone();
         let dispatches = || partitions.iter().flat_map(|partition| &partition.kernels);
+        let (blockers, blocked) = blockers::ranked(graph, partitioning);
+        let finder = |value| Some((graph.op(value).defined_symbol()?.name().into(), nodes::name_of(graph, value)));
         Self {
             schema_version: SCHEMA_VERSION,
             model: facts.model.into(),
             target: facts.options.target.name.clone(),
             sizes: graph.symbols().iter().map(|symbol| (symbol.name().into(), symbol.hint())).collect(),
+            sizes_from_data: graph.values().filter_map(finder).collect(),
             vulkan_partitions: partitioning.vulkan_partitions(),
             cpu_nodes,
             unsupported_nodes,
-            blockers: blockers::ranked(graph, partitioning),
+            blockers,
             notes: notes(facts),
             transfer_bytes: partitioning.transfer_bytes,
             dispatches: dispatches().count(),
@@ -111,7 +149,8 @@ impl Report {
             quantized_bytes_saved: total(quantized.iter().map(|it| it.bytes_before.saturating_sub(it.bytes_after))),
             quantized,
             segments,
-            diagram: Diagram::new(facts),
+            profile: None,
+            diagram: Diagram::new(facts, &blocked),
         }
     }
 
@@ -125,10 +164,11 @@ impl Report {
         let gains: Vec<String> = self.blockers.iter().map(|blocker| self.gain_of(blocker)).collect();
         let data = serde_json::json!({
             "report": self, "diagram": self.diagram, "headline": headline, "figures": figures, "gains": gains,
+            "steps": self.profile.as_ref().map(|profile| &profile.steps),
         });
         // With no `<` in the data, nothing in a model can end the element that holds it.
         let data = data.to_string().replace('<', "\\u003c");
-        let script = [include_str!("page/layout.js"), include_str!("page/page.js")].join("\n");
+        let script = SCRIPTS.join("\n");
         format!(include_str!("page/page.html"), style = include_str!("page/page.css"), data = data, script = script)
     }
 }

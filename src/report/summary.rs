@@ -63,10 +63,19 @@ impl Report {
         if self.state_bytes > 0 {
             memory += &format!(", {} state", bytes(self.state_bytes));
         }
-        let sizes: Vec<String> = self.sizes.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        let size = |(name, value)| match self.sizes_from_data.get(name) {
+            Some(node) => format!("{name} = {value} (a guess: {node} finds it from data)"),
+            None => format!("{name} = {value}"),
+        };
+        let (found, given): (Vec<_>, Vec<_>) =
+            self.sizes.iter().partition(|&(name, _)| self.sizes_from_data.contains_key(name));
+        let sizes: Vec<String> = given.into_iter().chain(found).map(size).collect();
         let mut figures = vec![
             ("at sizes", sizes.join(", ")),
-            ("work", format!("{dispatches}, {}", scaled(self.flops as f64, "FLOP"))),
+            (
+                "work",
+                format!("{dispatches}, {}{}", scaled(self.flops as f64, "FLOP"), self.measured().unwrap_or_default()),
+            ),
             ("memory", memory),
             ("quantize", self.quantization().unwrap_or_default()),
             ("kernels", commonest_first(&self.kernels, width)),
@@ -78,11 +87,23 @@ impl Report {
         figures
     }
 
+    fn measured(&self) -> Option<String> {
+        let profile = self.profile.as_ref()?;
+        let slowest = profile.nodes.first().map(|node| {
+            let module = if node.module.is_empty() { String::new() } else { format!(" ({})", node.module) };
+            format!(", {:.0}% of it in {}{module}", 100.0 * node.time_ms / profile.time_ms, node.name)
+        });
+        Some(format!("; {:.3} ms measured{}", profile.time_ms, slowest.unwrap_or_default()))
+    }
+
     fn quantization(&self) -> Option<String> {
         let worst = self.quantized.iter().max_by(|a, b| a.relative_error.total_cmp(&b.relative_error))?;
         let (layers, saved) = (counted(self.quantized.len(), "layer", "layers"), bytes(self.quantized_bytes_saved));
         let percent = 100.0 * worst.relative_error;
-        Some(format!("{layers}, {saved} saved; largest error {percent:.1}%, in {} (--json has each)", worst.name))
+        Some(format!(
+            "{layers}, {saved} saved; largest error {percent:.1}%, in {} (--json and --html have each)",
+            worst.name
+        ))
     }
 
     pub(super) fn gain_of(&self, blocker: &Blocker) -> String {

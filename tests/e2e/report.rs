@@ -170,7 +170,7 @@ fn the_command_reports_with_no_gpu_and_fails_a_job_that_splits() {
 #[test]
 fn the_manual_documents_every_key() {
     fn keys(json: &Value) -> Vec<&String> {
-        let is_tally = |key: &str| ["sizes", "rewrites", "kernels", "fusions"].contains(&key);
+        let is_tally = |key: &str| ["sizes", "sizes_from_data", "rewrites", "kernels", "fusions"].contains(&key);
         match json {
             Value::Array(items) => items.iter().flat_map(keys).collect(),
             Value::Object(map) => {

@@ -30,6 +30,7 @@ PAGES = {
     "docs/onnx.md": "",
     "docs/onnxruntime.md": "",
     "docs/python.md": "",
+    "docs/report.md": "",
     "docs/targets.md": "",
 }
 NEGATE = '<ir_version: 9, opset_import: ["": 18]> g (float[4] x) => (float[4] y) { y = Neg(x) }'

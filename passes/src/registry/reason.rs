@@ -19,7 +19,7 @@ pub enum Reason {
     SizeFromData,
     #[error("a tensor has {elements} elements, and shaders index at most {MAX_ELEMENTS}")]
     TooLarge { elements: i64 },
-    #[error("its kernel is too large for target {target}: it needs {missing}")]
+    #[error("its kernel needs {missing} on target {target}")]
     BeyondTarget { target: String, missing: String },
     #[error("kept on the CPU by --keep-on-cpu {pattern}")]
     KeptOnCpu { pattern: String },

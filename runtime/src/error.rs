@@ -26,8 +26,8 @@ pub enum Error {
     /// At these sizes, a tensor is too large for a shader to index or for the device to bind.
     #[error("{0}")]
     TooLarge(String),
-    /// A shader met an index outside its tensor. It touched nothing outside it, but the run has no outputs, and states
-    /// may have been updated in part.
+    /// A shader met an index outside its tensor, or a value too large for its f16 storage. It touched nothing outside
+    /// its tensors, but the run has no outputs, and states may have been updated in part.
     #[error("the run failed: {0}")]
     Fault(String),
     /// A CPU segment failed.

@@ -73,7 +73,7 @@ pub(crate) struct Prepared {
     /// For each kernel and variant, what the device lacks to run it.
     lacks: Vec<Vec<Option<String>>>,
     pub(super) flops: Vec<Expression>,
-    /// The imports, then the exports, then the status.
+    /// The imports, then the exports, then the status and the overflow words.
     pub(super) ports: Vec<Port>,
 }
 
@@ -251,9 +251,11 @@ impl Prepared {
             }
         }
         // However many dispatches hold the status, none reads it, and a good run never writes it.
-        let status =
-            |tensor| Port { role: Role::Status, tensor, dtype: DType::U32, shape: Vec::new(), used_once: true };
-        prepared.ports.extend(partition.status.map(|tensor| status(tensor as usize)));
+        for (tensor, words) in [(partition.status, 1), (partition.overflow, partition.kernels.len())] {
+            let (Some(tensor), role) = (tensor.map(|tensor| tensor as usize), Role::Status) else { continue };
+            let shape = vec![intern(&words.into())];
+            prepared.ports.push(Port { role, tensor, dtype: DType::U32, shape, used_once: true });
+        }
         let varies = |&index: &usize| prepared.expressions[index].as_const().is_none();
         prepared.varying = (0..prepared.expressions.len()).filter(varies).collect();
         Ok(prepared)

@@ -225,7 +225,12 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chos
     homes
 }
 
-fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { kernel, dispatch, .. }: &Chosen) -> Result<Bound> {
+fn bind(
+    context: Context,
+    homes: &[Home],
+    uniform: Range,
+    &Chosen { kernel, number, dispatch, .. }: &Chosen,
+) -> Result<Bound> {
     let descriptors = Descriptors { uniform, buffers: Vec::new(), images: Vec::new() };
     let mut bound = Bound { descriptors, slots: Vec::new(), accesses: Vec::new() };
     let mut ranges = Vec::new();
@@ -241,7 +246,7 @@ fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { kernel, disp
         };
         ranges.push(range);
         bound.slots.push(range.map_or(0, |range| range.start.address()));
-        if context.partition.status != Some(slot.tensor) {
+        if ![context.partition.status, context.partition.overflow].contains(&Some(slot.tensor)) {
             let (memory, start, end) = access;
             bound.accesses.push(Access { memory, start, end, written: slot.written });
         }
@@ -261,6 +266,9 @@ fn bind(context: Context, homes: &[Home], uniform: Range, &Chosen { kernel, disp
             ))
         })?;
         bound.descriptors.buffers.extend(pages);
+    }
+    if let Some(slot) = dispatch.slots.iter().position(|slot| context.partition.overflow == Some(slot.tensor)) {
+        bound.slots[slot] += (number * size_of::<u32>()) as u64;
     }
     Ok(bound)
 }

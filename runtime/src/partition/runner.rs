@@ -7,7 +7,7 @@ use latite_ir::{DType, Dim, Tensor};
 use latite_schema::{ALIGNMENT, Partition, Place, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
-use super::prepared::{Candidate, Role};
+use super::prepared::{Candidate, Role, label};
 use super::recording::{Home, Key, Recording, grid};
 use super::{Context, Mode, probe};
 use crate::session::Symbols;
@@ -285,11 +285,21 @@ impl Runner {
         placement.staging.invalidate()?;
         gpu.instance.check()?;
 
-        let status = context
-            .partition
-            .status
-            .map_or(0, |_| bytemuck::pod_read_unaligned::<u32>(self.bytes(self.kept.len() - 1)));
-        match status.checked_sub(1).map(|fault| context.partition.faults.get(fault as usize)) {
+        self.check_reports(context.partition)
+    }
+
+    /// An overflow comes first, as it can lead to a bad index.
+    fn check_reports(&self, partition: &Partition) -> Result<()> {
+        let words = |port: usize| self.bytes(port).chunks_exact(4).map(bytemuck::pod_read_unaligned::<u32>);
+        let last = self.kept.len().saturating_sub(1);
+        let overflows = partition.overflow.into_iter().flat_map(|_| words(last));
+        if let Some((word, kernel)) = overflows.zip(&partition.kernels).find(|(word, _)| *word != 0) {
+            let message = kernel.overflows.get(!word as usize).cloned();
+            return Err(Error::Fault(message.unwrap_or_else(|| format!("{} overflowed", label(kernel)))));
+        }
+        let status = partition.status.and_then(|_| words(last - usize::from(partition.overflow.is_some())).next());
+        let status = status.unwrap_or(0);
+        match status.checked_sub(1).map(|fault| partition.faults.get(fault as usize)) {
             None => Ok(()),
             Some(fault) => Err(Error::Fault(fault.cloned().unwrap_or_else(|| format!("unknown fault {status}")))),
         }

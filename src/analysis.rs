@@ -1,19 +1,23 @@
 //! The steps that lowering and a report share: import, quantize, optimise, partition and plan kernels.
 
-use latite_ir::{Graph, Symbol};
+use std::collections::BTreeSet;
+
+use latite_ir::{Graph, Symbol, Value};
 use latite_passes::registry::Reason;
-use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Pieces, Statistics};
+use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Pieces, Ranges, Statistics};
 use latite_schema::Partition;
 use latite_shaders::{Compiler, Misfit, Settings};
 
 use crate::options::check_group_size;
+use crate::patterns::Patterns;
 use crate::report::{self, Facts, Report};
-use crate::{Error, Event, Model, Options, Precision, Quantization, Result, Storage, operators};
+use crate::{Error, Event, Model, Options, Precision, Quantization, Result, Storage, calibration, operators};
 
 pub(crate) struct Analysis {
     name: String,
     pub graph: Graph,
     statistics: Statistics,
+    ranges: Ranges,
     partition_options: PartitionOptions,
     pub partitioning: Partitioning,
 }
@@ -40,10 +44,15 @@ impl Analysis {
             let checks = graphs.iter().map(|graph| operators::check_names(std::slice::from_ref(op), graph));
             checks.reduce(Result::or).transpose().map_err(|error| Error::Option(error.to_string()))?;
         }
-        let analyse = |((label, name), graph): ((String, String), Graph)| {
+        warn_of_idle_options(&graphs, options)?;
+        let runs = calibration::runs(&graphs, options)?;
+        let analyse = |(((label, name), graph), runs): (((String, String), Graph), Vec<_>)| {
             options.tell(Event::Graph { stage: "imported", graph: &graph });
             options.custom_ops.check(&graph)?;
-            let analysis = Self::of_graph(name, graph, options)?;
+            let mut analysis = Self::of_graph(name, graph, options)?;
+            if options.precision == Precision::F16 && !runs.is_empty() {
+                calibration::observe(&analysis.graph, &runs, options, analysis.ranges.recorder(&analysis.graph))?;
+            }
             if options.quantize.is_some() && analysis.statistics.quantized.is_empty() {
                 let warning =
                     format!("--quantize changed nothing: {} has no float linear layer or embedding", analysis.name);
@@ -52,17 +61,18 @@ impl Analysis {
             options.tell(Event::Graph { stage: "optimised", graph: &analysis.graph });
             Ok((label, analysis))
         };
-        labels.into_iter().zip(graphs).map(analyse).collect()
+        labels.into_iter().zip(graphs).zip(runs).map(analyse).collect()
     }
 
     /// The same model where each of `sizes` is 1, unless its shapes do not allow that.
     pub fn at_one(&self, sizes: &[Symbol], options: &Options) -> Result<Option<Self>> {
         let ones: Vec<_> = sizes.iter().map(|symbol| (symbol.clone(), 1)).collect();
         let mut general = self.graph.clone();
-        let hidden = Hidden::hide(&mut general, &options.keep_on_cpu);
+        let hidden = Hidden::hide(&mut general, &options.keep_on_cpu, &|_| false);
         let graph = latite_passes::specialize(&general, &ones).ok();
         let graph = graph.and_then(|mut graph| hidden.show(&mut graph).is_ok().then_some(graph));
-        graph.map(|graph| Self::of_graph(self.name.clone(), graph, options)).transpose()
+        let step = graph.map(|graph| Self::of_graph(self.name.clone(), graph, options)).transpose()?;
+        Ok(step.map(|step| Self { ranges: self.ranges.clone(), ..step }))
     }
 
     fn of_graph(name: String, mut graph: Graph, options: &Options) -> Result<Self> {
@@ -70,7 +80,8 @@ impl Analysis {
         let mut passes = latite_passes::Options::default();
         passes.quantize = quantization(options)?;
         passes.verify_each_pass = cfg!(debug_assertions);
-        let hidden = Hidden::hide(&mut graph, &options.keep_on_cpu);
+        let in_f32 = Patterns::new(&options.keep_f32)?;
+        let hidden = Hidden::hide(&mut graph, &options.keep_on_cpu, &|origin| in_f32.matches(origin));
         let (mut graph, statistics) = latite_passes::optimize(graph, &passes)?;
         hidden.show(&mut graph)?;
         let partition_options = PartitionOptions {
@@ -81,19 +92,20 @@ impl Analysis {
             ..PartitionOptions::default()
         };
         let partitioning = latite_passes::partition(&graph, &options.target, &partition_options);
-        Ok(Self { name, graph, statistics, partition_options, partitioning })
+        Ok(Self { name, graph, statistics, ranges: Ranges::default(), partition_options, partitioning })
     }
 
     /// Adds the Vulkan segments to `compiler`, and gives their partitions in order. This is the one answer to whether a
     /// model fits its target: a node whose kernel does not goes to the CPU, with a reason.
     pub fn plan_kernels(&mut self, compiler: &mut Compiler, options: &Options) -> Result<(Pieces, Vec<Partition>)> {
         options.begin("planning kernels");
-        let before = compiler.checkpoint();
+        let (before, in_f32) = (compiler.checkpoint(), self.kept_in_f32(options)?);
         loop {
             let pieces = self.partitioning.cut(&self.graph);
             let (mut partitions, mut plans, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
             for piece in pieces.pieces.iter().filter(|piece| piece.backend == Backend::Vulkan) {
-                match compiler.add(&piece.graph)? {
+                let kept = piece.graph.values().filter(|node| in_f32.contains(&piece.origins[node.index()]));
+                match compiler.add(&piece.graph, kept.collect())? {
                     Ok((plan, partition)) => {
                         plans.extend(options.dump_plan.then(|| plan.to_string()));
                         partitions.push(partition);
@@ -111,6 +123,14 @@ impl Analysis {
             compiler.restore(&before);
             self.move_to_cpu(misfits, options)?;
         }
+    }
+
+    fn kept_in_f32(&self, options: &Options) -> Result<BTreeSet<Value>> {
+        let named = Patterns::new(&options.keep_f32)?;
+        Ok(match options.precision {
+            Precision::F16 => latite_passes::kept_in_f32(&self.graph, &|origin| named.matches(origin), &self.ranges),
+            Precision::F32 => BTreeSet::new(),
+        })
     }
 
     /// Fails if none can move: an input, a state or a constant has no kernel on the CPU.
@@ -148,6 +168,19 @@ impl Analysis {
             partitions: &partitions,
         }))
     }
+}
+
+fn warn_of_idle_options(graphs: &[Graph], options: &Options) -> Result<()> {
+    for text in &options.keep_f32 {
+        let pattern = Patterns::new(std::slice::from_ref(text))?;
+        if !graphs.iter().flat_map(|graph| &graph.nodes).any(|node| pattern.matches(&node.origin)) {
+            options.tell(Event::Warning(&format!("--keep-f32 {text} matches no module or node; --dump-ir names them")));
+        }
+    }
+    if !options.calibration.is_empty() && options.precision != Precision::F16 {
+        options.tell(Event::Warning("--calibrate changes nothing without --precision f16"));
+    }
+    Ok(())
 }
 
 fn quantization(options: &Options) -> Result<Option<latite_passes::Quantization>> {

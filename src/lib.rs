@@ -18,6 +18,7 @@
 
 mod analysis;
 mod assemble;
+mod calibration;
 mod check;
 pub mod cli;
 mod custom;
@@ -27,6 +28,7 @@ mod lowered;
 mod model;
 pub mod operators;
 mod options;
+mod patterns;
 pub mod report;
 mod self_test;
 

@@ -83,6 +83,11 @@ pub struct Options {
     /// Fail if there are more Vulkan partitions than this.
     pub max_partitions: Option<usize>,
     pub precision: Precision,
+    /// Modules and nodes that [`Precision::F16`] and quantization leave in f32. `*` stands for any text.
+    pub keep_f32: Vec<String>,
+    /// Sample inputs by name, which are run in order on the CPU. [`Precision::F16`] then goes by the ranges that they
+    /// give. Each method takes the samples that have all its inputs.
+    pub calibration: Vec<Vec<(String, Tensor)>>,
     pub storage: Storage,
     pub dims: Vec<DimSetting>,
     /// Ops to run on the CPU, by latite's name or the source model's.
@@ -110,6 +115,8 @@ impl Default for Options {
             strict: false,
             max_partitions: None,
             precision: Precision::default(),
+            keep_f32: Vec::new(),
+            calibration: Vec::new(),
             storage: Storage::default(),
             dims: Vec::new(),
             keep_on_cpu: Vec::new(),

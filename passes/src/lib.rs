@@ -2,6 +2,7 @@
 
 mod optimize;
 mod partition;
+mod precision;
 mod quantize;
 pub mod registry;
 mod rewrite;
@@ -12,5 +13,6 @@ pub use optimize::{Error, Options, Statistics, optimize, specialize};
 pub use partition::{
     Backend, Hidden, PartitionOptions, Partitioning, PassedValue, Piece, Pieces, Segment, flops, partition,
 };
+pub use precision::{Ranges, kept_in_f32};
 pub use quantize::{Quantization, QuantizedLayer};
 pub use rewrite::Merge;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use latite_ir::{DType, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
-use crate::{Kernel, Memory, Result, Scratch, Step, Storage, Weights, fusion, legalize, memory, storage};
+use crate::{Kernel, Memory, Resource, Result, Scratch, Step, Storage, Weights, fusion, legalize, memory, storage};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -13,6 +13,8 @@ pub struct Settings {
     pub limits: Limits,
     /// Store the operands of products in f16.
     pub half: bool,
+    /// The partition's nodes whose operands stay f32 all the same.
+    pub in_f32: BTreeSet<Value>,
     /// Store activations in 3-D textures where kernels take them.
     pub textures: bool,
     pub fuse: bool,
@@ -77,9 +79,10 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Places the tensors, together with what the kernels' variants turned out to need.
-    pub fn allocate(&mut self, scratch: Vec<Scratch>, has_status: bool, weights: &mut Weights) -> Result<()> {
-        self.memory = memory::run(self, scratch, has_status, weights)?;
+    /// Places the tensors, together with what the kernels' variants turned out to need: scratch tensors, and the
+    /// resources through which they make `reports`.
+    pub fn allocate(&mut self, scratch: Vec<Scratch>, reports: &[Resource], weights: &mut Weights) -> Result<()> {
+        self.memory = memory::run(self, scratch, reports, weights)?;
         self.verify(Step::Allocation)
     }
 

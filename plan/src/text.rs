@@ -42,6 +42,7 @@ impl Plan {
                 Resource::Tensor(value) => self.operand(*value),
                 Resource::Scratch(number) => format!("%scratch{number}"),
                 Resource::Status => "%status".into(),
+                Resource::Overflow => "%overflow".into(),
             };
         }
         for (resource, &number) in &self.memory.numbers {

@@ -17,6 +17,7 @@ use crate::{Error, Format, Packing, Result, Storage};
 /// The largest allocation that every device grants.
 const POOL_BYTES: u64 = 1 << 30;
 const LARGEST_HALF: f32 = 65504.0;
+const LEAST_NORMAL_HALF: f32 = 1.0 / 16384.0;
 
 /// The contents of a weight or of a state's initial value.
 #[derive(Debug)]
@@ -46,11 +47,12 @@ impl Blob {
     }
 }
 
-/// Whether no finite value of an f32 tensor would overflow f16.
+/// Whether the largest finite value of an f32 tensor is zero, or one that f16 holds with all its bits.
 pub fn fits_half(tensor: &Tensor) -> bool {
     // By their bits, so that the loop is one of vector maxima. Infinity wraps round to 0.
     let rank = |value: &f32| (value.to_bits() << 1).wrapping_add(1 << 24);
-    tensor.as_slice::<f32>().iter().map(rank).max().is_none_or(|most| most <= rank(&LARGEST_HALF))
+    let most = tensor.as_slice::<f32>().iter().map(rank).max().unwrap_or(0);
+    most <= rank(&0.0) || (rank(&LEAST_NORMAL_HALF)..=rank(&LARGEST_HALF)).contains(&most)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,13 +3,21 @@
 import io
 import os
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
 
 from . import _native
 from ._program import Path, Program, unopened
 from ._report import Report
+from ._tensors import is_torch
 from .errors import ModelError, OptionError
+
+Sample = Path | Mapping[str, Any]
+"""A file of inputs, or arrays and tensors by name."""
 
 
 class Options(TypedDict, total=False):
@@ -18,6 +26,8 @@ class Options(TypedDict, total=False):
     max_partitions: int | None
     target: Path | None
     precision: Literal["f32", "f16"]
+    keep_f32: str | Sequence[str]
+    calibrate: Sample | Sequence[Sample]
     storage: Literal["auto", "buffer", "texture3d"]
     dims: Mapping[str, int | tuple[int, int]]
     keep_on_cpu: str | Sequence[str]
@@ -48,6 +58,20 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
             values = value if isinstance(value, list | tuple | set) else [value]
             flags += [f"{flag}={one}" for one in values]
     return flags
+
+
+@contextmanager
+def _flags_with_samples(options: Mapping[str, Any]) -> Iterator[list[str]]:
+    """As `flags_of`. The samples that are in memory are files for as long as the context lasts."""
+    given = options.get("calibrate") or []
+    samples = list(given) if isinstance(given, list | tuple) else [given]
+    with ExitStack() as files:
+        for number, sample in enumerate(samples):
+            if isinstance(sample, Mapping):
+                samples[number] = os.path.join(files.enter_context(tempfile.TemporaryDirectory()), "sample.npz")
+                arrays = {name: x.numpy(force=True) if is_torch(x) else x for name, x in sample.items()}
+                np.savez(samples[number], **arrays)
+        yield flags_of({**options, "calibrate": samples})
 
 
 def _export(module: Any, example_inputs: object, dynamic_shapes: object) -> Any:
@@ -102,15 +126,15 @@ def lower(
     tuple, or a dict by name) and `dynamic_shapes` go to `torch.export.export`. With `output`, the program is written
     there. With `strict`, `UnsupportedError` is raised unless the whole model is one Vulkan partition.
     """
-    flags = flags_of(options) + ["--strict"] * strict
-    models = model if isinstance(model, Mapping) else {"forward": model}
-    methods = [(name, _source_of(one, example_inputs, dynamic_shapes)) for name, one in models.items()]
-    return unopened(_native.lower(methods, flags, self_test, output), device)
+    with _flags_with_samples(options) as flags:
+        models = model if isinstance(model, Mapping) else {"forward": model}
+        methods = [(name, _source_of(one, example_inputs, dynamic_shapes)) for name, one in models.items()]
+        return unopened(_native.lower(methods, flags + ["--strict"] * strict, self_test, output), device)
 
 
 def report(
     model: Any, example_inputs: object = None, *, dynamic_shapes: object = None, **options: Unpack[Options]
 ) -> Report:
     """Says how a model partitions and what would change that. It takes what `lower` takes, unknown ops included."""
-    flags = flags_of(options)
-    return Report(_native.Report(_source_of(model, example_inputs, dynamic_shapes), flags))
+    with _flags_with_samples(options) as flags:
+        return Report(_native.Report(_source_of(model, example_inputs, dynamic_shapes), flags))

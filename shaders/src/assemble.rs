@@ -24,19 +24,22 @@ pub fn partition(
             continue;
         }
         let sizes = tables.sizes.len();
-        written.push((number, kernels::variants(plan, number, settings, &profiles, &mut tables)));
+        let variants = kernels::variants(plan, number, settings, &profiles, &mut tables);
+        written.push((number, variants, Vec::from_iter(tables.overflows.drain(..))));
         if tables.sizes.len() > MAX_SIZES {
             misfits.push((number, format!("room for more than {MAX_SIZES} sizes that vary")));
             tables.sizes.truncate(sizes);
         }
     }
-    plan.allocate(tables.scratch.into_iter().collect(), !tables.faults.is_empty(), weights)?;
+    let mut reports = Vec::from_iter((!tables.faults.is_empty()).then_some(Resource::Status));
+    reports.extend(written.iter().any(|(.., overflows)| !overflows.is_empty()).then_some(Resource::Overflow));
+    plan.allocate(tables.scratch.into_iter().collect(), &reports, weights)?;
 
     let mut binder = Binder { plan, settings, bindings: Bindings::new(&plan.memory.tensors), sources };
     let mut kernels = Vec::new();
-    for (number, variants) in written {
+    for (number, variants, overflows) in written {
         match binder.kernel(&plan.kernels[number], variants) {
-            Ok(kernel) => kernels.push(kernel),
+            Ok(kernel) => kernels.push(Kernel { overflows, ..kernel }),
             Err(missing) => misfits.push((number, missing)),
         }
     }
@@ -52,11 +55,11 @@ pub fn partition(
         imports: graph.values().filter_map(imported).collect(),
         exports: (0..).zip(graph.outputs.iter().map(|output| numbers[&Resource::Tensor(output.value)])).collect(),
         status: numbers.get(&Resource::Status).copied(),
+        overflow: numbers.get(&Resource::Overflow).copied(),
         faults: tables.faults.into_iter().collect(),
         sizes: tables.sizes.into_iter().collect(),
         tensors: plan.memory.tensors.clone(),
         kernels,
-        ..Partition::default()
     }))
 }
 

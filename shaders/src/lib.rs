@@ -69,10 +69,10 @@ impl Compiler {
 
     /// Plans one partition, and splits the kernels that do not fit the target into their ops. If some still do not, it
     /// adds nothing and names them. The values in the partition's imports and exports are the numbers of the graph's
-    /// inputs and outputs.
-    pub fn add(&mut self, graph: &Graph) -> Result<Result<(Plan, Partition), Vec<Misfit>>> {
+    /// inputs and outputs. The nodes `in_f32` read no operand that half precision has rounded.
+    pub fn add(&mut self, graph: &Graph, in_f32: BTreeSet<Value>) -> Result<Result<(Plan, Partition), Vec<Misfit>>> {
         let Settings { half, textures, fuse, ref target, .. } = self.settings;
-        let settings = latite_plan::Settings { limits: target.capabilities.limits, half, textures, fuse };
+        let settings = latite_plan::Settings { limits: target.capabilities.limits, half, in_f32, textures, fuse };
         let (before, mut apart) = (self.checkpoint(), BTreeSet::new());
         loop {
             let mut plan = Plan::new(graph, &settings, &apart, &mut self.weights)?;

@@ -1,6 +1,9 @@
 //! The options of the commands that take a model.
 
+use std::path::PathBuf;
+
 use clap::Args;
+use latite_io::{sources, tensors};
 
 use crate::{DimSetting, Options, Precision, Quantization, Storage, check_group_size};
 
@@ -20,6 +23,12 @@ pub struct OptionArguments {
     /// How floats are stored
     #[arg(long, value_enum, default_value_t)]
     precision: Precision,
+    /// Leave this module or node in f32; * stands for any text
+    #[arg(long, value_name = "PATTERN")]
+    keep_f32: Vec<String>,
+    /// Sample inputs, whose measured ranges decide what is stored in f16
+    #[arg(long, value_name = "IN")]
+    calibrate: Vec<PathBuf>,
     /// Where activations live
     #[arg(long, value_enum, default_value_t)]
     storage: Storage,
@@ -58,6 +67,11 @@ impl OptionArguments {
         options.strict = self.strict;
         options.max_partitions = self.max_partitions;
         options.precision = self.precision;
+        options.keep_f32 = self.keep_f32;
+        for path in &self.calibrate {
+            sources::protect(path);
+            options.calibration.push(tensors::read(path).map_err(|error| crate::Error::Option(error.to_string()))?);
+        }
         options.storage = self.storage;
         options.dims = self.dims;
         options.keep_on_cpu = self.keep_on_cpu;

@@ -6,23 +6,23 @@ use pretty_assertions::assert_eq;
 
 use crate::support::{device, graph, options};
 
-/// The first product, 160,000, does not fit f16, and `--precision f16` stores it for the second to read.
-const OVERFLOWS_HALF: &str = "state calls = i32[] 0
+/// The first product, 8e-8, has one bit in f16, and `--precision f16` stores it for the second to read.
+const UNDERFLOWS_HALF: &str = "state calls = i32[] 0
     graph(%x: f32[2, 16]) {
-      %up = const f32[16, 16] 100.0; %down = const f32[16, 16] 0.001
+      %up = const f32[16, 16] 7e-5; %down = const f32[16, 16] 0.001
       %fine = abs %x from(before, abs)
       %large = matmul %fine, %up from(widen, linear)
       %small = matmul %large, %down from(narrow, linear, mlp.down)
-      %y = sqrt %small from(after, sqrt)
+      %y = neg %small from(after, neg)
       %calls = state calls; %more = add %calls, 1
       update calls = %more
       return %y as y
     }";
 
 fn check(precision: Precision) -> latite::Check {
-    let x = Tensor::from_values(DType::F32, [2, 16], [100.0; 32]).unwrap();
+    let x = Tensor::from_values(DType::F32, [2, 16], [7e-5; 32]).unwrap();
     let options = options(|options| options.precision = precision);
-    latite::check(graph(OVERFLOWS_HALF), &options, device(), Some(vec![("x".into(), x)])).unwrap()
+    latite::check(graph(UNDERFLOWS_HALF), &options, device(), Some(vec![("x".into(), x)])).unwrap()
 }
 
 #[test]

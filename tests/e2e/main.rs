@@ -7,6 +7,7 @@ mod custom_ops;
 mod environment;
 mod kernels;
 mod lowering;
+mod precision;
 mod report;
 mod support;
 mod targets;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use latite_ir::{Foreign, Graph, Node, Op};
+use latite_ir::{Foreign, Graph, Node, Op, Origin};
 
 use super::dependencies;
 use crate::registry::same_op;
@@ -36,12 +36,16 @@ pub struct Hidden(Vec<Op>);
 
 impl Hidden {
     /// Turns the nodes that `keep_on_cpu` names into foreign ones, which no rule looks into. Constant nodes are left to
-    /// fold, and so are those whose attributes have symbols, since passes must see every use of one.
-    pub fn hide(graph: &mut Graph, keep_on_cpu: &[String]) -> Self {
+    /// fold, and so are those whose attributes have symbols, since passes must see every use of one. The layers that are
+    /// kept `in_f32` are hidden too, so that they are not quantized or merged with others.
+    pub fn hide(graph: &mut Graph, keep_on_cpu: &[String], in_f32: &dyn Fn(&Origin) -> bool) -> Self {
         let (mut patterns, constant) = (Patterns::new(keep_on_cpu), dependencies::constants(graph));
         let is_kept = |&index: &usize| {
             let node = &graph.nodes[index];
-            patterns.find(node).is_some() && !constant[index] && can_hide(&node.op)
+            let is_layer = matches!(node.op, Op::MatMul | Op::Conv { .. }) && constant[node.inputs[1].index()];
+            (patterns.find(node).is_some() || is_layer && in_f32(&node.origin))
+                && !constant[index]
+                && can_hide(&node.op)
         };
         let kept: Vec<usize> = (0..graph.nodes.len()).filter(is_kept).collect();
         let replace = |(result, index): (usize, usize)| {

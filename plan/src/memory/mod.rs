@@ -24,6 +24,8 @@ pub enum Resource {
     Scratch(usize),
     /// The word through which a kernel reports a bad index.
     Status,
+    /// A word for each kernel, through which it reports a value that f16 cannot hold.
+    Overflow,
 }
 
 /// A tensor that passes between the dispatches of one variant.
@@ -52,8 +54,8 @@ impl Memory {
     }
 }
 
-pub fn run(plan: &Plan, scratch: Vec<Scratch>, has_status: bool, weights: &mut Weights) -> Result<Memory> {
-    let lifetimes = lifetimes(plan, &scratch, has_status);
+pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &mut Weights) -> Result<Memory> {
+    let lifetimes = lifetimes(plan, &scratch, reports);
     let (mut memory, mut unplaced, mut in_arena) = (Memory::default(), Vec::new(), Vec::new());
     for (&resource, levels) in &lifetimes {
         let tensor = describe(plan, &scratch, resource, weights)?;
@@ -72,9 +74,9 @@ pub fn run(plan: &Plan, scratch: Vec<Scratch>, has_status: bool, weights: &mut W
     Ok(Memory { scratch, lifetimes, ..memory })
 }
 
-fn lifetimes(plan: &Plan, scratch: &[Scratch], has_status: bool) -> BTreeMap<Resource, RangeInclusive<usize>> {
+fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap<Resource, RangeInclusive<usize>> {
     let end = plan.kernels.last().map_or(0, |kernel| kernel.level);
-    let mut lifetimes = BTreeMap::from_iter(has_status.then_some((Resource::Status, 0..=end)));
+    let mut lifetimes = BTreeMap::from_iter(reports.iter().map(|&report| (report, 0..=end)));
     let mut touch = |value: Value, level: usize| {
         let home = plan.home(value);
         let first = if let Op::Input(_) = plan.graph.op(home) { 0 } else { level };
@@ -108,6 +110,7 @@ fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut 
         Resource::Tensor(value) => value,
         Resource::Scratch(number) => return plain(scratch[number].name, &scratch[number].ty),
         Resource::Status => return plain("status", &Type { dtype: DType::U32, shape: Vec::new() }),
+        Resource::Overflow => return plain("overflow", &Type::new(DType::U32, [plan.kernels.len()])),
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
     let pooled = |Location { pool, offset }| Place::Pool { pool, offset };

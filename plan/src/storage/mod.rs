@@ -24,7 +24,7 @@ pub struct Storage {
 
 pub fn run(plan: &mut Plan, settings: &Settings, weights: &mut Weights) -> Result<()> {
     plan.storage = pack_weights(plan, weights)?;
-    half::choose(plan, settings.half, weights)?;
+    half::choose(plan, settings, weights)?;
     // An earlier method may have settled a state's format.
     for value in plan.graph.values() {
         if let Op::State(state) = plan.graph.op(value)

@@ -21,10 +21,16 @@ fn planned(text: &str) -> Plan {
     }
     let words = text.lines().find_map(|line| line.strip_prefix("# with:")).unwrap_or_default();
     let has = |word: &str| words.split_whitespace().any(|given| given == word);
-    let settings =
-        Settings { limits: Limits::MINIMUM, half: has("f16"), textures: has("textures"), fuse: !has("no-fuse") };
+    let in_f32 = graph.values().filter(|&value| graph.node(value).origin.name == "kept").collect();
+    let settings = Settings {
+        limits: Limits::MINIMUM,
+        half: has("f16"),
+        in_f32,
+        textures: has("textures"),
+        fuse: !has("no-fuse"),
+    };
     let mut weights = Weights::default();
     let mut plan = Plan::new(&graph, &settings, &BTreeSet::new(), &mut weights).unwrap();
-    plan.allocate(Vec::new(), false, &mut weights).unwrap();
+    plan.allocate(Vec::new(), &[], &mut weights).unwrap();
     plan
 }

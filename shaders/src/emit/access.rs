@@ -13,6 +13,8 @@ pub enum Accessor {
     Read(i64),
     Write(i64),
     CompareAndSwap,
+    /// An atomic maximum.
+    Raise,
 }
 
 impl Accessor {
@@ -21,6 +23,7 @@ impl Accessor {
             Self::Read(bits) => format!("read{bits}_{slot}"),
             Self::Write(bits) => format!("write{bits}_{slot}"),
             Self::CompareAndSwap => format!("swap_{slot}"),
+            Self::Raise => format!("raise_{slot}"),
         }
     }
 }
@@ -192,6 +195,7 @@ impl Function<'_, '_> {
     }
 
     pub fn store(&mut self, value: Value, lanes: &[Coords], names: &[String]) {
+        self.watch_store(value, names);
         self.store_elements(&self.elements(value, lanes), names);
     }
 

@@ -44,6 +44,7 @@ impl Dispatch {
                 Accessor::Read(bits) => format!("{} {name}(int at) {{ {body} }}\n", words_type(bits)),
                 Accessor::Write(bits) => format!("void {name}(int at, {} value) {{ {body} }}\n", words_type(bits)),
                 Accessor::CompareAndSwap => format!("uint {name}(int at, uint expected, uint value) {{ {body} }}\n"),
+                Accessor::Raise => format!("void {name}(uint value) {{ {body} }}\n"),
             };
         }
         let preamble = header.preamble();
@@ -106,6 +107,7 @@ impl Header<'_> {
             Accessor::CompareAndSwap => {
                 self.on_unit(slot, 32, "at", |unit| format!("return atomicCompSwap({unit}, expected, value);"))
             }
+            Accessor::Raise => self.on_unit(slot, 32, "0", |unit| format!("atomicMax({unit}, value);")),
             Accessor::Write(bits @ 32..) => self.on_unit(slot, bits, "at", |unit| format!("{unit} = value;")),
             Accessor::Write(bits) if self.dispatch.narrow_stores => {
                 self.requires.features.push(if bits == 8 { Feature::Storage8 } else { Feature::Storage16 });

@@ -9,4 +9,5 @@ void main() {
     int thread = int(gl_LocalInvocationIndex);
 #endif
     if (group < GROUPS) run(group, thread);
+    report_overflows();
 }

@@ -8,6 +8,7 @@ mod access;
 mod function;
 mod header;
 mod library;
+mod overflow;
 mod pieces;
 mod pull;
 mod push;
@@ -37,6 +38,8 @@ pub const MAIN: &str = include_str!("main.glsl");
 pub struct Tables {
     pub sizes: IndexSet<Dim>,
     pub faults: IndexSet<String>,
+    /// Those of the kernel that is being written.
+    pub overflows: IndexSet<String>,
     pub scratch: IndexSet<Scratch>,
 }
 
@@ -77,6 +80,8 @@ struct Interface {
     accessors: BTreeSet<(usize, Accessor)>,
     /// How many vectors of the uniform buffer it reads.
     size_vectors: usize,
+    /// The [overflows](Tables::overflows) that it looks out for.
+    watched: BTreeSet<usize>,
 }
 
 /// How a finished shader is launched.
@@ -165,6 +170,7 @@ impl<'a> Shader<'a> {
         let matrix = profile.matrix.filter(|_| features.contains(&Feature::CooperativeMatrix));
         self.define_ints(&[("THREADS", threads), ("SUBGROUPS", features.contains(&Feature::Subgroups).into())]);
         self.define_size("GROUPS", &groups);
+        self.overflow_reporter();
         let requires = Requirements {
             features,
             limits: Limits { invocations: threads as u32, shared_bytes: shared_bytes as u32, ..Limits::default() },

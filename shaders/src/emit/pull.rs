@@ -134,7 +134,9 @@ impl Function<'_, '_> {
     }
 
     pub fn packed(&mut self, value: Value, lanes: &[Coords]) -> Vec<String> {
-        self.values(value, lanes).chunks(2).map(|pair| self.bind("uint", self.rounded_halves(pair))).collect()
+        let names = self.values(value, lanes);
+        self.watch_operand(value, &names);
+        names.chunks(2).map(|pair| self.bind("uint", self.rounded_halves(pair))).collect()
     }
 
     /// A node's result from its operands, whether or not it is also in memory.

@@ -164,7 +164,7 @@ impl Report {
         let gains: Vec<String> = self.blockers.iter().map(|blocker| self.gain_of(blocker)).collect();
         let data = serde_json::json!({
             "report": self, "diagram": self.diagram, "headline": headline, "figures": figures, "gains": gains,
-            "steps": self.profile.as_ref().map(|profile| &profile.steps),
+            "timing": self.profile.as_ref().map(|profile| &profile.timing),
         });
         // With no `<` in the data, nothing in a model can end the element that holds it.
         let data = data.to_string().replace('<', "\\u003c");

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import zipfile
 from pathlib import Path
 
@@ -124,6 +125,13 @@ class Wrapped(nn.Module):
         return low * high, (x > 0).nonzero().float(), x.shape[0] * 2
 
 
+def test_the_onnx_example_is_drawn_with_its_custom_op(tmp_path):
+    model = ROOT / "examples/custom_op/model.onnx"
+    drawn, graph = data_of(write_page(model, tmp_path))["diagram"]["nodes"], onnx.load(model).graph
+    assert [node["op"].split(".")[-1] for node in drawn if node["role"] == "op"] == [it.op_type for it in graph.node]
+    assert {operand for node in drawn for operand in node["operands"]} == set(range(len(drawn) - len(graph.output)))
+
+
 def test_subgraphs_sizes_and_idle_nodes_are_drawn(tmp_path):
     program = torch.export.export(Wrapped(), (torch.ones(3, 4),), dynamic_shapes=[{0: torch.export.Dim("n", max=9)}])
     torch.export.save(program, tmp_path / "model.pt2")
@@ -172,6 +180,38 @@ def test_onnx_branches_shapes_and_shared_nodes_are_drawn(tmp_path):
     assert [nodes[name]["producers"] for name in ("y", "z")] == [{"y"}, {"z"}]
 
 
+def test_the_steps_of_a_loop_take_their_slices_from_its_operand(tmp_path):
+    text = """g (float[4] x, float[2, 4] rows) => (float[4] y) {
+        scanned = Scan <num_scan_inputs = 1, body = s (float[4] h, float[4] row) => (float[4] t) { t = Add (h, row) }>
+            (x, rows)
+        y = Loop <body = l (int64 i, bool c, float[4] v) => (bool d, float[4] w) { d = Identity (c) w = Sin (v) }>
+            (twice, "", scanned)
+    }"""
+    model = save_onnx(tmp_path, text, twice=np.array(2))
+    page, inputs = write_page(model, tmp_path), {"x": np.ones(4, np.float32), "rows": np.ones((2, 4), np.float32)}
+    nodes, drawn = check_diagram(page, onnx_source(model, inputs)), data_of(page)["diagram"]["nodes"]
+    assert [nodes[f"scanned/{step}/t"]["producers"] for step in (0, 1)] == [{"x", "rows"}, {"scanned/0/t", "rows"}]
+    assert all(operand < index for index, node in enumerate(drawn) for operand in node["operands"])
+    assert [node["fate"] for node in drawn if node["op"] == "Loop"] == ["removed"]
+
+
+class Shadowing(nn.Module):
+    """Export gives a number in a branch the name of one outside it."""
+
+    def forward(self, x, counts):
+        outside = counts[0].item()
+        y = torch.cond(x.sum() > 0, lambda x, it: x * it[1].item(), lambda x, it: x.sin(), (x, counts))
+        return y - outside
+
+
+def test_a_name_in_a_branch_does_not_hide_one_outside(tmp_path):
+    torch.export.save(torch.export.export(Shadowing(), (torch.ones(4), torch.tensor([2, 3]))), tmp_path / "model.pt2")
+    drawn = data_of(write_page(tmp_path / "model.pt2", tmp_path))["diagram"]["nodes"]
+    outside, inside = (index for index, node in enumerate(drawn) if node["name"] == "item")
+    (sub,) = (node for node in drawn if node["name"] == "sub")
+    assert outside in sub["operands"] and inside not in sub["operands"]
+
+
 def test_a_model_that_is_imported_twice_and_has_an_open_rank_is_drawn_once(tmp_path):
     text = """g (float[n, 1] a, float[n, 1] b) => (float[n] y, float[n, 1] z) {
         p = Neg (a) q = Abs (b) total = Add (p, q) flat = Squeeze (total) y = Tanh (flat) z = Cos (b)
@@ -206,17 +246,18 @@ def report_of(model, *options):
     return json.loads(latite("report", model, "--json", *options).stdout)
 
 
+def times_of(model, trace):
+    return {node["name"]: node["time_ms"] for node in report_of(model, "--profile", trace)["profile"]["nodes"]}
+
+
 ISLAND = "a = Neg (x) b = Sin (a) c = Abs (b) d = Sin (c) e = MatMul (d, d) f = MatMul (e, e) y = Neg (f)"
+ROOT_OF_SIZE = """g (float[n] x) => (float[m] y) {
+    size = Size (x) length = Cast <to = 1> (size) root = Sqrt (length)
+    zero = Constant <value = float {0}> () one = Constant <value = float {1}> ()
+    steps = Range (zero, root, one) peak = ReduceMax (x) y = Mul (steps, peak)
+}"""
 REMEDIES = {
-    "--dim n=128": (
-        """g (float[n] x) => (float[m] y) {
-            size = Size (x) length = Cast <to = 1> (size) root = Sqrt (length)
-            zero = Constant <value = float {0}> () one = Constant <value = float {1}> ()
-            steps = Range (zero, root, one) peak = ReduceMax (x) y = Mul (steps, peak)
-        }""",
-        [],
-        lambda after: after["cpu_nodes"] == [],
-    ),
+    "--dim n=128": (ROOT_OF_SIZE, [], lambda after: after["cpu_nodes"] == []),
     "--target default": (
         "g (double[4] x) => (double[4] y) { y = Neg (x) }",
         ["--target", "android-2022"],
@@ -264,6 +305,34 @@ def test_a_kernel_beyond_the_target_gets_only_the_options_that_help(tmp_path):
     assert report_of(model)["cpu_nodes"] == []
 
 
+def test_a_remedy_can_be_pasted_into_a_shell(tmp_path):
+    model = save_onnx(tmp_path, ROOT_OF_SIZE.replace("[n]", '["past + $n"]'))
+    flags = re.match("pass (.*?), or", report_of(model)["blockers"][0]["remedy"])[1]
+    assert report_of(model, *shlex.split(flags))["cpu_nodes"] == []
+
+
+def test_a_size_that_was_set_beyond_the_target_is_to_be_set_smaller(tmp_path):
+    model = save_onnx(tmp_path, "g (float[n] a, float[n] b) => (float[n] y) { y = Add (a, b) }")
+    small = ["--target", "vulkan-1.1-minimum", "--dim"]
+    assert report_of(model, *small, "n=60000000")["blockers"][0]["remedy"].endswith("give --dim smaller sizes")
+    assert report_of(model, *small, "n=6000000")["blockers"] == []
+
+
+def test_a_weight_beyond_the_target_is_to_be_quantized(tmp_path):
+    """The table takes two pages of 128 MiB and the rows three, of the target's four bindings."""
+    table = np.tile(np.arange(1024, dtype=np.float32), (33000, 1))
+    model = save_onnx(tmp_path, "g (int64[70000] ids) => (float[70000, 1024] y) { y = Gather (w, ids) }", w=table)
+    small = ["--target", "vulkan-1.1-minimum"]
+    assert "--quantize q8" in report_of(model, *small)["blockers"][0]["remedy"]
+    assert report_of(model, *small, "--quantize", "q8")["blockers"] == []
+    model.unlink()
+
+
+def test_an_allowance_of_partitions_replaces_strict(tmp_path):
+    done = latite("report", save_onnx(tmp_path, REMEDIES["--max-partitions 2"][0]), "--strict", check=False)
+    assert "--max-partitions 2, in place of --strict" in done.stderr
+
+
 def test_a_node_that_splits_nothing_needs_no_allowance(tmp_path):
     model = save_onnx(tmp_path, "g (double[4] x) => (double[4] y) { y = Sin (x) }")
     assert "lower without --strict" in report_of(model)["blockers"][0]["remedy"]
@@ -293,9 +362,47 @@ def test_merged_layers_share_their_own_dispatch_and_not_their_readers(tmp_path):
     rng = np.random.default_rng(0)
     model = save_onnx(tmp_path, text, p=rng.random((16, 48), np.float32), q=rng.random((16, 16), np.float32))
     trace = write_trace(tmp_path / "trace.json", ("matmul", 4000, ["a"]), ("softmax", 500, ["a", "y"]))
-    times = {node["name"]: node["time_ms"] for node in report_of(model, "--profile", trace)["profile"]["nodes"]}
-    assert times == pytest.approx({"a": 3, "b": 1, "y": 0.5})
+    assert times_of(model, trace) == pytest.approx({"a": 3, "b": 1, "y": 0.5})
     assert "4.500 ms measured, 67% of it in a" in latite("report", model, "--profile", trace).stdout
+
+
+def test_each_run_in_a_trace_is_shared_out_as_the_first(tmp_path):
+    program, trace = tmp_path / "model.ltp", tmp_path / "trace.json"
+    latite("lower", DEMO, "-o", program, "--quantize", "dq8-q4")
+    latite("run", program, *["--inputs", ROOT / "demo/inputs.safetensors"] * 2, "--trace", trace)
+    events = [event for event in json.loads(trace.read_text())["traceEvents"] if "dur" in event]
+    steps = [(event["name"], 1000, event["args"]["nodes"]) for event in events]
+    twice, once = (times_of(DEMO, write_trace(trace, *steps[: len(steps) // part])) for part in (1, 2))
+    assert twice == pytest.approx({name: 2 * time for name, time in once.items()})
+
+
+class Recurrent(nn.Module):
+    def forward(self, state, weight, rows):
+        def step(state, row):
+            state = torch.mm(state, weight) + row
+            return state, state.clone()
+
+        return torch._higher_order_ops.scan(step, state, rows)[0]
+
+
+def test_the_steps_of_a_loop_share_their_time_and_the_page_grows_with_them(tmp_path):
+    sizes, model = [], tmp_path / "model.pt2"
+    for count in (30, 300):
+        inputs = (torch.ones(1, 50), torch.ones(50, 50), torch.ones(count, 1, 50))
+        torch.export.save(torch.export.export(Recurrent(), inputs), model)
+        trace = write_trace(tmp_path / "trace.json", *[("matmul", 1010, ["mm", "add"])] * count)
+        page = write_page(model, tmp_path, "--profile", trace)
+        times = [(node["name"], node["time_ms"]) for node in data_of(page)["report"]["profile"]["nodes"]]
+        assert times == [("mm", pytest.approx(1))] * count + [("add", pytest.approx(0.01))] * count
+        sizes.append(len(json.dumps(data_of(page))))
+    assert sizes[1] < 11 * sizes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_trace_may_have_a_byte_order_mark(encoding, tmp_path):
+    trace = write_trace(tmp_path / "trace.json", ("map", 2000, ["y"]))
+    trace.write_text(trace.read_text() + "\r\n", encoding=encoding)
+    assert times_of(save_onnx(tmp_path, "g (float[4] x) => (float[4] y) { y = Neg (x) }"), trace) == {"y": 2}
 
 
 def test_a_wrong_trace_is_refused_with_its_cause(tmp_path):

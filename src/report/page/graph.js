@@ -3,7 +3,7 @@
 const view = byId("view"), graph = byId("graph");
 const MARGIN = 40, MIN_ZOOM = 0.1, MAX_ZOOM = 3, FIRST_SHOWN = 60, LONG_EDGE = 600;
 
-let shown = [], edges = [], paintedAt = 0, zoom = 1, slowest = 0, byTime = Boolean(steps);
+let shown = [], edges = [], paintedAt = 0, zoom = 1, slowest = 0, byTime = Boolean(timing);
 // The selection is a node, which may be folded away. The keyboard's cursor is a node or a box.
 let selected = null, cursor = null, matches = [];
 
@@ -56,7 +56,7 @@ function findEdges() {
 }
 
 function layOut() {
-  measure(root, steps ? " <0.1%".length : 0);
+  measure(root, timing ? " <0.1%".length : 0);
   shown = place(root, MARGIN, 0, []).slice(1);
   edges = findEdges();
   slowest = shown.reduce((most, item) => (item.open ? most : Math.max(most, timeOf(item))), 0);

@@ -1,6 +1,6 @@
 // The report's data, and what follows from it. Text from the model only ever goes into `textContent`.
 
-const { report, diagram, headline, figures, gains, steps } = JSON.parse(document.getElementById("data").textContent);
+const { report, diagram, headline, figures, gains, timing } = JSON.parse(document.getElementById("data").textContent);
 const { nodes } = diagram;
 const finders = new Map(Object.entries(diagram.finders));
 const VULKAN_COLOURS = ["#bfdbfe", "#bbf7d0", "#ddd6fe", "#a5f3fc", "#d9f99d"], CPU_COLOUR = "#fca5a5";
@@ -11,18 +11,18 @@ const segments = report.segments.map(({ backend }) =>
     ? { title: "CPU", colour: CPU_COLOUR }
     : { colour: VULKAN_COLOURS[partitions % VULKAN_COLOURS.length], title: `Vulkan ${++partitions}` });
 
-nodes.forEach((node, index) => Object.assign(node, { index, users: [], guests: [], steps: [], time: 0 }));
+nodes.forEach((node, index) => Object.assign(node, { index, users: [], guests: [], steps: [] }));
 for (const node of nodes) {
   node.operands.forEach((operand) => nodes[operand].users.push(node.index));
   nodes[node.host]?.guests.push(node.index);
+  node.time = timing?.times[node.index] ?? 0;
   const text = [node.name, node.op, node.module, node.line, node.reason];
   node.searchable = text.join("\n").toLowerCase();
 }
-for (const step of steps ?? []) {
-  for (const [index, time] of step.shares) {
-    nodes[index].steps.push(step);
-    nodes[index].time += time;
-  }
+if (timing) {
+  const stepsOf = timing.groups.map(() => []);
+  for (const step of timing.steps) step.groups.forEach((group) => stepsOf[group].push(step));
+  timing.groups.forEach((members, group) => members.forEach((index) => (nodes[index].steps = stepsOf[group])));
 }
 
 // A cache is drawn in the layer that uses it, rather than in a module of caches.

@@ -85,14 +85,14 @@ graph.onclick = ({ target }) => {
 };
 window.onresize = () => rearrange(() => {});
 
-byId("heat").hidden = !steps;
+byId("heat").hidden = !timing;
 fillPanel();
 openFirstBoxes();
 layOut();
 zoom = Math.min(Math.max(view.clientWidth / (root.width + 2 * MARGIN), FIRST_MIN_ZOOM), 1);
 layOut();
 // With a trace the question is the time, which the panel opens on.
-const worst = !steps && nodes.find((node) => node.blockers.includes(0));
+const worst = !timing && nodes.find((node) => node.blockers.includes(0));
 view.scrollLeft = (view.scrollWidth - view.clientWidth) / 2;
 if (worst) reveal(leaves[worst.index]);
 else paint();

@@ -85,7 +85,7 @@ function sizesIn(text) {
 const UNRUN = {
   constant: "nothing: it is computed once, when lowering",
   sizes: "nothing of its own: it follows from sizes",
-  removed: "nothing: it passes its operand on, or was rewritten away",
+  removed: "nothing: it passes a value on, or was rewritten away",
 };
 
 function showDetails(node) {
@@ -101,14 +101,14 @@ function showDetails(node) {
   const describe = ({ module, op }) => (module && module !== node.module ? module : op);
   const guests = (fate) => nodeList(node.guests.filter((guest) => nodes[guest].fate === fate), describe);
   const measured = node.steps.length && ((cell) => addList(cell, node.steps, (item, step) => {
-    const { kernel, time_ms, shares } = step;
-    item.append(`${duration(time_ms)} in ${kernel}${shares.length > 1 ? `, shared by ${shares.length} nodes` : ""}`);
+    const { kernel, time_ms, groups } = step;
+    item.append(`${duration(time_ms)} in ${kernel}${groups.length > 1 ? `, shared by ${groups.length} nodes` : ""}`);
   }));
   addPairs(details, [
     ["op", node.op], ["gives", node.result], ["runs on", segments[node.segment]?.title ?? UNRUN[node.fate]],
     ["reason", withCode(node.reason)], ["remedy", withCode(report.blockers[node.blockers[0]]?.remedy)],
     [`${node.fate} into`, host],
-    ["time", node.steps.length && `${duration(node.time)}, ${percent(node.time)} of the run`], ["measured", measured],
+    ["time", node.steps.length && `${duration(node.time)}, ${percent(node.time)} of the trace`], ["measured", measured],
     ["producers", nodeList(node.operands, (producer) => producer.result)], ["consumers", nodeList(node.users)],
     ["where", sizesIn([node.result, ...node.operands.map((operand) => nodes[operand].result)].join())],
     ["merged in", guests("merged")], ["fused in", guests("fused")],
@@ -178,7 +178,7 @@ function fillPanel() {
   byId("model").textContent = byId("model").title = `${report.model} for target ${report.target}`;
   byId("headline").textContent = headline;
   if (report.blockers.length) fillBlockers(byId("blockers"));
-  if (steps) fillProfile(byId("profile"));
+  if (timing) fillProfile(byId("profile"));
   fillLegend(byId("legend"));
   add(byId("figures"), "h2", "Figures");
   const tally = (counts) => (cell) => {

@@ -129,7 +129,9 @@ impl Context<'_> {
         match self.profile {
             profile if !profile.has(Feature::Subgroups) => 1,
             profile if profile.classes.is_empty() => WIDEST_SUBGROUP,
-            profile => profile.character.lanes.into(),
+            profile => {
+                profile.character.lanes.max(profile.capabilities.subgroup_sizes.first().map_or(1, |&it| it)).into()
+            }
         }
     }
 

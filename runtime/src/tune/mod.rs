@@ -10,7 +10,7 @@ use latite_schema::{Kernel, Segment};
 
 use crate::partition::{Mode, Probe, Ruling, Timing, label};
 use crate::program::Work;
-use crate::{Argument, Program, Result, Session};
+use crate::{Argument, Error, Program, Result, Session};
 
 /// The variants of one kernel that could run at the sizes given.
 #[derive(Debug, Clone)]
@@ -160,7 +160,14 @@ fn disagreements(
     variants.sort_unstable();
     let (mut plainest, mut found) = (None, Vec::new());
     for variant in variants.into_iter().rev() {
-        let Some(written) = session.probe(inputs, Probe { segment, kernel, variant })? else { continue };
+        let written = match session.probe(inputs, Probe { segment, kernel, variant }) {
+            Err(Error::Fault(fault)) if plainest.is_some() => {
+                found.push((variant, format!("a fault: {fault}")));
+                continue;
+            }
+            other => other?,
+        };
+        let Some(written) = written else { continue };
         let expected = plainest.get_or_insert_with(|| written.clone());
         let difference = written.iter().zip(&*expected).find_map(|(a, b)| tolerance.difference(a, b));
         found.extend(difference.map(|difference| (variant, difference)));

@@ -7,7 +7,7 @@ use pretty_assertions::assert_eq;
 use crate::kit::*;
 use crate::variants::{numbered, one_word};
 
-fn vector(dtype: DType, text: &str) -> Tensor {
+pub fn vector(dtype: DType, text: &str) -> Tensor {
     let values: Vec<f64> = text.split_whitespace().map(|number| number.parse().unwrap()).collect();
     Tensor::from_values(dtype, [values.len()], values).unwrap()
 }

@@ -5,6 +5,7 @@ mod devices;
 mod driver;
 mod failures;
 mod format1;
+mod format2;
 mod kit;
 mod running;
 mod sizes;

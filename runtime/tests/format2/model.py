@@ -1,0 +1,48 @@
+"""The model behind sample.ltp: format 1's, and a scan that takes several dispatches when it is long.
+
+Running this rewrites sample.ltp with the command in $LATITE, or else `latite`, and expected.txt from PyTorch. Once
+format 2 is released, never run it again: every later release must run that very file.
+"""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import torch
+
+HERE = Path(__file__).parent
+RUNS = [([1, 6, 4], 1), ([0], 1), ([7, 7, 2, 5, 3, 4, 0, 1, 6], 2), ([3, 0, 1], 30_001), ([3, 2], 1)]
+
+
+class Sample(torch.nn.Module):
+    total: torch.Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        rows = 2.0 * torch.arange(8)[:, None] + 0.5 * torch.arange(4)
+        self.embedding = torch.nn.Embedding.from_pretrained(rows)
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        self.total.add_(self.embedding(ids).sum(0))
+        return self.total.clone(), ids[ids > 3] * 10, ids.cumsum(0).sum(0, keepdim=True)
+
+
+def main() -> None:
+    sizes = {"ids": {0: torch.export.Dim("n", min=1, max=1 << 20)}}
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/model.pt2"
+        torch.export.save(torch.export.export(Sample(), (torch.tensor([1, 6, 4]),), dynamic_shapes=sizes), path)
+        command = os.environ.get("LATITE", "latite")
+        subprocess.run([command, "lower", path, "-o", HERE / "sample.ltp", "--self-test"], check=True)
+    model = Sample()
+    lines = ["# One run a line, in one session: ids * repeats | output0 | output1 | output2"]
+    for ids, repeats in RUNS:
+        outputs = [" ".join(map(str, output.tolist())) for output in model(torch.tensor(ids * repeats))]
+        lines.append(" | ".join([f"{' '.join(map(str, ids))} * {repeats}", *outputs]))
+    (HERE / "expected.txt").write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -10,12 +10,18 @@ use latite::runtime::{Device, Session};
 use latite::{Model, Options};
 use pretty_assertions::assert_eq;
 
-/// One device for all tests. Any validation message is an error.
+/// Any validation message is an error, unless `LATITE_VALIDATE=0` says that this machine has no layers.
+pub fn device_options() -> latite::runtime::Options {
+    let mut options = latite::runtime::Options::from_env().unwrap();
+    options.validate |= std::env::var_os("LATITE_VALIDATE").is_none();
+    options
+}
+
+/// One device for all tests.
 pub fn device() -> &'static Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-        let mut options = latite::runtime::Options::from_env().unwrap();
-        options.validate = true;
-        Device::open(&options).expect("the tests need Vulkan and its validation layers; scripts/test sets them up")
+        Device::open(&device_options())
+            .expect("the tests need Vulkan and its validation layers; scripts/test sets them up")
     });
     &DEVICE
 }

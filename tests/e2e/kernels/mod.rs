@@ -8,8 +8,10 @@ mod random;
 mod random_graph;
 mod rows;
 mod spread;
+mod variants;
 
 use std::collections::BTreeSet;
+use std::fmt::Write;
 use std::sync::LazyLock;
 
 use latite::ir::{DType, Graph, Scalar, Tensor};
@@ -18,13 +20,15 @@ use latite::{Options, Precision, Storage};
 use latite_passes::Target;
 use pretty_assertions::assert_eq;
 
-use crate::support::{device, graph, run_cpu, strict};
+use crate::support::{device, device_options, graph, run_cpu, strict};
 
 /// A way to lower and run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Setup {
     Default,
     Half,
+    /// With this device as the target.
+    HostHalf,
     Textures,
     Unfused,
     /// The least that Vulkan 1.1 promises, on a device that is held to it.
@@ -39,7 +43,7 @@ impl Setup {
     }
 
     fn is_half(self) -> bool {
-        matches!(self, Self::Half | Self::MinimumHalf)
+        matches!(self, Self::Half | Self::HostHalf | Self::MinimumHalf)
     }
 
     fn options(self) -> Options {
@@ -47,6 +51,9 @@ impl Setup {
         options.fuse = !matches!(self, Self::Unfused | Self::MinimumTexturesUnfused);
         if self.is_minimum() {
             options.target = minimum_target();
+        }
+        if self == Self::HostHalf {
+            options.target = latite::find_target("host").unwrap();
         }
         if self.is_half() {
             options.precision = Precision::F16;
@@ -59,8 +66,8 @@ impl Setup {
 
     fn session(self, graph: &Graph) -> latite::Result<Session> {
         static HELD: LazyLock<Device> = LazyLock::new(|| {
-            let mut options = latite::runtime::Options::from_env().unwrap();
-            (options.validate, options.hold_to) = (true, Some(minimum_target().capabilities));
+            let mut options = device_options();
+            options.hold_to = Some(minimum_target().capabilities);
             Device::open(&options).unwrap()
         });
         let device = if self.is_minimum() { &HELD } else { device() };
@@ -75,6 +82,7 @@ fn minimum_target() -> Target {
 /// Many small cases in one graph, since loading a program costs more than running it.
 #[derive(Default)]
 struct Suite {
+    symbols: String,
     parameters: Vec<String>,
     inputs: Vec<Tensor>,
     statements: Vec<String>,
@@ -83,6 +91,10 @@ struct Suite {
 }
 
 impl Suite {
+    fn with_symbols(declarations: &str) -> Self {
+        Self { symbols: declarations.into(), ..Self::default() }
+    }
+
     /// Declares an input, and gives its name. `shape` may have symbols.
     fn input_as(&mut self, tensor: Tensor, shape: &str) -> String {
         let name = format!("%x{}", self.inputs.len());
@@ -107,8 +119,14 @@ impl Suite {
         self.input(tensor)
     }
 
+    fn random_input_as(&mut self, dtype: DType, sizes: &[usize], shape: &str) -> String {
+        let tensor = self.random(dtype, sizes);
+        self.input_as(tensor, shape)
+    }
+
     fn constant(&mut self, tensor: &Tensor) -> String {
-        let digits: String = tensor.bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+        let mut digits = String::new();
+        tensor.bytes().iter().for_each(|byte| write!(digits, "{byte:02x}").unwrap());
         self.node(format!("const {}{:?} \"{digits}\"", tensor.dtype(), tensor.shape()))
     }
 
@@ -131,7 +149,11 @@ impl Suite {
 
     fn graph(&self) -> Graph {
         let [parameters, returned] = [&self.parameters, &self.returned].map(|list| list.join(", "));
-        graph(&format!("graph({parameters}) {{\n{}\nreturn {returned} }}", self.statements.join("\n")))
+        graph(&format!(
+            "{}\ngraph({parameters}) {{\n{}\nreturn {returned} }}",
+            self.symbols,
+            self.statements.join("\n")
+        ))
     }
 
     /// Runs on both sides, and gives the names of the kernel variants that ran. A float may differ by a few roundings
@@ -143,21 +165,35 @@ impl Suite {
         let arguments: Vec<Argument> = self.inputs.iter().map(Argument::from).collect();
         let variants = session.profile(&arguments).unwrap().0.into_iter().map(|step| step.variant).collect();
         let (got, want) = (session.run(&self.inputs).unwrap(), run_cpu(&graph, &self.inputs));
-        let mut failures = Vec::new();
-        for (output, (got, want)) in graph.outputs.iter().zip(got.iter().zip(&want)) {
-            assert_eq!(got.ty(), want.ty());
-            let tolerance = tolerance(if setup.is_half() { DType::F16 } else { want.dtype() });
-            let pairs = got.values().zip(want.values()).enumerate();
-            let wrong: Vec<_> = pairs.filter(|&(_, (a, b))| !agree(a, b, tolerance, scale)).take(3).collect();
-            if !wrong.is_empty() {
-                let node = graph.node(output.value);
-                let operands: Vec<String> = node.inputs.iter().map(|&input| graph.ty(input).to_string()).collect();
-                failures.push(format!("{:?} on {operands:?}: (element, (GPU, CPU)) {wrong:?}", node.op));
-            }
-        }
+        let failures = differences(&graph, &got, &want, setup, scale);
         assert!(failures.is_empty(), "{setup:?}:\n{}", failures.join("\n"));
         variants
     }
+}
+
+/// `LATITE_COMPILE_ONLY` says that the driver has no GPU under it, so that only its errors mean anything.
+fn compiles_only() -> bool {
+    std::env::var_os("LATITE_COMPILE_ONLY").is_some()
+}
+
+/// A line for each output on which the GPU and the CPU disagree.
+fn differences(graph: &Graph, got: &[Tensor], want: &[Tensor], setup: Setup, scale: f64) -> Vec<String> {
+    let mut failures = Vec::new();
+    for (output, (got, want)) in graph.outputs.iter().zip(got.iter().zip(want)) {
+        assert_eq!(got.ty(), want.ty());
+        if compiles_only() || got == want {
+            continue;
+        }
+        let tolerance = tolerance(if setup.is_half() { DType::F16 } else { want.dtype() });
+        let pairs = got.values().zip(want.values()).enumerate();
+        let wrong: Vec<_> = pairs.filter(|&(_, (a, b))| !agree(a, b, tolerance, scale)).take(3).collect();
+        if !wrong.is_empty() {
+            let node = graph.node(output.value);
+            let operands: Vec<String> = node.inputs.iter().map(|&input| graph.ty(input).to_string()).collect();
+            failures.push(format!("{:?} on {operands:?}: (element, (GPU, CPU)) {wrong:?}", node.op));
+        }
+    }
+    failures
 }
 
 fn tolerance(dtype: DType) -> f64 {

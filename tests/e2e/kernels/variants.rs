@@ -1,0 +1,308 @@
+//! Every variant that a program carries, for every class of device, and not only the one that this device would choose.
+//!
+//! Tiles are chosen by a size's hint and bounds. So the cases declare the sizes of real models, and run small ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Cursor;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use latite::ir::{DType, Dim, Graph, Tensor};
+use latite::runtime::{DeviceKind, Error, Program, ProgramFile};
+use latite_schema::{Kernel, Segment, Shader, Specialization, Variant};
+
+use super::{Setup, Suite, compiles_only, differences};
+use crate::support::{device, run_cpu};
+
+/// Inputs, with the sizes that they give the symbols and the CPU's outputs.
+struct Run {
+    sizes: BTreeMap<String, i64>,
+    inputs: Vec<Tensor>,
+    outputs: Vec<Tensor>,
+}
+
+impl Run {
+    fn new(graph: &Graph, inputs: Vec<Tensor>) -> Self {
+        let extents = graph.inputs.iter().zip(&inputs).flat_map(|(it, given)| it.ty.shape.iter().zip(given.shape()));
+        let sizes = extents.filter_map(|(extent, &size)| Some((extent.as_symbol()?.name().into(), size as i64)));
+        Self { sizes: sizes.collect(), outputs: run_cpu(graph, &inputs), inputs }
+    }
+
+    fn meets(&self, conditions: &[Dim]) -> bool {
+        conditions.iter().all(|it| it.eval(&|symbol| self.sizes.get(symbol.name()).copied()).unwrap() >= 0)
+    }
+}
+
+/// Other data of the same size, so that what the last run left in memory is wrong for this one.
+fn reversed(tensor: &Tensor) -> Tensor {
+    let elements = tensor.bytes().chunks(tensor.dtype().size()).rev();
+    Tensor::new(tensor.dtype(), tensor.shape(), Vec::from_iter(elements.flatten().copied())).unwrap()
+}
+
+fn kernels(program: &mut latite_schema::Program) -> impl Iterator<Item = &mut Kernel> {
+    let segments = program.methods[0].plans.iter_mut().flat_map(|plan| &mut plan.segments);
+    segments.flat_map(|segment| match segment {
+        Segment::Vulkan(partition) => &mut partition.kernels,
+        Segment::Cpu(_) => unreachable!("the options are strict"),
+    })
+}
+
+/// lavapipe spells out each matrix op, and would take minutes over a real GPU's tile. So it is told not to unroll loops.
+fn compilable(shader: &Shader) -> Shader {
+    const LOOP_MERGE: u32 = 4 << 16 | 246;
+    const DONT_UNROLL: u32 = 2;
+    let (mut shader, mut at) = (shader.clone(), 5);
+    while at < shader.spirv.len() && shader.requires.matrix_shape.is_some() && device().info().kind == DeviceKind::Cpu {
+        if shader.spirv[at] == LOOP_MERGE {
+            shader.spirv[at + 3] = DONT_UNROLL;
+        }
+        at += (shader.spirv[at] >> 16) as usize;
+    }
+    shader
+}
+
+/// A variant, with a program that has nothing else to fall back on.
+struct Isolated {
+    label: String,
+    conditions: Vec<Dim>,
+    program: latite_schema::Program,
+}
+
+/// Each variant that no earlier one equals. The other kernels keep only their plainest.
+fn isolate(whole: &latite_schema::Program) -> Vec<Isolated> {
+    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    for specialization in &whole.methods[0].plans {
+        let mut base = latite_schema::Program { shaders: Vec::new(), ..whole.clone() };
+        base.methods[0].plans = vec![Specialization { when: Vec::new(), ..specialization.clone() }];
+        let full: Vec<Kernel> = kernels(&mut base).map(|kernel| kernel.clone()).collect();
+        kernels(&mut base).for_each(|kernel| drop(kernel.variants.drain(..kernel.variants.len() - 1)));
+        for (index, kernel) in full.iter().enumerate() {
+            for variant in &kernel.variants {
+                let shaders = Vec::from_iter(variant.dispatches.iter().map(|dispatch| dispatch.shader));
+                if !seen.insert(shaders) {
+                    continue;
+                }
+                let mut program = base.clone();
+                let alone = Variant { when: Vec::new(), classes: Vec::new(), ..variant.clone() };
+                kernels(&mut program).nth(index).unwrap().variants = vec![alone];
+                let mut used = Vec::new();
+                for dispatch in kernels(&mut program).flat_map(|kernel| &mut kernel.variants[0].dispatches) {
+                    used.push(compilable(&whole.shaders[dispatch.shader as usize]));
+                    dispatch.shader = used.len() as u32 - 1;
+                }
+                program.shaders = used;
+                let label = format!("{} `{}` for {:?}", kernel.kind, variant.name, variant.classes);
+                found.push(Isolated { label, conditions: [&specialization.when[..], &variant.when].concat(), program });
+            }
+        }
+    }
+    found
+}
+
+enum Verdict {
+    Agrees,
+    /// For want of this.
+    NotRun(String),
+    Fails(String),
+}
+
+/// The suites are one graph at several sizes. Between them they must meet each variant's conditions.
+#[track_caller]
+fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) {
+    let (graph, mut options) = (suites[0].graph(), setup.options());
+    options.tunable = tunable;
+    let file = ProgramFile::from_bytes(latite::lower(graph.clone(), &options).unwrap().to_bytes().unwrap()).unwrap();
+    let inputs = suites.iter().flat_map(|suite| [suite.inputs.clone(), suite.inputs.iter().map(reversed).collect()]);
+    let runs: Vec<Run> = inputs.map(|inputs| Run::new(&graph, inputs)).collect();
+
+    let judge = |Isolated { conditions, program, .. }: &Isolated| -> latite::Result<Verdict> {
+        let suitable: Vec<&Run> = runs.iter().filter(|run| run.meets(conditions)).collect();
+        if suitable.is_empty() {
+            return Ok(Verdict::Fails(format!("no size in this case has {conditions:?} >= 0")));
+        }
+        let mut bytes = Vec::new();
+        latite_schema::write(program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob)))?;
+        let mut session = match Program::new(device(), ProgramFile::from_bytes(bytes)?) {
+            // All that was lowered for this very device must run on it.
+            Err(Error::Unsupported(why)) if setup != Setup::HostHalf => {
+                return Ok(Verdict::NotRun(why.split(" needs ").last().unwrap().split(';').next().unwrap().into()));
+            }
+            loaded => loaded?.session()?,
+        };
+        for run in suitable {
+            if let Some(wrong) = differences(&graph, &session.run(&run.inputs)?, &run.outputs, setup, scale).first() {
+                return Ok(Verdict::Fails(format!("at {:?}, {wrong}", run.sizes)));
+            }
+        }
+        Ok(Verdict::Agrees)
+    };
+    let (variants, failures, passed) = (isolate(file.program()), Mutex::new(Vec::new()), AtomicUsize::new(0));
+    let waiting = Mutex::new(variants.iter());
+    let work = || {
+        for variant in std::iter::from_fn(|| waiting.lock().unwrap().next()) {
+            let (label, start) = (&variant.label, Instant::now());
+            match judge(variant).unwrap_or_else(|error| Verdict::Fails(error.to_string())) {
+                Verdict::Agrees => {
+                    passed.fetch_add(1, Ordering::Relaxed);
+                    let verdict = if compiles_only() { "compiles" } else { "agrees" };
+                    println!("{verdict}: {label}, in {:.1?}", start.elapsed());
+                }
+                Verdict::NotRun(lacking) => println!("not run: {label}, for want of {lacking}"),
+                Verdict::Fails(problem) => failures.lock().unwrap().push(format!("{label}: {problem}")),
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let (passed, failures) = (passed.into_inner(), failures.into_inner().unwrap());
+    assert!(passed > 0 && failures.is_empty(), "{passed} variants pass, and these fail:\n{}", failures.join("\n"));
+}
+
+/// A linear layer with an epilogue. The largest tile is 256 by 128, and no size here fills its last tile.
+fn linear(setup: Setup, tunable: bool) {
+    let suite = |rows: usize| {
+        let mut suite = Suite::with_symbols("symbol m 1..8192 hint 512");
+        let x = suite.random_input_as(DType::F32, &[rows, 136], "[m, 136]");
+        let weight = suite.random_constant(DType::F32, &[136, 138]);
+        let (product, bias) = (suite.node(format!("matmul {x}, {weight}")), suite.random_constant(DType::F32, &[138]));
+        suite.case(format!("add {product}, {bias}"));
+        suite
+    };
+    check(setup, tunable, 4.0, &[2, 45, 261].map(suite));
+}
+
+/// Two activations, neither of them read along the depth, that are expected to be large.
+fn large_product(setup: Setup, tunable: bool) {
+    let suite = |[m, k, n]: [usize; 3]| {
+        let mut suite =
+            Suite::with_symbols("symbol m 1..8192 hint 4096\nsymbol k 1.. hint 1024\nsymbol n 1.. hint 4096");
+        let a = suite.random_input_as(DType::F32, &[k, m], "[k, m]");
+        let (a, b) =
+            (suite.node(format!("permute {a} order=[1, 0]")), suite.random_input_as(DType::F32, &[k, n], "[k, n]"));
+        suite.case(format!("matmul {a}, {b}"));
+        suite
+    };
+    check(setup, tunable, 4.0, &[[3, 530, 19], [45, 70, 131], [261, 70, 131]].map(suite));
+}
+
+fn conv(setup: Setup, tunable: bool) {
+    let suite = |batch: usize| {
+        let mut suite = Suite::with_symbols("symbol n 1..64 hint 8");
+        let x = suite.random_input_as(DType::F32, &[batch, 16, 7, 9], "[n, 16, 7, 9]");
+        let weight = suite.random_constant(DType::F32, &[40, 16, 3, 3]);
+        let axis = "(stride=1 dilation=1 spread=1 before=1 after=1)";
+        suite.case(format!("conv {x}, {weight} axes=[{axis}, {axis}] groups=1"));
+        suite
+    };
+    check(setup, tunable, 4.0, &[1, 3].map(suite));
+}
+
+/// A decoding step's layer: one row, its norm, and 4-bit weights. The norm is far from 1, so a wrong one shows.
+fn four_bit_row(setup: Setup, tunable: bool, [n, k]: [usize; 2]) {
+    let (mut suite, mut random) = (Suite::default(), fastrand::Rng::with_seed(1));
+    let codes = Vec::from_iter((0..n * k).map(|_| random.i8(-8..8)));
+    let codes = suite.constant(&Tensor::from_vec(DType::I8, [n, k], codes).unwrap());
+    let scales = Vec::from_iter((0..n * k / 32).map(|_| random.i32(1..5) as f32 / 64.0));
+    let scale = suite.constant(&Tensor::from_vec(DType::F32, [n, k / 32], scales).unwrap());
+    let zero = suite.constant(&Tensor::from_values(DType::I8, [1, 1], [1]).unwrap());
+    let table = suite.node(format!("dequantize {codes}, {scale}, {zero} block=[1, 32]"));
+    let (weight, x) = (suite.node(format!("permute {table} order=[1, 0]")), suite.random_input(DType::F32, &[1, k]));
+    let normed = suite.node(format!("norm {x} kind=rms axes=[1] epsilon=1e-5"));
+    suite.case(format!("matmul {normed}, {weight}"));
+    check(setup, tunable, 1.0, &[suite]);
+}
+
+fn small_four_bit_row(setup: Setup, tunable: bool) {
+    four_bit_row(setup, tunable, [131, 544]);
+}
+
+/// Large enough for integer dot products.
+fn large_four_bit_row(setup: Setup, tunable: bool) {
+    four_bit_row(setup, tunable, [2051, 2080]);
+}
+
+/// Grouped heads under a mask that hides every key from the second query.
+fn attention(setup: Setup, tunable: bool, symbols: &str, queries: &str, sizes: &[[usize; 2]]) {
+    let suite = |&[l, s]: &[usize; 2]| {
+        let mut suite = Suite::with_symbols(symbols);
+        let q = suite.random_input_as(DType::F32, &[1, 2, l, 32], &format!("[1, 2, {queries}, 32]"));
+        let [k, v] = [(); 2].map(|()| suite.random_input_as(DType::F32, &[1, 1, s, 32], "[1, 1, s, 32]"));
+        let seen = Tensor::from_values(DType::Bool, [l, s], (0..l * s).map(|at| at / s != 1 && at * 7 % 11 < 6));
+        let mask = suite.input_as(seen.unwrap(), &format!("[{queries}, s]"));
+        suite.case(format!("attention {q}, {k}, {v}, {mask} scale=0.0625 empty_is_nan=false"));
+        suite
+    };
+    check(setup, tunable, 4.0, &Vec::from_iter(sizes.iter().map(suite)));
+}
+
+fn prefill(setup: Setup, tunable: bool) {
+    attention(setup, tunable, "symbol l 1.. hint 4096\nsymbol s 1.. hint 4096", "l", &[[3, 5], [70, 139]]);
+}
+
+fn decoding(setup: Setup, tunable: bool) {
+    attention(setup, tunable, "symbol s 1.. hint 4096", "1", &[[1, 3], [1, 700], [1, 4099]]);
+}
+
+/// Teams as large as a workgroup and smaller than a subgroup, and rows that several workgroups share.
+fn rows(setup: Setup, tunable: bool) {
+    for op in [
+        "reduce {} combine=sum axes=[1]",
+        "reduce {} combine=max axes=[0]",
+        "arg_reduce {} greatest=true axis=1",
+        "scan {} combine=sum axis=1",
+        "softmax {} log=true axis=1",
+        "norm {} kind=layer axes=[1] epsilon=1e-5",
+    ] {
+        let suite = |shape: [usize; 2]| {
+            let mut suite = Suite::with_symbols("symbol r 1.. hint 2\nsymbol n 1.. hint 4000000");
+            let x = suite.random_input_as(DType::F32, &shape, "[r, n]");
+            suite.case(op.replace("{}", &x));
+            suite
+        };
+        let long = if op.contains("[0]") { [[131, 7], [4099, 5]] } else { [[3, 1031], [1, 70_001]] };
+        check(setup, tunable, 1.0, &[[5, 3], long[0], long[1]].map(suite));
+        let mut short = Suite::default();
+        let x = short.random_input(DType::F32, &[37, 24]);
+        short.case(op.replace("{}", &x));
+        check(setup, tunable, 1.0, &[short]);
+    }
+}
+
+macro_rules! cases {
+    ($($group:ident($tunable:literal) { $($name:ident: $case:ident in $setup:ident),* $(,)? })*) => {$(
+        mod $group {$(
+            #[test]
+            fn $name() {
+                super::$case(super::Setup::$setup, $tunable);
+            }
+        )*}
+    )*};
+}
+
+cases! {
+    // `scripts/test drivers --short` runs these on every driver.
+    usual(false) {
+        linear_in_f16: linear in Half,
+        linear_for_this_device: linear in HostHalf,
+        four_bits: small_four_bit_row in Half,
+        prefill_in_f16: prefill in Half,
+        prefill_for_this_device: prefill in HostHalf,
+        decoding_in_f16: decoding in Half,
+        rows_in_f32: rows in Default,
+    }
+    others(false) {
+        conv_in_f32: conv in Default,
+        conv_in_f16: conv in Half,
+        large_product_in_f32: large_product in Default,
+    }
+    tunable(true) {
+        linear_in_f32: linear in Default,
+        linear_in_f16: linear in Half,
+        large_product_in_f16: large_product in Half,
+        small_four_bits: small_four_bit_row in Default,
+        large_four_bits: large_four_bit_row in Half,
+        prefill_in_f16: prefill in Half,
+        decoding_in_f32: decoding in Default,
+    }
+}

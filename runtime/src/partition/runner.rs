@@ -10,6 +10,7 @@ use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
 use super::prepared::{Candidate, Role, label};
 use super::recording::{Home, Key, Recording, grid};
 use super::{Context, Mode, probe};
+use crate::pipelines::PipelineKey;
 use crate::session::Symbols;
 use crate::tensor::dense_bytes;
 use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Location, Purpose, Transfer};
@@ -341,6 +342,13 @@ impl Runner {
     pub fn usable(&self, context: Context, kernel: usize) -> Vec<usize> {
         let usable = context.prepared.candidates[kernel].iter().filter(|candidate| is_usable(candidate, &self.values));
         usable.map(|candidate| candidate.variant).collect()
+    }
+
+    /// The pipelines of every variant that could be taken at the present sizes.
+    pub fn usable_pipelines(&self, context: Context) -> Vec<PipelineKey> {
+        let usable =
+            context.prepared.candidates.iter().flatten().filter(|candidate| is_usable(candidate, &self.values));
+        usable.flat_map(|candidate| &candidate.launches).map(|launch| launch.pipeline).collect()
     }
 
     /// Takes what a kernel wrote, after a run that stopped there.

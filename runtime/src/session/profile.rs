@@ -9,7 +9,7 @@ use super::execute::Sample;
 use super::{Outputs, Session};
 use crate::partition::{Context, Mode, Probe, Runner, Timing};
 use crate::program::Work;
-use crate::{Argument, Result};
+use crate::{Argument, Result, lock};
 
 /// One kernel, or one CPU segment, of a profiled run.
 #[derive(Debug, Clone, Default)]
@@ -93,6 +93,15 @@ impl Session {
     pub(crate) fn usable(&self, segment: usize, kernel: usize) -> Vec<usize> {
         let (context, runner) = self.last_run(segment);
         runner.usable(context, kernel)
+    }
+
+    /// Compiles every variant that the last run could have taken, together, and so on all cores.
+    pub(crate) fn compile_usable(&self) -> Result<()> {
+        let (loaded, state) = (&*self.program.0, &self.methods[self.method]);
+        let runners = state.workspaces[state.sizes.specialization].runners.iter().enumerate();
+        let ran = runners.filter(|(_, runner)| runner.is_some()).map(|(segment, _)| self.last_run(segment));
+        let keys: Vec<_> = ran.flat_map(|(context, runner)| runner.usable_pipelines(context)).collect();
+        lock(&loaded.pipelines).get(&loaded.gpu, &loaded.file.program().shaders, &keys).map(drop)
     }
 
     /// What a variant writes in a run from the initial state. `None` if the driver refuses it.

@@ -2,10 +2,11 @@
 
 mod agreement;
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry, HashMap};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use agreement::Tolerance;
+use agreement::{Expected, Tolerance};
 use latite_schema::{Kernel, Segment};
 
 use crate::partition::{Mode, Probe, Ruling, Timing, label};
@@ -47,6 +48,7 @@ pub struct Tuning {
 
 /// A challenger must beat the first variant by this share of its time, so that noise changes nothing.
 const MARGIN: f64 = 0.01;
+const WARMING: Duration = Duration::from_millis(100);
 
 /// The same for dispatches that do the same work on other tensors, such as in each layer. They pool their times.
 fn likeness(kernel: &Kernel) -> impl Eq + std::hash::Hash + use<> {
@@ -68,42 +70,50 @@ impl Program {
         let mut session = self.session()?;
         session.select(method)?;
         let mut program = self.file().program().clone();
-        let discarded = self.rule_out_wrong_variants(&mut session, inputs)?;
-        let mut samples = HashMap::new();
-        let mut timed = Vec::new();
-        for rank in 0.. {
-            let mode = Mode { timing: Timing::Each, rank, probe: None };
+        let (method, specialization, _) = session.measure(inputs, Mode::default())?;
+        session.compile_usable()?;
+        let discarded = self.rule_out_wrong_variants(&mut session, inputs, method, specialization)?;
+
+        // A GPU slows its clock while the host compiles and compares, and takes a while to wake.
+        let start = Instant::now();
+        while start.elapsed() < WARMING {
             session.reset()?;
-            // The first run builds pipelines and warms the device.
-            let (method, specialization, first) = session.measure(inputs, mode)?;
-            if first.iter().all(|sample| sample.rank < rank) {
-                break;
-            }
-            for _ in 0..rounds.max(1) {
+            session.measure(inputs, Mode::default())?;
+        }
+        let (mut samples, mut groups, mut timed) = (Vec::new(), HashMap::new(), BTreeMap::new());
+        // Variants take turns, so that a change of clock falls on all alike.
+        for _ in 0..rounds.max(1) {
+            for rank in 0.. {
                 // A model that counts its own position would otherwise run off the end of its cache.
                 session.reset()?;
-                for sample in session.measure(inputs, mode)?.2 {
+                let measured = session.measure(inputs, Mode { timing: Timing::Each, rank, probe: None })?.2;
+                if measured.iter().all(|sample| sample.rank < rank) {
+                    break;
+                }
+                for sample in measured {
                     let segment = &program.methods[method].plans[specialization].segments[sample.segment];
                     let (Segment::Vulkan(partition), Some((kernel, variant))) = (segment, sample.kernel) else {
                         continue;
                     };
-                    let times: &mut Vec<Vec<Duration>> =
-                        samples.entry(likeness(&partition.kernels[kernel])).or_default();
-                    times.resize(partition.kernels[kernel].variants.len(), Vec::new());
-                    times[variant].push(sample.time);
-                    timed.push((method, specialization, sample.segment, kernel));
+                    let (kernel, number) = (&partition.kernels[kernel], kernel);
+                    // Hashing a kernel's variants at every turn would leave the device idle.
+                    let group = *timed.entry((sample.segment, number)).or_insert_with(|| {
+                        *groups.entry(likeness(kernel)).or_insert_with(|| {
+                            samples.push(vec![Vec::new(); kernel.variants.len()]);
+                            samples.len() - 1
+                        })
+                    });
+                    samples[group][variant].push(sample.time);
                 }
             }
-            timed.sort_unstable();
-            timed.dedup();
         }
         let mut dispatches = Vec::new();
-        for (method, specialization, segment, number) in timed {
+        for ((segment, number), group) in timed {
             let work = &self.0.work[method][specialization][segment];
             let segment = &mut program.methods[method].plans[specialization].segments[segment];
             let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = (segment, work) else { continue };
             let kernel = &mut partition.kernels[number];
-            let mut times = samples[&likeness(kernel)].clone();
+            let mut times = samples[group].clone();
             for variant in (0..times.len()).rev().filter(|&it| prepared.ruling(number, it) == Some(Ruling::Disagrees)) {
                 kernel.variants.remove(variant);
                 times.remove(variant);
@@ -114,8 +124,13 @@ impl Program {
     }
 
     /// Tries each variant of the first of each set of like kernels.
-    fn rule_out_wrong_variants(&self, session: &mut Session, inputs: &[Argument]) -> Result<Vec<Discarded>> {
-        let (method, specialization, _) = session.measure(inputs, Mode::default())?;
+    fn rule_out_wrong_variants(
+        &self,
+        session: &mut Session,
+        inputs: &[Argument],
+        method: usize,
+        specialization: usize,
+    ) -> Result<Vec<Discarded>> {
         let program = self.file().program();
         let (segments, work) =
             (&program.methods[method].plans[specialization].segments, &self.0.work[method][specialization]);
@@ -168,8 +183,8 @@ fn disagreements(
             other => other?,
         };
         let Some(written) = written else { continue };
-        let expected = plainest.get_or_insert_with(|| written.clone());
-        let difference = written.iter().zip(&*expected).find_map(|(a, b)| tolerance.difference(a, b));
+        let expected = plainest.get_or_insert_with(|| Vec::from_iter(written.iter().cloned().map(Expected::new)));
+        let difference = written.iter().zip(&*expected).find_map(|(a, b)| b.difference(a, tolerance));
         found.extend(difference.map(|difference| (variant, difference)));
     }
     Ok(found)

@@ -270,12 +270,12 @@ impl Runner {
             } else {
                 self.after.wanted.extend(copied.then(|| from_home(home, mailbox, rounded)));
             }
-            match home {
-                Home::Buffer(range) if port.role == Role::Status && copied => {
+            if port.role == Role::Status {
+                // Even if it is copied to, so that a driver that executes nothing reports no fault.
+                placement.write(number, extent.bytes).fill(0);
+                if let (Home::Buffer(range), true) = (home, copied) {
                     self.before.wanted.push(Transfer::Zero { to: range.start, bytes: exact });
                 }
-                _ if port.role == Role::Status => placement.write(number, extent.bytes).fill(0),
-                _ => {}
             }
         }
         placement.inbox.flush()?;

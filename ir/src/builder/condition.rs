@@ -13,6 +13,7 @@ impl Builder {
     pub fn forget_guards(&mut self, kept: usize) {
         for guard in self.graph.guards.split_off(kept.min(self.graph.guards.len())) {
             self.guarded.remove(&guard.must_be_zero);
+            self.bounds = Default::default();
         }
     }
 

@@ -1,7 +1,9 @@
 //! Builds graphs. [`Builder::add`] applies an op's type rule as it stands; the other methods also reconcile sizes
 //! that can only be compared at run time, by adding guards.
 
+mod bounds;
 mod condition;
+mod counted;
 mod known;
 mod shapes;
 
@@ -22,6 +24,8 @@ pub struct Builder {
     updated: HashSet<usize>,
     fresh_symbols: usize,
     known: known::Known,
+    bounds: bounds::Bounds,
+    counted: counted::Counted,
     condition: Option<Value>,
 }
 
@@ -73,6 +77,8 @@ impl Builder {
 
     pub fn add(&mut self, op: Op, inputs: &[Value]) -> Result<Value> {
         let ty = self.result_type(&op, inputs)?;
+        crate::verify::check_shape(&ty.shape)
+            .map_err(|problem| Error::operands(op.name(), format!("{problem}; fix some sizes with --dim")))?;
         let inputs = self.with_masked_indices(&op, inputs)?;
         Ok(self.push(op, &inputs, ty))
     }

@@ -129,6 +129,8 @@ impl Builder {
                 Some(&extent) => extent.clone(),
                 None => common_extent(&extents),
             };
+            // Two expressions for one length, as a crop and a convolution give, must not add up layer by layer.
+            let extent = if extent.symbols().len() == 1 { self.simplify(&extent)? } else { extent };
             for operand in &mut operands {
                 if let Some(axis) = axis_of(self, *operand) {
                     *operand = self.stretch(*operand, axis, &extent)?;

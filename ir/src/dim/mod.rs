@@ -128,6 +128,16 @@ impl Dim {
         Some((symbol, *coefficient, self.constant))
     }
 
+    /// How many symbols and operators the expression has, at any depth.
+    pub fn atom_count(&self) -> usize {
+        let inside = |atom: &Atom| match atom {
+            Atom::Symbol(_) => 0,
+            Atom::FloorDiv(a, b) | Atom::Mod(a, b) => a.atom_count() + b.atom_count(),
+            Atom::Min(dims) | Atom::Max(dims) => dims.iter().map(Self::atom_count).sum(),
+        };
+        self.terms().iter().flat_map(|term| &term.atoms).map(|atom| 1 + inside(atom)).sum()
+    }
+
     pub fn symbols(&self) -> BTreeSet<Symbol> {
         let mut symbols = BTreeSet::new();
         self.collect_symbols(&mut symbols);

@@ -9,6 +9,9 @@ const PROOF_STEPS: u32 = 48;
 /// Each step may multiply the terms, so a proof gives up on a longer sum.
 const PROOF_TERMS: usize = 64;
 
+/// A proof stops short of numbers that could saturate.
+const MAX_REACH: u128 = 1 << 56;
+
 fn multiply(a: Interval, b: Interval) -> Interval {
     let corners = [a.0.saturating_mul(b.0), a.0.saturating_mul(b.1), a.1.saturating_mul(b.0), a.1.saturating_mul(b.1)];
     corners.into_iter().fold((i128::MAX, i128::MIN), |(low, high), corner| (low.min(corner), high.max(corner)))
@@ -64,6 +67,12 @@ impl Dim {
         let start = (self.constant.into(), self.constant.into());
         let add = |sum: Interval, term: Interval| (sum.0.saturating_add(term.0), sum.1.saturating_add(term.1));
         self.terms().iter().map(Term::interval).fold(start, add)
+    }
+
+    /// The greatest magnitude of a number in the sum.
+    fn reach(&self) -> u128 {
+        let numbers = self.terms().iter().map(|term| term.coefficient).chain([self.constant]);
+        numbers.map(i64::unsigned_abs).fold(0, u64::max).into()
     }
 
     /// Inclusive bounds on the value, which need not be tight.
@@ -132,7 +141,7 @@ impl Dim {
             // integer, so it is enough for it to be above -1.
             (Atom::FloorDiv(a, b), negative) if b.interval().0 >= 0 && !b.is(0) => {
                 let bound = if negative { a.clone() } else { a - b + 1 };
-                let usable = negative || b.interval().0 > 0;
+                let usable = (negative || b.interval().0 > 0) && self.reach() * a.reach().max(b.reach()) < MAX_REACH;
                 usable.then(|| others() * b + rest * bound + b - 1).into_iter().collect()
             }
             (Atom::Max(dims), false) => with(dims),

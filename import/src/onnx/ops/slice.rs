@@ -64,7 +64,7 @@ fn slice_axis(b: &mut Builder, n: &Node, x: Value, axis: usize, [start, end, ste
             (&down.0 + &ahead * (up.0 - &down.0), &down.1 + &ahead * (up.1 - &down.1))
         }
     };
-    let len = len.maximum(&0.into());
+    let (len, first) = (b.simplify(&len.maximum(&0.into()))?, b.simplify(&first)?);
     if step.is(1) && first.is(0) && len == extent {
         return Ok(x);
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::real::{Quotient, Real};
-use crate::{Atom, Binary, DType, Dim, Scalar, Symbol, Tensor, Unary};
+use crate::{Binary, DType, Dim, Scalar, Symbol, Tensor, Unary};
 
 /// The most atoms in an element's expression, which keeps it shallow and quick to simplify.
 pub(super) const MAX_ATOMS: usize = 384;
@@ -13,15 +13,6 @@ pub(super) enum Number {
     Int(Dim),
     Float(f64),
     Real(Real),
-}
-
-pub(super) fn atoms(dim: &Dim) -> usize {
-    let inside = |atom: &Atom| match atom {
-        Atom::Symbol(_) => 0,
-        Atom::FloorDiv(a, b) | Atom::Mod(a, b) => atoms(a) + atoms(b),
-        Atom::Min(dims) | Atom::Max(dims) => dims.iter().map(atoms).sum(),
-    };
-    dim.terms().iter().flat_map(|term| &term.atoms).map(|atom| 1 + inside(atom)).sum()
 }
 
 fn nonzero(dim: &Dim) -> Dim {
@@ -84,7 +75,7 @@ impl Number {
     }
 
     pub fn is_small(&self) -> bool {
-        self.dims().into_iter().map(atoms).sum::<usize>() <= MAX_ATOMS
+        self.dims().into_iter().map(Dim::atom_count).sum::<usize>() <= MAX_ATOMS
     }
 
     pub fn as_real(&self, dtype: DType) -> Option<Real> {

@@ -3,7 +3,7 @@
 //! A float is rounded at each step, so `floor(90 * 0.7)` is 62. Each form here rounds to the integer that the float
 //! does, and arithmetic that would leave these forms gives `None`. Numerators are taken to fit the mantissa.
 
-use super::number::{MAX_ATOMS, atoms, compare, is_modest, truncated_div};
+use super::number::{MAX_ATOMS, compare, is_modest, truncated_div};
 use crate::{Binary, DType, Dim, Symbol, Unary};
 
 /// A literal is exact only as a multiple of one over this, so that its products do not round.
@@ -169,7 +169,7 @@ impl Product {
             height += rise;
             let reached = self.size.floor_div(&(first as i64).into()).minimum(&1.into());
             total = total + reached * i64::try_from(rise).ok()?;
-            (atoms(&total) <= MAX_ATOMS).then_some(())?;
+            (total.atom_count() <= MAX_ATOMS).then_some(())?;
         }
         Some(total)
     }

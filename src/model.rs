@@ -1,11 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use latite_import::{Outline, Recorder};
 use latite_ir::Graph;
 
-use crate::{DimSetting, Error, Options, Result};
+use crate::{Error, Event, Options, Result};
 
 /// Something to lower. Paths and graphs convert into it.
 #[derive(Debug, Clone)]
@@ -21,46 +22,65 @@ pub enum Model {
 impl Model {
     /// The model as a graph, before any pass.
     pub fn import(self, options: &Options) -> Result<Graph> {
-        self.import_with(&options.dims, options, Recorder::default())
+        let settings = self.import_settings(options);
+        self.import_with(&settings)
     }
 
     /// The same, with the nodes and edges that the model's file has. A graph has an empty outline.
     pub(crate) fn import_outlined(self, options: &Options) -> Result<(Graph, Outline)> {
-        let recorder = Recorder::start();
-        Ok((self.import_with(&options.dims, options, recorder.clone())?, recorder.finish()))
+        let mut settings = self.import_settings(options);
+        settings.recorder = Recorder::start();
+        Ok((self.import_with(&settings)?, settings.recorder.finish()))
     }
 
-    /// Each model takes the size settings that it knows, and each setting must be known to one.
+    /// Each model takes the size settings that it knows, and each setting must be known to one. A tensor that one model
+    /// writes is a state of all that have it.
     pub(crate) fn import_all(models: Vec<Self>, options: &Options) -> Result<Vec<Graph>> {
-        if options.dims.is_empty() {
+        if models.len() == 1 {
             return models.into_iter().map(|model| model.import(options)).collect();
         }
-        let (mut graphs, mut unknown_to) = (Vec::new(), BTreeMap::new());
+        let (mut imports, mut unknown_to) = (Vec::new(), BTreeMap::new());
         for model in &models {
-            let mut dims = options.dims.clone();
-            graphs.push(loop {
-                let imported = model.clone().import_with(&dims, options, Recorder::default());
+            let mut settings = model.import_settings(options);
+            let graph = loop {
+                let imported = model.clone().import_with(&settings);
                 let Some(name) = imported.as_ref().err().and_then(unknown_dim) else { break imported? };
                 let count = unknown_to.entry(name.to_owned()).or_insert(0);
                 *count += 1;
                 if *count >= models.len() {
                     break imported?;
                 }
-                dims.retain(|setting| setting.name != name);
-            });
+                settings.dims.retain(|setting| setting.name != name);
+            };
+            imports.push((graph, settings));
         }
-        Ok(graphs)
+        let states = imports.iter().flat_map(|(graph, _)| &graph.states);
+        let states: BTreeSet<String> = states.map(|state| state.name.clone()).collect();
+        let with_all_states = |(model, (graph, mut settings)): (Self, (Graph, latite_import::Options))| {
+            if graph.states.len() == states.len() {
+                return Ok(graph);
+            }
+            (settings.states, settings.on_warning) = (states.clone(), None);
+            model.import_with(&settings)
+        };
+        models.into_iter().zip(imports).map(with_all_states).collect()
     }
 
-    fn import_with(self, dims: &[DimSetting], options: &Options, recorder: Recorder) -> Result<Graph> {
-        let mut settings = latite_import::Options::with_dims(dims.into());
+    fn import_settings(&self, options: &Options) -> latite_import::Options {
+        let mut settings = latite_import::Options::with_dims(options.dims.clone());
         settings.shape_rules = options.custom_ops.shape_rules();
         settings.on_source = Some(latite_io::sources::protect);
-        settings.recorder = recorder;
+        let (name, options) = (self.name(), options.clone());
+        settings.on_warning =
+            Some(Arc::new(move |warning| options.tell(Event::Warning(&format!("{name}: {warning}")))));
+        settings
+    }
+
+    fn import_with(self, settings: &latite_import::Options) -> Result<Graph> {
         match self {
-            Self::Path(path) => Ok(latite_import::import(&path, &settings)?),
-            Self::Bytes(bytes) => Ok(latite_import::import_bytes(bytes, &settings)?),
-            Self::Graph(_) if !dims.is_empty() => {
+            Self::Path(path) => Ok(latite_import::import(&path, settings)?),
+            Self::Bytes(bytes) => Ok(latite_import::import_bytes(bytes, settings)?),
+            Self::Graph(_) if !settings.dims.is_empty() => {
                 Err(Error::Option("`dims` applies to model files; a graph's symbols carry their own bounds".into()))
             }
             Self::Graph(graph) => {

@@ -12,7 +12,7 @@ pub mod onnx;
 mod outline;
 mod pt2;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,6 +35,9 @@ pub const MAX_NESTING: usize = 32;
 /// The result types of a custom op, from its operands' types and its numeric attributes.
 pub type ShapeRule = Arc<dyn Fn(&[Type], &[(String, Vec<Float>)]) -> Result<Vec<Type>, String> + Send + Sync>;
 
+/// Hears of what does not stop an import, but may make a result wrong.
+pub type WarningSink = Arc<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -44,6 +47,9 @@ pub struct Options {
     /// Is told of each file that the model is made of.
     pub on_source: Option<fn(&Path)>,
     pub recorder: Recorder,
+    /// The tensors of a `.pt2` model that are states even if it never writes them, since another method does.
+    pub states: BTreeSet<String>,
+    pub on_warning: Option<WarningSink>,
 }
 
 impl std::fmt::Debug for Options {
@@ -55,6 +61,10 @@ impl std::fmt::Debug for Options {
 impl Options {
     pub fn with_dims(dims: Vec<DimSetting>) -> Self {
         Self { dims, ..Self::default() }
+    }
+
+    fn warn(&self, warning: &str) {
+        self.on_warning.iter().for_each(|hear| hear(warning));
     }
 }
 

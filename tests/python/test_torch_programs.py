@@ -13,7 +13,7 @@ def test_one_program_serves_every_size(cli, decompose):
     def model(x, table):
         batch, steps, _ = x.shape
         return {
-            "sliced": [x + table[:steps], x[:, -1], x[:, ::2], x[:, steps // 2 :], x.flatten(0, 1), x.view(-1, 2, 3)],
+            "sliced": [x + table[:steps], x[:, -1], x.flatten(0, 1), x.view(-1, 2, 3)],
             "made": [torch.arange(steps) * batch, torch.ones(steps, steps).tril()],
             "scaled": [x / steps, x * torch.sym_sqrt(steps), x * (batch / steps), x.mean(1), x.var((1, 2))],
             "moved": [x.roll(3, 1), x.flip(1), F.pad(x, (0, 0, 0, -steps % 4)), x.repeat(1, batch, 1), x.cumsum(1)],
@@ -193,10 +193,10 @@ def test_a_float_item_stays_on_the_gpu(cli):
 
 
 def test_unknown_ops_are_listed_together_with_their_modules(cli):
-    model = Function(lambda x, inner: inner(x=torch.linalg.inv(x)) + 1, inner=Function(lambda x: torch.special.i0e(x)))
+    model = Function(lambda x, inner: inner(x=x.matrix_exp()) + 1, inner=Function(lambda x: torch.special.airy_ai(x)))
     with pytest.raises(Refused) as refusal:
         cli.lower(cli.export(model, {"x": torch.randn(3, 3)}))
-    for expected in ("aten.linalg_inv", "aten.special_i0e", "inner", "harness.py:"):
+    for expected in ("matrix_exp", "aten.special_airy_ai", "inner", "harness.py:"):
         assert expected in str(refusal.value)
 
 

@@ -1,12 +1,13 @@
 //! Complex tensors, held as real ones with a last axis for the two parts.
 
-use latite_ir::{Builder, DType, Dim, Op, Result, Unary, Value};
+use latite_ir::{Binary, Builder, DType, Dim, Op, Result, Unary, Value};
 
 use super::args::invalid;
+use super::complex_functions::{self, exponential, logarithm};
 use super::{Arg, Args, OnComplex, Row, Sharing, Step, one, replay, trace};
 use crate::compose::index::{pick, stack};
 use crate::compose::signal::Complex;
-use crate::compose::{axis_of, broadcast, formula, math};
+use crate::compose::{along, axis_of, broadcast, formula, math};
 
 pub(super) const OPS: &[Row] = &[
     one("view_as_real view_as_complex", |_, a| whole(a)).view().complex(),
@@ -16,6 +17,7 @@ pub(super) const OPS: &[Row] = &[
     one("complex", |b, a| join(b, Complex { re: a.tensor("real")?, im: Some(a.tensor("imag")?) })).complex(),
     one("polar", |b, a| from_polar(b, a.tensor("abs")?, a.tensor("angle")?).and_then(|z| join(b, z))).complex(),
     one("conj _conj conj_physical _conj_physical", conjugate).complex(),
+    one("isreal", is_real).complex(),
     one("angle", |b, a| parts(b, a.first(), a.result_dtype()?).and_then(|z| angle(b, z))).complex(),
 ];
 
@@ -34,7 +36,7 @@ pub fn parts(b: &mut Builder, arg: &Arg, dtype: DType) -> Result<Complex> {
     Ok(Complex { re: part(b, z, 0)?, im: Some(part(b, z, 1)?) })
 }
 
-fn imaginary(b: &mut Builder, z: Complex) -> Value {
+pub fn imaginary(b: &mut Builder, z: Complex) -> Value {
     z.im.unwrap_or_else(|| b.scalar(b.dtype(z.re), 0))
 }
 
@@ -43,22 +45,30 @@ pub fn join(b: &mut Builder, z: Complex) -> Result<Value> {
     broadcast(b, &[z.re, im]).and_then(|both| stack(b, &both, b.rank(both[0])))
 }
 
-fn from_polar(b: &mut Builder, size: Value, angle: Value) -> Result<Complex> {
+pub fn from_polar(b: &mut Builder, size: Value, angle: Value) -> Result<Complex> {
     let re = formula(b, [size, angle], |[size, angle]| size * angle.cos())?;
     Ok(Complex { re, im: Some(formula(b, [size, angle], |[size, angle]| size * angle.sin())?) })
 }
 
-fn angle(b: &mut Builder, z: Complex) -> Result<Value> {
+pub fn angle(b: &mut Builder, z: Complex) -> Result<Value> {
     let im = imaginary(b, z);
     formula(b, [im, z.re], |[im, re]| im.atan2(re))
 }
 
-fn magnitude(b: &mut Builder, z: Complex) -> Result<Value> {
+pub fn magnitude(b: &mut Builder, z: Complex) -> Result<Value> {
     let im = imaginary(b, z);
     math::hypot(b, z.re, im)
 }
 
-fn conjugated(b: &mut Builder, z: Complex) -> Result<Complex> {
+fn is_real(b: &mut Builder, a: &Args) -> Result<Value> {
+    let Arg::Complex(z) = a.first() else {
+        let shape = b.shape(a.input()?).to_vec();
+        return b.full(DType::Bool, &shape, true);
+    };
+    part(b, *z, 1).and_then(|im| b.binary_scalar(Binary::Eq, im, 0))
+}
+
+pub fn conjugated(b: &mut Builder, z: Complex) -> Result<Complex> {
     Ok(Complex { im: z.im.map(|im| b.unary(Unary::Neg, im)).transpose()?, ..z })
 }
 
@@ -136,10 +146,13 @@ fn bilinear(
     Ok(Complex { re, im: im.or(first).or(second) })
 }
 
+pub fn product(b: &mut Builder, x: Complex, y: Complex) -> Result<Complex> {
+    bilinear(b, x, y, &|b, x, y| b.times(x, y))
+}
+
 fn arithmetic(b: &mut Builder, row: &Row, a: &Args) -> Result<Option<Value>> {
     let dtype = a.result_dtype()?;
     let operand = |b: &mut Builder, position| parts(b, a.at(position), dtype);
-    let times = |b: &mut Builder, x, y| b.times(x, y);
     let result = match a.op {
         "add" | "sub" | "rsub" | "where" | "masked_fill" if !matches!(a.get("alpha"), Arg::Complex(_)) => {
             return by_parts(b, row, a)?.first().map(|&result| b.cast(result, dtype)).transpose();
@@ -147,11 +160,13 @@ fn arithmetic(b: &mut Builder, row: &Row, a: &Args) -> Result<Option<Value>> {
         "abs" | "absolute" => return operand(b, 0).and_then(|z| magnitude(b, z)).map(Some),
         "mul" | "multiply" | "square" => {
             let (x, y) = (operand(b, 0)?, operand(b, usize::from(a.op != "square"))?);
-            bilinear(b, x, y, &times)?
+            product(b, x, y)?
         }
-        "matmul" | "mm" | "bmm" | "mv" | "dot" => {
-            let (x, y) = (operand(b, 0)?, operand(b, 1)?);
-            bilinear(b, x, y, &crate::compose::einsum::matmul)?
+        "matmul" | "linalg_matmul" | "mm" | "bmm" | "mv" | "dot" | "vdot" | "outer" | "inner" | "kron"
+        | "tensordot" | "linear" | "conv1d" | "conv2d" | "conv3d" => layer(b, row, a)?,
+        "mH" | "adjoint" | "matrix_H" => {
+            let turned = Arg::Complex(by_parts(b, row, a)?[0]);
+            parts(b, &turned, dtype).and_then(|z| conjugated(b, z))?
         }
         "einsum" => {
             let ([x, y], equation) = (a.get("tensors").items(), a.text_or("equation", "")?) else { return Ok(None) };
@@ -162,27 +177,43 @@ fn arithmetic(b: &mut Builder, row: &Row, a: &Args) -> Result<Option<Value>> {
             let (x, y) = (operand(b, 0)?, operand(b, 1)?);
             quotient(b, x, y)?
         }
-        "exp" => {
-            let z = operand(b, 0)?;
-            let (size, angle) = (b.unary(Unary::Exp, z.re)?, imaginary(b, z));
-            from_polar(b, size, angle)?
-        }
-        "log" => {
-            let z = operand(b, 0)?;
-            Complex { re: magnitude(b, z).and_then(|size| b.unary(Unary::Log, size))?, im: Some(angle(b, z)?) }
-        }
         "pow" | "sqrt" if !matches!(a.at(1), Arg::Complex(_)) => {
             let (z, exponent) = (operand(b, 0)?, if a.op == "pow" { operand(b, 1)?.re } else { b.scalar(dtype, 0.5) });
-            let size = magnitude(b, z).and_then(|size| b.binary(latite_ir::Binary::Pow, size, exponent))?;
+            let size = magnitude(b, z).and_then(|size| b.binary(Binary::Pow, size, exponent))?;
             angle(b, z).and_then(|angle| b.times(angle, exponent)).and_then(|angle| from_polar(b, size, angle))?
         }
-        _ => return Ok(None),
+        "pow" => {
+            let (log, exponent) = (operand(b, 0).and_then(|z| logarithm(b, z))?, operand(b, 1)?);
+            product(b, log, exponent).and_then(|log| exponential(b, log))?
+        }
+        _ => return complex_functions::apply(b, row, a),
     };
     join(b, result).map(Some)
 }
 
+/// An op that is linear in each of its first two arguments, and may then add a bias.
+fn layer(b: &mut Builder, row: &Row, a: &Args) -> Result<Complex> {
+    let (dtype, names) = (a.result_dtype()?, Vec::from_iter(a.all().map(|(name, _)| name)));
+    let (x, y) = (parts(b, a.at(0), dtype)?, parts(b, a.at(1), dtype)?);
+    let x = if a.op == "vdot" { conjugated(b, x)? } else { x };
+    let z = bilinear(b, x, y, &|b, x, y| {
+        let mut real = a.clone();
+        names.iter().zip([x, y]).for_each(|(name, operand)| real.set(name, Arg::Tensor(operand)));
+        real.set("bias", Arg::None);
+        Ok(row.run(b, &real)?[0])
+    })?;
+    if !a.has("bias") {
+        return Ok(z);
+    }
+    let (bias, rank) = (parts(b, a.get("bias"), dtype)?, b.rank(z.re));
+    let channels = rank.saturating_sub(if a.op == "linear" { 1 } else { 1 + a.spatial_rank() });
+    let pairs = [(z.re, bias.re), (imaginary(b, z), imaginary(b, bias))];
+    let [re, im] = pairs.map(|(x, bias)| along(b, bias, channels, rank).and_then(|bias| b.plus(x, bias)));
+    Ok((re?, im?).into())
+}
+
 /// Turns by the divisor's direction and then scales, so that its square is never formed.
-fn quotient(b: &mut Builder, x: Complex, y: Complex) -> Result<Complex> {
+pub fn quotient(b: &mut Builder, x: Complex, y: Complex) -> Result<Complex> {
     let scaled = |b: &mut Builder, z: Complex, by| {
         Ok(Complex { re: b.divide(z.re, by)?, im: z.im.map(|im| b.divide(im, by)).transpose()? })
     };
@@ -191,5 +222,5 @@ fn quotient(b: &mut Builder, x: Complex, y: Complex) -> Result<Complex> {
     }
     let size = magnitude(b, y)?;
     let back = scaled(b, y, size).and_then(|direction| conjugated(b, direction))?;
-    bilinear(b, x, back, &|b, x, y| b.times(x, y)).and_then(|turned| scaled(b, turned, size))
+    product(b, x, back).and_then(|turned| scaled(b, turned, size))
 }

@@ -57,14 +57,11 @@ fn filled(b: &mut Builder, a: &Args, value: &Arg) -> Result<Value> {
     b.expand(value, &shape)
 }
 
-/// f64 where the values are constants, as PyTorch computes them, and else what any device has.
+/// f64, as PyTorch computes, where the values are constants or are then truncated. Else what any device has.
 fn working_float(dtype: DType, len: &Dim, operands: &[&Arg]) -> DType {
     let is_literal = |operand: &&Arg| operand.number().and_then(Number::literal).is_some();
-    match len.as_const().is_some() && operands.iter().all(is_literal) {
-        true => DType::F64,
-        false if dtype.is_float() => compute_type(dtype),
-        false => DType::F32,
-    }
+    let is_constant = len.as_const().is_some() && operands.iter().all(is_literal);
+    if is_constant || !dtype.is_float() { DType::F64 } else { compute_type(dtype) }
 }
 
 fn arange(b: &mut Builder, a: &Args) -> Result<Value> {
@@ -85,7 +82,9 @@ fn arange(b: &mut Builder, a: &Args) -> Result<Value> {
         return affine(b, at, &step, &start).and_then(|x| b.cast(x, dtype));
     }
     let operands = [&Arg::Tensor(at), &Arg::Number(start), &Arg::Number(step)];
-    let operands = cast_all(b, operands, working_float(dtype, &len, &operands[1..]))?;
+    // For an integer result, PyTorch truncates the start and the step.
+    let working = if dtype.is_float() { working_float(dtype, &len, &operands[1..]) } else { DType::I64 };
+    let operands = cast_all(b, operands, working)?;
     formula(b, operands, |[at, start, step]| start + at * step).and_then(|x| b.cast(x, dtype))
 }
 
@@ -94,9 +93,11 @@ fn linear_space(b: &mut Builder, a: &Args) -> Result<Value> {
     let steps = a.size("steps")?;
     let (at, last) =
         (Arg::Tensor(positions(b, &steps, 0, 1)?), Arg::Number(Number::Int((&steps - 1).maximum(&1.into()))));
+    let truncates = !a.result_dtype()?.is_float();
     let working = working_float(a.result_dtype()?, &steps, &[a.get("start"), a.get("end")]);
     let operands = cast_all(b, [&at, &last, a.get("start"), a.get("end")], working)?;
     formula(b, operands, |[at, last, start, end]| {
+        let (start, end) = if truncates { (start.trunc(), end.trunc()) } else { (start, end) };
         let step = (end - start) / last;
         (start + step * at).when((at * 2.0).lt(last), end - step * (last - at))
     })

@@ -77,6 +77,10 @@ fn index_select(b: &mut Builder, a: &Args) -> Result<Value> {
 fn gather(b: &mut Builder, a: &Args) -> Result<Value> {
     let ((x, axis), given) = (a.input_axis(b, "dim", 0)?, a.tensor("index")?);
     let (shape, index) = (b.shape(given).to_vec(), crate::compose::with_rank(b, given, 1)?);
+    // PyTorch takes an empty index of any rank and type.
+    if b.ty(given).elements().is(0) {
+        return b.full(b.dtype(x), &shape, 0);
+    }
     index::take_along(b, x, index, axis, Bounds::Strict).and_then(|taken| b.reshape(taken, &shape))
 }
 
@@ -120,7 +124,7 @@ fn nonzero_static(b: &mut Builder, a: &Args) -> Result<Value> {
             (flatten(b, coordinate)?, b.full(DType::I64, std::slice::from_ref(&size), a.int_or("fill_value", -1)?)?);
         columns.push(index::put(b, blank, &[place], coordinate, 0, Bounds::Ignore, None)?);
     }
-    index::stack(b, &columns, 1)
+    if columns.is_empty() { b.full(DType::I64, &[size, 0.into()], 0) } else { index::stack(b, &columns, 1) }
 }
 
 fn embedding_bag(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {

@@ -1,9 +1,9 @@
 //! Matrix and tensor products.
 
-use latite_ir::{Bounds, Builder, DType, Dim, Result, Value};
+use latite_ir::{Binary, Bounds, Builder, DType, Dim, Result, Value};
 
 use super::args::invalid;
-use super::promote::promoted;
+use super::promote::{arithmetic_on, promoted};
 use super::rearrange::roll;
 use super::{Args, Number, Row, one};
 use crate::compose::einsum::{einsum, matmul};
@@ -30,6 +30,7 @@ pub(super) const OPS: &[Row] = &[
     one("bilinear", bilinear),
     one("_trilinear", trilinear),
     one("kron", kronecker),
+    one("linalg_vander", powers),
     one("linalg_cross cross", cross),
 ];
 
@@ -53,19 +54,19 @@ fn add_scaled(b: &mut Builder, a: &Args, product: Value) -> Result<Value> {
         _ => a
             .get(name)
             .cast(b, crate::compose::compute_type(dtype))
-            .and_then(|by| formula(b, [x, by], |[x, by]| x * by)),
+            .and_then(|by| formula(b, [x, by], |[x, by]| if dtype == DType::Bool { x & by } else { x * by })),
     };
     let product = scaled(b, product, "alpha")?;
     if factor("beta") == Some(0.0) {
         return Ok(product);
     }
     let addend = a.first().cast(b, dtype).and_then(|x| scaled(b, x, "beta"))?;
-    b.plus(product, addend)
+    arithmetic_on(b, Binary::Add, product, addend)
 }
 
 fn outer(b: &mut Builder, a: &Args, first: usize) -> Result<Value> {
     let [x, y] = promoted(b, a, [a.at(first), a.at(first + 1)])?;
-    along(b, x, 0, 2).and_then(|column| b.times(column, y))
+    along(b, x, 0, 2).and_then(|column| arithmetic_on(b, Binary::Mul, column, y))
 }
 
 fn inner(b: &mut Builder, a: &Args) -> Result<Value> {
@@ -141,7 +142,16 @@ fn kronecker(b: &mut Builder, a: &Args) -> Result<Value> {
     let x = b.reshape(x, &outer.iter().flat_map(|extent| [extent.clone(), 1.into()]).collect::<Vec<_>>())?;
     let y = b.reshape(y, &inner.iter().flat_map(|extent| [1.into(), extent.clone()]).collect::<Vec<_>>())?;
     let shape: Vec<Dim> = outer.iter().zip(&inner).map(|(outer, inner)| outer * inner).collect();
-    b.times(x, y).and_then(|product| b.reshape(product, &shape))
+    arithmetic_on(b, Binary::Mul, x, y).and_then(|product| b.reshape(product, &shape))
+}
+
+fn powers(b: &mut Builder, a: &Args) -> Result<Value> {
+    let x = b.cast(a.input()?, a.result_dtype()?).and_then(|x| with_rank(b, x, 1))?;
+    let axis = b.rank(x);
+    let count = a.size_or("N", b.extent(x, axis - 1)?)?;
+    let operands = [b.unsqueeze(x, axis)?, positions(b, &count, 0, 1)?];
+    let factors = formula(b, operands, |[x, power]| x.when(power.gt(0.0), 1.0))?;
+    b.add(latite_ir::Op::Scan { combine: latite_ir::Combine::Prod, axis }, &[factors])
 }
 
 fn cross(b: &mut Builder, a: &Args) -> Result<Value> {

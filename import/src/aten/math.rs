@@ -57,7 +57,7 @@ fn unary(b: &mut Builder, a: &Args, compose: fn(&mut Builder, Value) -> Result<V
     floats(b, a).and_then(|[x]| compose(b, x))
 }
 
-fn of<const N: usize>(
+pub fn of<const N: usize>(
     b: &mut Builder,
     a: &Args,
     expression: impl for<'s> FnOnce([Term<'s>; N]) -> Term<'s>,

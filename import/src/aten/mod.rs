@@ -8,12 +8,15 @@ mod args;
 mod arithmetic;
 mod attention;
 mod complex;
+mod complex_functions;
 mod conv;
 mod create;
 mod gradient;
 mod index;
 mod linear;
 mod logic;
+mod loss;
+mod masked;
 mod math;
 mod norm;
 mod number;
@@ -27,7 +30,9 @@ mod resample;
 mod scalar_type;
 mod scatter;
 mod signal;
+mod solve;
 mod sort;
+mod special;
 mod view;
 mod write;
 
@@ -45,6 +50,7 @@ const FAMILIES: &[&[Row]] = &[
     arithmetic::OPS,
     logic::OPS,
     math::OPS,
+    special::OPS,
     activation::OPS,
     view::OPS,
     rearrange::OPS,
@@ -55,9 +61,11 @@ const FAMILIES: &[&[Row]] = &[
     reduce::OPS,
     sort::OPS,
     linear::OPS,
+    solve::OPS,
     conv::OPS,
     resample::OPS,
     norm::OPS,
+    loss::OPS,
     attention::OPS,
     recurrent::OPS,
     signal::OPS,
@@ -66,10 +74,11 @@ const FAMILIES: &[&[Row]] = &[
     gradient::OPS,
 ];
 
-/// Ops that check what export has settled already, or only concern profiling and gradients.
+/// Ops that check what export has settled already or what a NaN shows, or only concern profiling and gradients.
 const IGNORED: &[&str] = &[
     "_assert_async",
     "_assert_tensor_metadata",
+    "_linalg_check_errors",
     "_print",
     "profiler._record_function_enter_new",
     "profiler._record_function_exit",
@@ -230,6 +239,10 @@ impl<'a> Target<'a> {
 
     pub fn sharing(&self) -> Sharing {
         self.row.map_or(Sharing::Never, |row| row.sharing)
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.row.is_some()
     }
 
     pub fn is_ignored(&self) -> bool {

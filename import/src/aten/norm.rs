@@ -1,13 +1,11 @@
-//! Normalisation layers, softmax, and the losses built on it.
+//! Normalisation layers and softmax.
 
-use latite_ir::{Bounds, Builder, DType, Dim, NormKind, Op, Result, Value};
+use latite_ir::{Builder, DType, Dim, NormKind, Op, Result, Value};
 
-use super::args::invalid;
 use super::{Args, Row, many, one};
-use crate::compose::index::{take, take_along};
 use crate::compose::norm::{self as compose, Affine};
-use crate::compose::reduce::{self, mean, sum, variance};
-use crate::compose::{axis_of, flatten, formula, widen};
+use crate::compose::reduce::{self, mean, variance};
+use crate::compose::{axis_of, formula, widen};
 
 pub(super) const OPS: &[Row] = &[
     one("softmax _softmax special_softmax", |b, a| softmax(b, a, false)).on_axis(),
@@ -23,10 +21,7 @@ pub(super) const OPS: &[Row] = &[
     ),
     many("_native_batch_norm_legit_no_training _batch_norm_no_update", batch_norm),
     many("_weight_norm _weight_norm_interface", weight_norm),
-    one("nll_loss nll_loss_nd nll_loss2d nll_loss_forward nll_loss2d_forward", |b, a| {
-        negative_likelihood(b, a, a.input()?)
-    }),
-    one("cross_entropy_loss", cross_entropy),
+    one("renorm", renormalize),
 ];
 
 fn softmax(b: &mut Builder, a: &Args, log: bool) -> Result<Value> {
@@ -72,6 +67,8 @@ fn over_last_axes(b: &mut Builder, a: &Args, kind: NormKind) -> Result<Vec<Value
         (NormKind::Rms, _) => f32::EPSILON.into(),
     };
     let epsilon = a.float_or("eps", default)?;
+    // With a wider weight, the result's type depends on the release of PyTorch.
+    let x = b.cast(x, a.result_dtype()?)?;
     let y = compose::normalize(b, x, kind, &axes, epsilon, affine(a)?)?;
     with_statistics(b, a, y, x, &axes, epsilon)
 }
@@ -125,36 +122,12 @@ fn weight_norm(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     Ok(vec![formula(b, [v, a.tensor("g")?], |[v, g]| v * (g / v.then(|b, v| reduce::vector_norm(b, v, &axes, 2.0))))?])
 }
 
-/// Classes are axis 1, or the only axis.
-fn negative_likelihood(b: &mut Builder, a: &Args, logs: Value) -> Result<Value> {
-    let (target, ignored, axis) =
-        (a.tensor("target")?, a.int_or("ignore_index", -100)? as f64, usize::from(b.rank(logs) > 1));
-    let (counted, wide) = (formula(b, [target], |[target]| target.ne(ignored))?, widen(b, logs)?);
-    let class = formula(b, [target, counted], |[target, counted]| target.when(counted, 0.0))?;
-    let picked = b.unsqueeze(class, axis).and_then(|class| take_along(b, wide, class, axis, Bounds::Strict))?;
-    let weight = match a.optional_tensor("weight")? {
-        Some(weights) => take(b, weights, class, 0, Bounds::Strict)?,
-        None => b.scalar(b.dtype(wide), 1),
-    };
-    let (picked, reduction) = (b.squeeze(picked, &[axis])?, a.int_or("reduction", 1)?);
-    let total =
-        |b: &mut Builder, x| flatten(b, x).and_then(|x| sum(b, x, &[0])).and_then(|total| b.reshape(total, &[]));
-    let loss = formula(b, [picked, weight, counted], |[picked, weight, counted]| {
-        let each = (-picked * weight).when(counted, 0.0);
-        match reduction {
-            0 => each,
-            1 => each.then(total) / weight.when(counted, 0.0).then(total),
-            _ => each.then(total),
-        }
-    })?;
-    b.cast(loss, b.dtype(logs))
-}
-
-fn cross_entropy(b: &mut Builder, a: &Args) -> Result<Value> {
-    let x = a.input()?;
-    if b.dtype(a.tensor("target")?).is_float() || a.float_or("label_smoothing", 0.0)? != 0.0 {
-        return Err(invalid("target", "soft labels need `run_decompositions()` before saving"));
-    }
-    let logs = b.add(Op::Softmax { log: true, axis: usize::from(b.rank(x) > 1) }, &[x])?;
-    negative_likelihood(b, a, logs)
+/// Scales down each slice along `dim` whose norm is over the limit.
+fn renormalize(b: &mut Builder, a: &Args) -> Result<Value> {
+    let ((x, kept), p, most) = (a.input_axis(b, "dim", 0)?, a.float_or("p", 2.0)?, a.float_or("maxnorm", 1.0)?);
+    let axes: Vec<usize> = (0..b.rank(x)).filter(|&axis| axis != kept).collect();
+    formula(b, [x], |[x]| {
+        let norm = x.then(|b, x| reduce::vector_norm(b, x, &axes, p));
+        x * (most / (norm + 1e-7)).when(norm.gt(most), 1.0)
+    })
 }

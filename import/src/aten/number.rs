@@ -1,6 +1,6 @@
 //! Python's numbers, which may depend on sizes or on data.
 
-use latite_ir::{Atom, Binary, Builder, DType, Dim, Error, Result, Unary, Value};
+use latite_ir::{Binary, Builder, DType, Dim, Error, Result, Unary, Value};
 
 /// The most symbols and operators in a size expression.
 const MAX_EXPRESSION: usize = 512;
@@ -67,7 +67,7 @@ impl Number {
     /// Calls a function by its name in Python's `operator` and `math`, in `torch` or in SymPy. `None` if it is unknown,
     /// or does not take such numbers.
     pub fn apply(b: &mut Builder, function: &str, arguments: &[Self]) -> Result<Option<Self>> {
-        let name = canonical(function.rsplit('.').next().unwrap_or(function));
+        let name = Self::canonical(function);
         if let ("add" | "mul" | "min" | "max" | "and" | "or", [first, rest @ ..]) = (name, arguments) {
             return rest.iter().try_fold(Some(first.clone()), |sum, next| match sum {
                 Some(sum) => Self::call(b, name, &[sum, next.clone()]),
@@ -75,6 +75,11 @@ impl Number {
             });
         }
         Self::call(b, name, arguments)
+    }
+
+    /// The name that Python's `operator` or `math` has for a function.
+    pub fn canonical(function: &str) -> &str {
+        canonical(function.rsplit('.').next().unwrap_or(function))
     }
 
     fn call(b: &mut Builder, name: &str, arguments: &[Self]) -> Result<Option<Self>> {
@@ -86,7 +91,7 @@ impl Number {
             })
             .or_else(|| on_literals(name, &literals?));
         match result {
-            Some(result) if result.size().is_some_and(|size| weight(&size) > MAX_EXPRESSION) => {
+            Some(result) if result.size().is_some_and(|size| size.atom_count() > MAX_EXPRESSION) => {
                 Err(Error::operands(name, format!("a size has over {MAX_EXPRESSION} terms, which is the limit")))
             }
             Some(result) => Ok(Some(result)),
@@ -116,8 +121,10 @@ fn canonical(function: &str) -> &str {
         "LShift" => "lshift",
         "RShift" => "rshift",
         "Where" | "sym_ite" => "where",
-        "And" | "and_" => "and",
-        "Or" | "or_" => "or",
+        "sym_log2" | "_sym_log2" | "OpaqueUnaryFn_log2" => "log2",
+        "And" | "and_" | "BitwiseFn_bitwise_and" => "and",
+        "Or" | "or_" | "BitwiseFn_bitwise_or" => "or",
+        "BitwiseFn_bitwise_xor" => "xor",
         "Not" | "sym_not" | "not_" => "not",
         "Equality" | "Eq" => "eq",
         "Unequality" | "Ne" => "ne",
@@ -135,9 +142,9 @@ fn on_sizes(name: &str, sizes: &[Dim], all_bools: bool) -> Option<Number> {
         ("not", [a]) => return compare("eq", a),
         ("and", [a, b]) if all_bools => return Some(Number::Bool(a.minimum(b))),
         ("or", [a, b]) if all_bools => return Some(Number::Bool(a.maximum(b))),
-        ("and", [a, mask]) => {
-            a.modulo(&mask.as_usize().map(|mask| mask + 1).filter(|size| size.is_power_of_two())?.into())
-        }
+        ("and", [a, b]) => common_bits(a, b)?,
+        ("or", [a, b]) => a + b - common_bits(a, b)?,
+        ("xor", [a, b]) => a + b - common_bits(a, b)? * 2,
         ("pos" | "floor" | "ceil" | "trunc" | "round", [a]) => a.clone(),
         ("neg", [a]) => -a,
         ("abs", [a]) => a.abs(),
@@ -153,11 +160,30 @@ fn on_sizes(name: &str, sizes: &[Dim], all_bools: bool) -> Option<Number> {
         ("lshift", [a, b]) => a * (1i64 << exponent(b)?),
         ("rshift", [a, b]) => a.floor_div(&(1i64 << exponent(b)?).into()),
         ("pow", [a, b]) => (0..exponent(b)?)
-            .try_fold(Dim::from(1), |power, _| (weight(&power) <= MAX_EXPRESSION).then(|| power * a))?,
+            .try_fold(Dim::from(1), |power, _| (power.atom_count() <= MAX_EXPRESSION).then(|| power * a))?,
         ("where", [condition, a, b]) => b + condition * (a - b),
         (_, [a, b]) => return compare(name, &(a - b)),
         _ => return None,
     }))
+}
+
+/// `a & b`, as a sum over the bits that either may have.
+fn common_bits(a: &Dim, b: &Dim) -> Option<Dim> {
+    let is_bool = |x: &Dim| matches!(x.range(), (0.., ..=1));
+    let low_bits =
+        |x: &Dim, mask: &Dim| Some(x.modulo(&Some(mask.as_usize()? + 1).filter(|n| n.is_power_of_two())?.into()));
+    if let Some(simple) = low_bits(a, b).or_else(|| low_bits(b, a)) {
+        return Some(simple);
+    }
+    if is_bool(a) && is_bool(b) {
+        return Some(a.minimum(b));
+    }
+    let width = |x: &Dim| [x.range().0, x.range().1].map(|end| 64 - end.max(!end).leading_zeros()).into_iter().max();
+    let width = width(a).max(width(b)).filter(|&width| i64::from(width) <= MAX_EXPONENT)?;
+    let above = |x: &Dim, bit: u32| x.floor_div(&(1i64 << bit).into());
+    let both = |bit| above(a, bit).modulo(&2.into()) * above(b, bit).modulo(&2.into()) * (1i64 << bit);
+    // What is left above is 0, or -1 for a negative number.
+    Some((0..width).map(both).sum::<Dim>() - above(a, width) * above(b, width) * (1i64 << width))
 }
 
 /// Compares two numbers by their difference.
@@ -184,6 +210,7 @@ fn on_literals(name: &str, literals: &[f64]) -> Option<Number> {
         ("neg", &[a]) => -a,
         ("abs", &[a]) => a.abs(),
         ("sqrt", &[a]) => a.sqrt(),
+        ("log2", &[a]) => a.log2(),
         ("add", &[a, b]) => a + b,
         ("sub", &[a, b]) => a - b,
         ("mul", &[a, b]) => a * b,
@@ -224,13 +251,4 @@ fn computed(b: &mut Builder, name: &str, arguments: &[Number], dtype: DType) -> 
         (&[x, y], _, Some(op)) => b.binary(op, x, y).map(Some),
         _ => Ok(None),
     }
-}
-
-fn weight(size: &Dim) -> usize {
-    let inner = |atom: &Atom| match atom {
-        Atom::Symbol(_) => 0,
-        Atom::FloorDiv(a, b) | Atom::Mod(a, b) => weight(a) + weight(b),
-        Atom::Min(sizes) | Atom::Max(sizes) => sizes.iter().map(weight).sum(),
-    };
-    size.terms().iter().flat_map(|term| &term.atoms).map(|atom| 1 + inner(atom)).sum()
 }

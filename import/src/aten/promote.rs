@@ -1,6 +1,6 @@
 //! PyTorch's type promotion.
 
-use latite_ir::{Builder, DType, Result, Value};
+use latite_ir::{Binary, Builder, DType, Result, Value};
 
 use super::args::invalid;
 use super::{Arg, Args};
@@ -92,6 +92,11 @@ pub fn arithmetic<const N: usize>(
     };
     let operands = cast_all(b, operands, working)?;
     compute(b, operands).and_then(|result| b.cast(result, dtype))
+}
+
+/// `x op y` for tensors of one type, which may be bool.
+pub fn arithmetic_on(b: &mut Builder, op: Binary, x: Value, y: Value) -> Result<Value> {
+    arithmetic(b, [&Arg::Tensor(x), &Arg::Tensor(y)], b.dtype(x), |b, [x, y]| b.binary(op, x, y))
 }
 
 /// The casts that `torch.autocast` makes before an op, which a raw export does not record: to the lower precision if

@@ -1,7 +1,7 @@
 //! The quantization ops of torchao and of PyTorch's own quantizers. Each step of their arithmetic is kept in its order
 //! and precision, since one flipped rounding changes a result by a whole level.
 
-use latite_ir::{Binary, Builder, Combine, DType, Dim, Result, Value};
+use latite_ir::{Binary, Builder, Combine, DType, Dim, Op, Result, Value};
 
 use super::args::invalid;
 use super::promote::promote_types;
@@ -23,6 +23,12 @@ pub(super) const OPS: &[Row] = &[
         named_blocks(b, a)?.quantize(b, a, a.result_dtype()?)
     }),
     one("quantized_decomposed.quantize_per_token quantized_decomposed.quantize_per_channel_group", quantize_shifted),
+    many("quantized_decomposed.choose_qparams quantized_decomposed.choose_qparams_symmetric", choose_for_tensor),
+    many(
+        "quantized_decomposed.choose_qparams_per_token quantized_decomposed.choose_qparams_per_token_asymmetric \
+         quantized_decomposed._choose_qparams_per_token_asymmetric_impl",
+        choose_for_tokens,
+    ),
     one("fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine_cachemask", fake_quantize),
     one("fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask", fake_quantize),
     one("_weight_int8pack_mm", int8_linear),
@@ -51,14 +57,16 @@ impl Blocks {
         let (sizes, counts) = tiling(b, a.input()?, block)?;
         let mut table = |name, dtype| match a.get(name).value() {
             Some(table) if b.ty(table).elements().is(0) => Ok(None),
+            // PyTorch's quantizers keep f64 scales, and compute in f32.
+            Some(table) if b.dtype(table) == DType::F64 && !a.has("block_size") => {
+                let source = if let Op::Cast(_) = b.op(table) { b.node(table).inputs[0] } else { table };
+                b.cast(source, DType::F32).and_then(|table| b.reshape(table, &counts)).map(Some)
+            }
             Some(table) => b.reshape(table, &counts).map(Some),
             None => a.has(name).then(|| a.get(name).cast(b, dtype)).transpose(),
         };
         let scale = table("scale|scales", DType::F32)?.ok_or_else(|| invalid("scale", "is missing"))?;
         let zero = table("zero_point|zero_points", DType::I32)?;
-        // PyTorch's quantizers keep f64 scales, and compute in f32.
-        let scale =
-            if b.dtype(scale) == DType::F64 && !a.has("block_size") { b.cast(scale, DType::F32)? } else { scale };
         Ok(Self { sizes, scale, zero })
     }
 
@@ -136,27 +144,78 @@ fn choose_affine(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
         split.extend((!size.is(1)).then_some(size));
     }
     let blocks = b.reshape(x, &split)?;
-    let low = reduce(b, blocks, Combine::Min, &within).and_then(|least| b.binary_scalar(Binary::Min, least, 0))?;
-    let high = reduce(b, blocks, Combine::Max, &within).and_then(|most| b.binary_scalar(Binary::Max, most, 0))?;
+    let (low, high) = span(b, blocks, &within)?;
 
     let (least, most) =
         levels(a, a.dtype("target_dtype")?.unwrap_or(DType::I8)).map(|(least, most)| (least as f64, most as f64))?;
     let smallest_normal = if dtype == DType::F16 { 2f64.powi(-14) } else { f32::MIN_POSITIVE.into() };
-    let mapping = a.text_or("mapping_type", "")?;
+    let epsilon = a.float_or("eps", smallest_normal)?;
+    let tables = choose(b, a.text_or("mapping_type", "")?, (low, high), (least, most), epsilon)?;
+    as_declared(b, a, tables)
+}
+
+/// The least and the greatest value over `axes`, with zero among them.
+fn span(b: &mut Builder, x: Value, axes: &[usize]) -> Result<(Value, Value)> {
+    let low = reduce(b, x, Combine::Min, axes).and_then(|least| b.binary_scalar(Binary::Min, least, 0))?;
+    Ok((low, reduce(b, x, Combine::Max, axes).and_then(|most| b.binary_scalar(Binary::Max, most, 0))?))
+}
+
+fn choose_for_tensor(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
+    let (flat, dtype) = (crate::compose::flatten(b, a.input()?)?, a.dtype("dtype")?.unwrap_or(DType::I8));
+    let (span, (least, most)) = (span(b, flat, &[0])?, levels(a, dtype)?);
+    let symmetric = a.op.ends_with("symmetric");
+    let mapping = if symmetric { "SYMMETRIC" } else { "ASYMMETRIC" };
+    let [scale, zero] = choose(b, mapping, span, (least as f64, most as f64), a.float_or("eps", 0.0)?)?;
+    let zero = if symmetric { b.scalar(DType::I32, if dtype == DType::U8 { 128 } else { 0 }) } else { zero };
+    as_declared(b, a, [scale, zero])
+}
+
+/// These are always for int8.
+fn choose_for_tokens(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
+    let (x, axis) = a.input_axis(b, "dim", -1)?;
+    let (low, high) = span(b, x, &[axis])?;
+    let tables = if a.op.ends_with("token") {
+        [
+            formula(b, [low, high], |[low, high]| ((-low).max(high).max(1e-5) / 127.0).cast(DType::F32))?,
+            b.scalar(DType::I32, 0),
+        ]
+    } else {
+        let scale = formula(b, [low, high], |[low, high]| ((high - low) / 255.0).max(f64::from(f32::EPSILON)))?;
+        let zero = formula(b, [low, high, scale], |[low, high, scale]| {
+            let (low, high) = (low / scale, high / scale);
+            (-128.0 - low).when(((low - 128.0) + (high + 127.0)).gt(0.0), 127.0 - high).clamp(-128.0, 127.0).round()
+        })?;
+        [scale, zero]
+    };
+    as_declared(b, a, tables)
+}
+
+/// The scale and the zero point that map a span of values to the levels, by torchao's name for the mapping.
+fn choose(
+    b: &mut Builder,
+    mapping: &str,
+    (low, high): (Value, Value),
+    (least, most): (f64, f64),
+    epsilon: f64,
+) -> Result<[Value; 2]> {
     let scale = match mapping {
         "ASYMMETRIC" => b.minus(high, low).and_then(|span| formula(b, [span], |[span]| span / (most - least)))?,
         "SYMMETRIC" => formula(b, [low, high], |[low, high]| (-low).max(high) / ((most - least) / 2.0))?,
         "SYMMETRIC_NO_CLIPPING_ERR" => formula(b, [low, high], |[low, high]| (low / least).max(high / most))?,
         other => return Err(invalid("mapping_type", format!("`{other}` is not supported"))),
     };
-    let scale = b.binary_scalar(Binary::Max, scale, a.float_or("eps", smallest_normal)?)?;
+    let scale = b.binary_scalar(Binary::Max, scale, epsilon)?;
     let zero = match mapping {
         "ASYMMETRIC" => b
             .divide(low, scale)
             .and_then(|steps| formula(b, [steps], |[steps]| (least - steps.round()).clamp(least, most)))?,
-        _ => b.scalar(dtype, ((most + least + 1.0) / 2.0).trunc()),
+        _ => b.scalar(b.dtype(scale), ((most + least + 1.0) / 2.0).trunc()),
     };
-    let tables = crate::compose::broadcast(b, &[scale, zero])?;
+    Ok([scale, zero])
+}
+
+fn as_declared(b: &mut Builder, a: &Args, tables: [Value; 2]) -> Result<Vec<Value>> {
+    let tables = crate::compose::broadcast(b, &tables)?;
     let declared = |(table, expected): (Value, &super::Expected)| {
         let shape: Vec<Dim> = expected.shape.iter().flatten().cloned().collect();
         b.reshape(table, &shape).and_then(|table| b.cast(table, expected.dtype.part()?))

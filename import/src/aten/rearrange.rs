@@ -1,11 +1,12 @@
 //! Ops that join tensors, or copy elements to new places.
 
-use latite_ir::{Binary, Bounds, Builder, Combine, DType, Dim, Op, Result, Value};
+use latite_ir::{Binary, Bounds, Builder, Combine, DType, Dim, Op, PadMode, Result, Value};
 
 use super::args::invalid;
 use super::write::inverse;
 use super::{Args, Row, many, one, view};
 use crate::compose::index::{self, positions};
+use crate::compose::pad::pad;
 use crate::compose::reduce::sum;
 use crate::compose::{along, axis_of, broadcast, flatten, with_rank};
 
@@ -34,7 +35,8 @@ pub(super) const OPS: &[Row] = &[
     one("rot90", rotate).by_parts(),
     one("tril triu", triangle).by_parts(),
     one("diag", |b, a| if b.rank(a.input()?) == 1 { embed_diagonal(b, a) } else { view::diagonal(b, a) }).by_parts(),
-    one("diag_embed", embed_diagonal).by_parts(),
+    one("diag_embed diagflat", embed_diagonal).by_parts(),
+    one("block_diag", block_diagonal).by_parts(),
     one("pixel_shuffle", pixel_shuffle),
     one("pixel_unshuffle", pixel_unshuffle),
     one("channel_shuffle native_channel_shuffle", channel_shuffle),
@@ -163,7 +165,8 @@ fn triangle(b: &mut Builder, a: &Args) -> Result<Value> {
 }
 
 fn embed_diagonal(b: &mut Builder, a: &Args) -> Result<Value> {
-    let (x, offset) = (a.input()?, a.size_or("offset|diagonal", 0)?);
+    let x = if a.op == "diagflat" { flatten(b, a.input()?)? } else { a.input()? };
+    let offset = a.size_or("offset|diagonal", 0)?;
     let (last, rank) = (axis_of(-1, b.rank(x))?, b.rank(x) + 1);
     let side = b.extent(x, last)? + offset.abs();
     let (row, column) = (positions(b, &side, 0, 2)?, positions(b, &side, 1, 2)?);
@@ -174,6 +177,18 @@ fn embed_diagonal(b: &mut Builder, a: &Args) -> Result<Value> {
     let places = [a.axis("dim1", -2, rank)?, a.axis("dim2", -1, rank)?];
     let destinations: Vec<usize> = (0..rank).filter(|axis| !places.contains(axis)).chain(places).collect();
     b.permute(matrices, &inverse(&destinations))
+}
+
+fn block_diagonal(b: &mut Builder, a: &Args) -> Result<Value> {
+    let mut blocks = parts(b, a)?.into_iter().map(|x| with_rank(b, x, 2)).collect::<Result<Vec<_>>>()?;
+    let (mut before, mut after) = (Dim::from(0), blocks.iter().map(|&x| &b.shape(x)[1]).sum::<Dim>());
+    for block in &mut blocks {
+        let width = b.extent(*block, 1)?;
+        after = after - &width;
+        *block = pad(b, *block, &[(1, before.clone(), after.clone())], PadMode::Constant, None)?;
+        before = before + width;
+    }
+    b.concat(&blocks, 0)
 }
 
 /// Splits the last three axes as `split`, puts those parts in `order`, and merges them as `merged`.
@@ -213,6 +228,6 @@ fn channel_shuffle(b: &mut Builder, a: &Args) -> Result<Value> {
 fn resize(b: &mut Builder, a: &Args) -> Result<Value> {
     let (flat, shape) = (flatten(b, a.input()?)?, a.sizes("size")?);
     let added = shape.iter().product::<Dim>() - b.extent(flat, 0)?;
-    let resized = crate::compose::pad::pad(b, flat, &[(0, 0.into(), added)], latite_ir::PadMode::Constant, None)?;
+    let resized = pad(b, flat, &[(0, 0.into(), added)], PadMode::Constant, None)?;
     b.reshape(resized, &shape)
 }

@@ -1,18 +1,18 @@
 //! Reductions, running combinations and distances.
 
-use latite_ir::{Binary, Bounds, Builder, Combine, DType, Op, Result, Value};
+use latite_ir::{Binary, Bounds, Builder, Combine, DType, Dim, Op, Result, Value};
 
 use super::args::invalid;
 use super::rearrange::axis_or_flat;
 use super::{Arg, Args, Row, arithmetic, many, one};
 use crate::compose::index::{self, positions};
 use crate::compose::reduce::{self as compose, reduce};
-use crate::compose::{axis_of, formula};
+use crate::compose::{along, axis_of, compute_type, formula, with_rank};
 
 pub(super) const OPS: &[Row] = &[
-    one("sum prims.sum", |b, a| typed(b, a, |b, x, axes| total(b, x, Combine::Sum, axes))).on_axis().by_parts(),
+    one("sum prims.sum", |b, a| typed(b, a, sum)).on_axis().by_parts(),
     one("prod", |b, a| typed(b, a, |b, x, axes| total(b, x, Combine::Prod, axes))).on_axis(),
-    one("mean", |b, a| typed(b, a, compose::mean)).on_axis().by_parts(),
+    one("mean", |b, a| typed(b, a, mean)).on_axis().by_parts(),
     one("nansum", |b, a| typed(b, a, sum_of_numbers)).on_axis(),
     one("nanmean", |b, a| typed(b, a, mean_of_numbers)).on_axis(),
     one("logsumexp special_logsumexp", |b, a| typed(b, a, compose::log_sum_exp)).on_axis(),
@@ -46,16 +46,11 @@ pub(super) const OPS: &[Row] = &[
     many("cummin", |b, a| running_extreme(b, a, Combine::Min)).on_axis(),
     one("logcumsumexp", log_cumulative_sum).on_axis(),
     one("diff", difference).by_parts(),
-    one("cosine_similarity", cosine_similarity),
+    one("cosine_similarity", cosine_similarity).on_axis(),
     one("pairwise_distance dist", pairwise_distance),
     one("cdist _cdist_forward", all_distances),
     one("pdist _pdist_forward", distances_within),
-    one("mse_loss", |b, a| {
-        formula(b, [a.input()?, a.tensor("target")?], |[x, y]| (x - y).square()).and_then(|each| loss(b, a, each))
-    }),
-    one("l1_loss", |b, a| {
-        formula(b, [a.input()?, a.tensor("target")?], |[x, y]| (x - y).abs()).and_then(|each| loss(b, a, each))
-    }),
+    one("trapezoid trapz cumulative_trapezoid", trapezoid),
 ];
 
 /// Reduces over the axes `dim`, and keeps them only if `keepdim`.
@@ -78,9 +73,43 @@ fn typed(b: &mut Builder, a: &Args, how: impl FnOnce(&mut Builder, Value, &[usiz
     b.cast(a.input()?, a.result_dtype()?).and_then(|x| over(b, a, x, how))
 }
 
-fn total(b: &mut Builder, x: Value, combine: Combine, axes: &[usize]) -> Result<Value> {
-    let on_bools = if combine == Combine::Sum { Combine::Max } else { Combine::Min };
-    reduce(b, x, if b.dtype(x) == DType::Bool { on_bools } else { combine }, axes)
+/// On bools, a sum is "any" and a product is "all".
+pub fn total(b: &mut Builder, x: Value, combine: Combine, axes: &[usize]) -> Result<Value> {
+    let combine = match (b.dtype(x), combine) {
+        (DType::Bool, Combine::Sum) => Combine::Max,
+        (DType::Bool, Combine::Prod) => Combine::Min,
+        _ => combine,
+    };
+    reduce(b, x, combine, axes)
+}
+
+fn sum(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    match sum_of_picked(b, x, axes)? {
+        Some((sum, _)) => Ok(sum),
+        None => total(b, x, Combine::Sum, axes),
+    }
+}
+
+fn mean(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    let wide = crate::compose::widen(b, x)?;
+    match sum_of_picked(b, wide, axes)? {
+        Some((sum, count)) => b.divide(sum, count).and_then(|mean| b.cast(mean, b.dtype(x))),
+        None => compose::mean(b, x, axes),
+    }
+}
+
+/// The sum and the count, if the sum is over the rows that a mask picked.
+fn sum_of_picked(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Option<(Value, Value)>> {
+    let picked = if axes.contains(&0) { super::masked::unpicked(b, x)? } else { None };
+    let Some((mask, whole)) = picked else { return Ok(None) };
+    let (dtype, places) = (b.dtype(x), b.rank(whole) + 1 - b.rank(x));
+    let kept = |(axis, extent): (usize, &Dim)| if axes.contains(&axis) { 1.into() } else { extent.clone() };
+    let (shape, all): (Vec<Dim>, _) = (b.shape(x).iter().enumerate().map(kept).collect(), b.shape(whole).to_vec());
+    let axes: Vec<usize> = (0..places).chain(axes.iter().map(|axis| axis + places - 1)).collect();
+    let zero = b.scalar(dtype, 0);
+    let terms = (b.select(mask, whole, zero)?, b.expand(mask, &all).and_then(|mask| b.cast(mask, dtype))?);
+    let mut sum = |terms| total(b, terms, Combine::Sum, &axes).and_then(|sum| b.reshape(sum, &shape));
+    Ok(Some((sum(terms.0)?, sum(terms.1)?)))
 }
 
 fn sum_of_numbers(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
@@ -104,7 +133,7 @@ fn extreme(b: &mut Builder, a: &Args, combine: Combine) -> Result<Vec<Value>> {
 fn position_of_extreme(b: &mut Builder, a: &Args) -> Result<Value> {
     let (x, axis) = axis_or_flat(b, a)?;
     let found = b.add(Op::ArgReduce { greatest: a.op.ends_with("max"), axis }, &[x])?;
-    let found = if a.has("dim") { found } else { crate::compose::with_rank(b, found, b.rank(a.input()?))? };
+    let found = if a.has("dim") { found } else { with_rank(b, found, b.rank(a.input()?))? };
     drop_axes(b, a, found, &a.axes("dim", b.rank(found))?)
 }
 
@@ -145,14 +174,22 @@ fn any_norm(b: &mut Builder, a: &Args) -> Result<Value> {
     } else {
         a.axes("dim", rank)?
     };
-    let order = if matches!(a.get("ord"), Arg::Text("fro")) { None } else { a.optional_float("ord")? };
+    let order = match a.get("ord") {
+        Arg::Text("fro") => None,
+        Arg::Text(_) => Some(2.0),
+        _ => a.optional_float("ord")?,
+    };
     let norm = match (order, &axes[..]) {
         (Some(order), &[rows, columns]) if order.abs() == 1.0 || order.is_infinite() => {
             let (summed, compared) = if order.is_infinite() { (columns, rows) } else { (rows, columns) };
             let sums = compose::vector_norm(b, x, &[summed], 1.0)?;
-            reduce(b, sums, if order > 0.0 { Combine::Max } else { Combine::Min }, &[compared])?
+            // The bound gives an empty matrix the norm 0.
+            let extreme = reduce(b, sums, if order > 0.0 { Combine::Max } else { Combine::Min }, &[compared])?;
+            b.binary_scalar(Binary::Max, extreme, 0)?
         }
-        (Some(_), [_, _]) => return Err(invalid("ord", "matrix norms that need singular values are not supported")),
+        (Some(_), [_, _]) => {
+            return Err(invalid("ord", "the spectral and nuclear norms need singular values, which latite lacks"));
+        }
         _ => compose::vector_norm(b, x, &axes, order.unwrap_or(2.0))?,
     };
     drop_axes(b, a, norm, &axes)
@@ -178,36 +215,53 @@ fn running_extreme(b: &mut Builder, a: &Args, combine: Combine) -> Result<Vec<Va
     Ok(vec![values, b.add(Op::Scan { combine: Combine::Max, axis }, &[records])?])
 }
 
+/// The distances over which a scan by doubling combines elements, a step for each.
+pub fn doubling_reaches(extent: &Dim) -> impl Iterator<Item = i64> + use<> {
+    let longest = extent.range().1;
+    (0..i32::BITS - 1).map(|step| 1i64 << step).take_while(move |&reach| reach < longest)
+}
+
+/// Each element's predecessor at this distance, or `fill` if it has none.
+pub fn shifted(b: &mut Builder, x: Value, axis: usize, reach: i64, fill: f64) -> Result<Value> {
+    let (at, fill) = (positions(b, &b.extent(x, axis)?, axis, b.rank(x))?, b.scalar(b.dtype(x), fill));
+    let earlier = b.binary_scalar(Binary::Sub, at, reach)?;
+    let (exists, index) = (b.binary_scalar(Binary::Ge, earlier, 0)?, crate::compose::flatten(b, earlier)?);
+    index::take(b, x, index, axis, Bounds::Ignore).and_then(|earlier| b.select(exists, earlier, fill))
+}
+
 /// By doubling: a running sum of exponentials has no one shift that keeps all of it in range.
 fn log_cumulative_sum(b: &mut Builder, a: &Args) -> Result<Value> {
     let (x, axis) = a.input_axis(b, "dim", 0)?;
-    let (extent, mut sums) = (b.extent(x, axis)?, crate::compose::widen(b, x)?);
-    let (at, nothing) = (positions(b, &extent, axis, b.rank(x))?, b.scalar(b.dtype(sums), f64::NEG_INFINITY));
-    for reach in (0..i32::BITS - 1).map(|step| 1i64 << step).take_while(|&reach| reach < extent.range().1) {
-        let earlier = b.binary_scalar(Binary::Sub, at, reach)?;
-        let (exists, index) = (b.binary_scalar(Binary::Ge, earlier, 0)?, crate::compose::flatten(b, earlier)?);
-        let earlier =
-            index::take(b, sums, index, axis, Bounds::Ignore).and_then(|earlier| b.select(exists, earlier, nothing))?;
+    let mut sums = crate::compose::widen(b, x)?;
+    for reach in doubling_reaches(&b.extent(x, axis)?) {
+        let earlier = shifted(b, sums, axis, reach, f64::NEG_INFINITY)?;
         sums = crate::compose::math::log_add_exp(b, sums, earlier)?;
     }
     b.cast(sums, b.dtype(x))
 }
 
+/// All elements but the first, and all but the last.
+fn neighbours(b: &mut Builder, x: Value, axis: usize) -> Result<[Value; 2]> {
+    let extent = b.extent(x, axis)?;
+    let len = b.simplify(&(&extent - 1).maximum(&0.into()))?;
+    Ok([b.narrow(x, axis, extent - &len, &len)?, b.narrow(x, axis, 0, &len)?])
+}
+
 fn difference(b: &mut Builder, a: &Args) -> Result<Value> {
     const MAX_ORDER: i64 = 1 << 10;
     let ((x, axis), dtype) = (a.input_axis(b, "dim", -1)?, a.result_dtype()?);
+    let order = match a.int_or("n", 1)? {
+        // PyTorch then leaves out the ends too.
+        0 => return b.cast(x, dtype),
+        order @ ..=MAX_ORDER => order,
+        _ => return Err(invalid("n", format!("is over the limit of {MAX_ORDER}"))),
+    };
     let parts = [a.optional_tensor("prepend")?, Some(x), a.optional_tensor("append")?];
     let parts = parts.into_iter().flatten().map(|part| b.cast(part, dtype)).collect::<Result<Vec<_>>>()?;
-    let order = Some(a.int_or("n", 1)?).filter(|&order| order <= MAX_ORDER);
-    (0..order.ok_or_else(|| invalid("n", format!("is over the limit of {MAX_ORDER}")))?).try_fold(
-        b.concat(&parts, axis)?,
-        |x, _| {
-            let extent = b.extent(x, axis)?;
-            let len = (&extent - 1).maximum(&0.into());
-            let (later, earlier) = (b.narrow(x, axis, extent - &len, &len)?, b.narrow(x, axis, 0, &len)?);
-            b.binary(if dtype == DType::Bool { Binary::BitXor } else { Binary::Sub }, later, earlier)
-        },
-    )
+    (0..order).try_fold(b.concat(&parts, axis)?, |x, _| {
+        let [later, earlier] = neighbours(b, x, axis)?;
+        b.binary(if dtype == DType::Bool { Binary::BitXor } else { Binary::Sub }, later, earlier)
+    })
 }
 
 fn cosine_similarity(b: &mut Builder, a: &Args) -> Result<Value> {
@@ -254,10 +308,24 @@ fn distances_within(b: &mut Builder, a: &Args) -> Result<Value> {
     index::put(b, blank, &[place], all, 0, Bounds::Ignore, None)
 }
 
-fn loss(b: &mut Builder, a: &Args, each: Value) -> Result<Value> {
-    match a.int_or("reduction", 1)? {
-        0 => Ok(each),
-        1 => over(b, a, each, compose::mean),
-        _ => over(b, a, each, compose::sum),
-    }
+fn trapezoid(b: &mut Builder, a: &Args) -> Result<Value> {
+    let dtype = compute_type(a.result_dtype()?);
+    let (y, axis) = a.input_axis(b, "dim", -1)?;
+    let (y, rank) = (b.cast(y, dtype)?, b.rank(y));
+    let (width, axis) = match a.optional_tensor("x")? {
+        Some(x) => {
+            let x = if b.rank(x) == 1 { along(b, x, axis, rank)? } else { with_rank(b, x, rank)? };
+            let axis = axis + b.rank(x) - rank;
+            let [later, earlier] = b.cast(x, dtype).and_then(|x| neighbours(b, x, axis))?;
+            (b.minus(later, earlier)?, axis)
+        }
+        None => (b.scalar(dtype, a.float_or("dx", 1.0)?), axis),
+    };
+    let [later, earlier] = with_rank(b, y, b.rank(width)).and_then(|y| neighbours(b, y, axis))?;
+    let areas = formula(b, [later, earlier, width], |[later, earlier, width]| (later + earlier) * width * 0.5)?;
+    let area = match a.op {
+        "cumulative_trapezoid" => b.add(Op::Scan { combine: Combine::Sum, axis }, &[areas])?,
+        _ => compose::sum(b, areas, &[axis]).and_then(|area| b.squeeze(area, &[axis]))?,
+    };
+    b.cast(area, a.result_dtype()?)
 }

@@ -4,6 +4,8 @@ use latite_ir::{Binary, Bounds, Builder, Combine, DType, Dim, Result, Value};
 
 use super::args::invalid;
 use super::index::{Indexing, is_mask, rank_among_true};
+use super::masked::{mask_behind, unpicked};
+use super::promote::arithmetic_on;
 use super::write::inverse;
 use super::{Args, Row, one, trace, view, write_through};
 use crate::compose::index::{self, put, put_along};
@@ -14,6 +16,8 @@ pub(super) const OPS: &[Row] = &[
     one("index_put _unsafe_index_put _index_put_impl", index_put).by_parts(),
     one("index_copy index_fill index_add index_reduce", along_vector).on_axis(),
     one("scatter scatter_add scatter_reduce", scatter).on_axis(),
+    one("put", put_flat),
+    one("_unsafe_masked_index_put_accumulate", masked_accumulate),
     one("masked_scatter", masked_scatter),
     one("slice_scatter", slice_scatter).by_parts(),
     one("select_scatter", |b, a| view::select(b, a).and_then(|part| replace(b, a, part))).by_parts(),
@@ -33,6 +37,15 @@ fn index_put(b: &mut Builder, a: &Args) -> Result<Value> {
         return b.select(mask, values, x);
     }
     let Indexing { data, order, axis, indices } = Indexing::new(b, a)?;
+    let count = mask_behind(b, &indices).map(|(_, count)| Dim::from(count));
+    let is_picked = axis == 0 && order.is_sorted() && b.rank(values) + indices.len() == b.rank(x) + 1;
+    if is_picked
+        && count.as_ref() == b.shape(values).first()
+        && let Some((mask, whole)) = unpicked(b, values)?
+    {
+        let whole = if accumulates { arithmetic_on(b, Binary::Add, x, whole)? } else { whole };
+        return b.select(mask, whole, x);
+    }
     let written = put(b, data, &indices, values, axis, Bounds::Signed, accumulates.then_some(Combine::Sum))?;
     b.permute(written, &inverse(&order))
 }
@@ -70,7 +83,7 @@ fn combined(b: &mut Builder, a: &Args, updates: Value, put: &Put) -> Result<Valu
     let (dtype, shape) = (b.dtype(x), b.shape(x).to_vec());
     if let Some(combine) = combine.filter(|_| !includes_self) {
         // What a reduction gives over no values.
-        let nothing = b.full(dtype, &[0.into()], 0).and_then(|empty| reduce(b, empty, combine, &[0]))?;
+        let nothing = b.full(dtype, &[0.into()], 0).and_then(|empty| super::reduce::total(b, empty, combine, &[0]))?;
         x = b.reshape(nothing, &[]).and_then(|identity| put(b, x, identity, None))?;
     }
     let result = put(b, x, updates, combine)?;
@@ -87,7 +100,7 @@ fn along_vector(b: &mut Builder, a: &Args) -> Result<Value> {
     let ((x, axis), index) = (a.input_axis(b, "dim", 0)?, flatten(b, a.tensor("index")?)?);
     let mut updates = a.get("source|value").cast(b, b.dtype(x))?;
     if a.has("alpha") {
-        updates = a.get("alpha").cast(b, b.dtype(x)).and_then(|alpha| b.times(updates, alpha))?;
+        updates = a.get("alpha").cast(b, b.dtype(x)).and_then(|alpha| arithmetic_on(b, Binary::Mul, updates, alpha))?;
     }
     let bounds = if a.op == "index_fill" { Bounds::Signed } else { Bounds::Strict };
     combined(b, a, updates, &|b, x, updates, combine| put(b, x, &[index], updates, axis, bounds, combine))
@@ -100,6 +113,20 @@ fn scatter(b: &mut Builder, a: &Args) -> Result<Value> {
         updates = b.narrow(updates, at, 0, b.extent(index, at)?)?;
     }
     combined(b, a, updates, &|b, x, updates, combine| put_along(b, x, index, updates, axis, Bounds::Strict, combine))
+}
+
+fn put_flat(b: &mut Builder, a: &Args) -> Result<Value> {
+    let (shape, combine) = (b.shape(a.input()?).to_vec(), a.flag("accumulate", false)?.then_some(Combine::Sum));
+    let (x, index, source) =
+        (flatten(b, a.input()?)?, flatten(b, a.tensor("index")?)?, flatten(b, a.tensor("source")?)?);
+    put(b, x, &[index], source, 0, Bounds::Signed, combine).and_then(|written| b.reshape(written, &shape))
+}
+
+fn masked_accumulate(b: &mut Builder, a: &Args) -> Result<Value> {
+    let (Indexing { data, order, axis, indices }, zero) = (Indexing::new(b, a)?, b.scalar(b.dtype(a.input()?), 0));
+    let values = b.select(a.tensor("mask")?, a.tensor("values")?, zero)?;
+    let written = put(b, data, &indices, values, axis, Bounds::Ignore, Some(Combine::Sum))?;
+    b.permute(written, &inverse(&order))
 }
 
 fn masked_scatter(b: &mut Builder, a: &Args) -> Result<Value> {
@@ -134,7 +161,12 @@ fn fill_diagonal(b: &mut Builder, a: &Args) -> Result<Value> {
 }
 
 fn bin_count(b: &mut Builder, a: &Args) -> Result<Value> {
-    let (x, dtype) = (a.input()?, a.result_dtype()?);
+    let x = a.input()?;
+    let dtype = match a.optional_tensor("weights")?.map(|weights| b.dtype(weights)) {
+        None => DType::I64,
+        Some(DType::F32) => DType::F32,
+        Some(_) => DType::F64,
+    };
     let greatest = b.cast(x, DType::I64).and_then(|x| reduce(b, x, Combine::Max, &[0]))?;
     let greatest =
         b.binary_scalar(Binary::Max, greatest, -1).and_then(|greatest| b.item_within(greatest, -1, None, 1))?;

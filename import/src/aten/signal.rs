@@ -3,7 +3,7 @@
 use latite_ir::{Builder, DType, Dim, PadMode, Result, Value};
 
 use super::args::invalid;
-use super::complex::{join, parts};
+use super::complex::{conjugated, join, parts};
 use super::rearrange::roll;
 use super::resample::PAD_MODES;
 use super::{Arg, Args, Row, one};
@@ -16,6 +16,7 @@ use crate::compose::{axis_of, compute_type, formula, with_rank};
 pub(super) const OPS: &[Row] = &[
     one("fft_fft fft_fft2 fft_fftn fft_rfft fft_rfft2 fft_rfftn", public_transform).complex(),
     one("fft_ifft fft_ifft2 fft_ifftn fft_irfft fft_irfft2 fft_irfftn", public_transform).complex(),
+    one("fft_hfft fft_hfft2 fft_hfftn fft_ihfft fft_ihfft2 fft_ihfftn", public_transform).complex(),
     one("_fft_r2c _fft_c2c _fft_c2r", core_transform).complex(),
     one("fft_fftshift fft_ifftshift", shift).by_parts(),
     one("fft_fftfreq fft_rfftfreq", frequencies),
@@ -76,7 +77,9 @@ fn finish(b: &mut Builder, a: &Args, z: Complex) -> Result<Value> {
 
 fn public_transform(b: &mut Builder, a: &Args) -> Result<Value> {
     let (z, lens) = (parts(b, a.first(), a.result_dtype()?)?, a.sizes("n|s")?);
-    let (rank, inverse, halved) = (b.rank(z.re), a.op.starts_with("fft_i"), a.op.contains("rfft"));
+    // The transform of a Hermitian signal is the real transform in the other direction, of conjugate bins.
+    let (rank, undoes, hermitian) = (b.rank(z.re), a.op.starts_with("fft_i"), a.op.contains("hfft"));
+    let (inverse, halved) = (undoes != hermitian, hermitian || a.op.contains("rfft"));
     let count = match a.op.as_bytes().last() {
         Some(b'n') => {
             if lens.is_empty() {
@@ -95,9 +98,11 @@ fn public_transform(b: &mut Builder, a: &Args) -> Result<Value> {
         (axis, lens.get(at).filter(|len| !len.is(-1)).cloned().unwrap_or(default))
     };
     let forward_scaling = a.choice("norm", &[("backward", 0.0), ("ortho", 0.5), ("forward", 1.0)])?;
-    let scaling = if inverse { 1.0 - forward_scaling } else { forward_scaling };
+    let scaling = if undoes { 1.0 - forward_scaling } else { forward_scaling };
     let transform = Transform { axes: axes.iter().enumerate().map(len).collect(), inverse, halved, scaling };
-    transform.apply(b, z).and_then(|z| finish(b, a, z))
+    let mirrored = |b: &mut Builder, z| if hermitian { conjugated(b, z) } else { Ok(z) };
+    let z = mirrored(b, z).and_then(|z| transform.apply(b, z))?;
+    mirrored(b, z).and_then(|z| finish(b, a, z))
 }
 
 fn core_transform(b: &mut Builder, a: &Args) -> Result<Value> {

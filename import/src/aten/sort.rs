@@ -17,6 +17,7 @@ pub(super) const OPS: &[Row] = &[
     many("topk", top_k).on_axis(),
     many("kthvalue", kth_value).on_axis(),
     many("median", median).on_axis(),
+    many("nanmedian", median_of_numbers).on_axis(),
     one("searchsorted bucketize", search),
     many("_unique _unique2 unique_consecutive", unique),
     one("torchvision.nms", suppress),
@@ -64,6 +65,16 @@ fn median(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     })
 }
 
+fn median_of_numbers(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
+    let (x, axis) = axis_or_flat(b, a)?;
+    let len = b.size_scalar(DType::I64, &b.extent(x, axis)?)?;
+    let middle = formula(b, [len, x], |[len, x]| {
+        let numbers = x.eq(x).cast(DType::I64).then(|b, ones| compose::sum(b, ones, &[axis]));
+        (numbers.unless(numbers.eq(0.0), len) - 1.0) / 2.0
+    })?;
+    ranked(b, a, x, axis, |b, order| take_along(b, order, middle, axis, Bounds::Ignore))
+}
+
 /// A binary search, with a step for each bit of the longest sequence.
 fn search(b: &mut Builder, a: &Args) -> Result<Value> {
     let [mut sorted, x] = super::promote::promoted(b, a, [a.get("sorted_sequence|boundaries"), a.get("self")])?;
@@ -93,7 +104,7 @@ fn search(b: &mut Builder, a: &Args) -> Result<Value> {
 fn unique(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     let (shape, flat) = (b.shape(a.input()?).to_vec(), flatten(b, a.input()?)?);
     if a.has("dim") && shape.len() > 1 {
-        return Err(invalid("dim", "distinct rows are not supported"));
+        return Err(invalid("dim", "latite finds distinct elements, but not distinct rows; leave out `dim`"));
     }
     let len = b.extent(flat, 0)?;
     let at = positions(b, &len, 0, 1)?;

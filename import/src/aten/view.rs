@@ -13,7 +13,7 @@ pub(super) const OPS: &[Row] = &[
     one("alias detach lift_fresh positive resolve_conj resolve_neg requires_grad", |_, a| a.input()).view(),
     one("clone alias_copy detach_copy lift_fresh_copy", |_, a| a.input()).by_parts(),
     one("contiguous", |_, a| a.input()).shares(Sharing::IfUnchanged),
-    one("to type_as", convert).shares(Sharing::IfUnchanged),
+    one("to type_as chalf", convert).shares(Sharing::IfUnchanged),
     one("_to_copy prims.convert_element_type", convert).by_parts(),
     one("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout).view(),
     many("native_dropout", native_dropout),
@@ -45,7 +45,7 @@ pub(super) const OPS: &[Row] = &[
     one("diagonal_copy", diagonal).by_parts(),
     one("unfold", unfold).view().on_axis(),
     one("unfold_copy", unfold).by_parts().on_axis(),
-    one("as_strided", as_strided).shares(Sharing::Storage),
+    one("as_strided as_strided_copy", as_strided).shares(Sharing::Storage),
     many("split split_with_sizes chunk tensor_split hsplit vsplit dsplit", split).view(),
     many("split_copy split_with_sizes_copy unsafe_split unsafe_split_with_sizes unsafe_chunk", split).by_parts(),
     many("unbind", unbind).view(),
@@ -218,6 +218,7 @@ fn python_slice(
     let (start, end) = (place(start, &0.into()), place(end, &extent));
     let own = (&end - &start).maximum(&0.into()).ceil_div(&step);
     // PyTorch's expression leaves out the clamps that its guards make idle, and so matches those of later nodes.
+    let own = b.simplify(&own)?;
     let len = declared.filter(|declared| (declared - &own).may_be_zero()).unwrap_or(own.clone());
     b.guard(&len - own, format!("the slice of {} must have {len} elements, as when it was exported", b.ty(x)))?;
     if len == extent && step.is(1) { Ok(x) } else { b.add(Op::Slice { axis, start, step, len }, &[x]) }

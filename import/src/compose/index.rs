@@ -148,13 +148,10 @@ pub fn diagonal(b: &mut Builder, x: Value, first: usize, second: usize) -> Resul
 
 /// `i64[count, rank]`: where `x` is not zero. The count depends on data.
 pub fn nonzero(b: &mut Builder, x: Value) -> Result<Value> {
-    if let Some(found) = constant_nonzero(b, x) {
-        return Ok(b.constant(found));
+    match constant_nonzero(b, x) {
+        Some(found) => Ok(b.constant(found)),
+        None => b.nonzero(x),
     }
-    let elements = b.ty(x).elements();
-    let most = elements.range().1.min(latite_ir::Symbol::UNBOUNDED);
-    let count = b.fresh_symbol(0, Some(most), elements.hint() / 2);
-    b.add(Op::NonZero(count), &[x])
 }
 
 /// A constant mask has a fixed count, and needs no CPU segment.
@@ -182,7 +179,7 @@ pub fn nonzero_indices(b: &mut Builder, x: Value) -> Result<Vec<Value>> {
 /// The elements of `x` where `mask` holds, as a vector. The two broadcast.
 pub fn masked_select(b: &mut Builder, x: Value, mask: Value) -> Result<Value> {
     let both = broadcast(b, &[x, mask])?;
-    let (x, mask) = (super::flatten(b, both[0])?, super::flatten(b, both[1])?);
+    let (x, mask) = (super::with_rank(b, both[0], 1)?, super::with_rank(b, both[1], 1)?);
     let indices = nonzero_indices(b, mask)?;
     gather(b, x, &indices, 0, Bounds::Ignore)
 }

@@ -139,6 +139,7 @@ pub fn lgamma(b: &mut Builder, x: Value) -> Result<Value> {
         let w = z.unless(small, z + f64::from(SHIFT));
         let series = (1.0 / w.square()).polynomial(&[-1.0 / 1680.0, 1.0 / 1260.0, -1.0 / 360.0, 1.0 / 12.0]) / w;
         let direct = (w - 0.5) * w.log() - w + (2.0 * PI).ln() / 2.0 + series - skipped.log();
+        let direct = direct.unless(z.eq(1.0) | z.eq(2.0), 0.0);
         let mirrored = (PI / ((x - x.round()) * PI).sin().abs()).log() - direct;
         direct.unless(reflected, mirrored).unless(x.abs().eq(f64::INFINITY), f64::INFINITY)
     })

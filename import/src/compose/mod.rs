@@ -20,6 +20,7 @@ pub mod reduce;
 pub mod resize;
 pub mod sample;
 pub mod signal;
+pub mod solve;
 
 pub use formula::{Term, formula};
 use latite_ir::{Builder, DType, Dim, Error, Result, Value};

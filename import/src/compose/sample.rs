@@ -117,6 +117,8 @@ pub fn grid_sample(
     align_corners: bool,
 ) -> Result<Value> {
     let (rank, dtype, float) = (b.rank(x), b.dtype(x), coordinate_type(b.dtype(x)));
+    // PyTorch rounds each step to the grid's type, which decides the nearest pixel.
+    let steps = if interpolation == Interpolation::Nearest && b.dtype(grid).is_float() { b.dtype(grid) } else { float };
     if rank < 3 || b.rank(grid) != rank {
         return Err(Error::operands("grid_sample", format!("{} is no grid for {}", b.ty(grid), b.ty(x))));
     }
@@ -126,9 +128,13 @@ pub fn grid_sample(
     let mut coordinates = Vec::new();
     for axis in 2..rank {
         let (at, extent) = (pick(b, grid, rank - 1, rank - 1 - axis)?, b.size_scalar(float, &b.extent(x, axis)?)?);
-        coordinates.push(formula(b, [at, extent], |[at, extent]| match align_corners {
-            true => (at + 1.0) * 0.5 * (extent - 1.0),
-            false => ((at + 1.0) * extent - 1.0) * 0.5,
+        coordinates.push(formula(b, [at, extent], |[at, extent]| {
+            let shifted = (at + 1.0).cast(steps).cast(float);
+            let scaled = match align_corners {
+                true => shifted * 0.5 * (extent - 1.0),
+                false => ((shifted * extent).cast(steps).cast(float) - 1.0) * 0.5,
+            };
+            scaled.cast(steps).cast(float)
         })?);
     }
     let x = if interpolation == Interpolation::Nearest { x } else { b.cast(x, float)? };

@@ -58,6 +58,10 @@ impl<'a> Importer<'a> {
                 let (sliced, fixed) = (self.bindings(scope, &[sliced])?, self.bindings(scope, fixed)?);
                 self.scan(&body.graph, Vec::new(), &sliced, &fixed)?
             }
+            ("with_effects", [_, Argument::Text(op), ..]) if Target::parse(op).is_ignored() => Vec::new(),
+            ("with_effects", [_, Argument::Text(op), ..]) => {
+                return Err(Error::unsupported(format!("`{op}` acts outside its tensors, which a program cannot")));
+            }
             _ => return Ok(None),
         };
         Ok(Some(results))

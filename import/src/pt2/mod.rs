@@ -1,8 +1,10 @@
 //! The importer of what `torch.export.save` writes. The ops themselves are in [`crate::aten`].
 
 mod archive;
+mod curve;
 mod effects;
 mod expression;
+mod guards;
 mod higher_order;
 mod memory;
 mod nodes;
@@ -12,6 +14,7 @@ mod pickle;
 mod schema;
 mod signature;
 mod sizes;
+mod squeezed;
 mod weights;
 mod zip;
 
@@ -29,6 +32,7 @@ pub(crate) fn import(bytes: Bytes, options: &Options) -> Result<Graph> {
         options,
         sizes,
         memory: Default::default(),
+        misstated: Default::default(),
         autocast: false,
         depth: 0,
         nodes_read: 0,

@@ -1,6 +1,6 @@
 //! Imports the nodes of a graph, one after another.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use latite_ir::{Builder, DType, Dim, Foreign, Op, Type, Value};
@@ -10,6 +10,7 @@ use super::memory::{Memory, TensorId};
 use super::origin;
 use super::schema::{Argument, Graph, Node, TensorMeta};
 use super::sizes::Sizes;
+use super::squeezed::Squeezed;
 use crate::aten::{Arg, Args, Expected, Number, ScalarType, Sharing, Target};
 use crate::{Error, MAX_NODES, Result, compose};
 
@@ -24,6 +25,9 @@ pub const NUMBER_OPS: [&str; 8] = [
     "sym_storage_offset",
     "sym_stride",
 ];
+
+/// Results of these ops and types, to which PyTorch 2.11's archives give another type than a run does.
+const RETYPED: [(&str, DType); 2] = [("_unique2", DType::I64), ("bincount", DType::F64)];
 
 /// What a name in a graph stands for.
 #[derive(Debug, Clone)]
@@ -68,6 +72,8 @@ pub struct Importer<'a> {
     pub options: &'a crate::Options,
     pub sizes: Sizes<'a>,
     pub memory: Memory<'a>,
+    /// Tensors whose types in the archive are wrong: PyTorch 2.11 traces an LSTM's final state with an extra axis.
+    pub misstated: BTreeSet<TensorId>,
     /// Whether the nodes being read lie in an enabled `torch.autocast`.
     pub autocast: bool,
     pub depth: usize,
@@ -78,14 +84,17 @@ pub struct Importer<'a> {
 impl<'a> Importer<'a> {
     pub fn nodes(&mut self, scope: &mut Scope<'a>) -> Result<()> {
         let earlier = self.options.recorder.begin_graph();
+        let mut squeezed = Squeezed::default();
         for node in &scope.graph.nodes {
-            let (origin, written) = (Arc::new(origin::of(node)), self.memory.written.len());
+            let (origin, written, first) = (Arc::new(origin::of(node)), self.memory.written.len(), self.b.nodes.len());
             self.b.set_origin(origin.clone());
             self.node(scope, node).map_err(|error| error.at_node(&origin))?;
+            squeezed.follow(self, scope, node, first).map_err(|error| error.at_node(&origin))?;
             self.record_node(scope, origin, node, written);
             self.count_node()?;
         }
         self.record_outputs(scope, earlier);
+        squeezed.finish(self, &scope.graph.outputs)?;
         Ok(())
     }
 
@@ -110,7 +119,16 @@ impl<'a> Importer<'a> {
             match (&result, scope.graph.sym_int_values.get(name)) {
                 (Binding::Tensor(tensor), _) => {
                     let value = self.memory.read(&mut self.b, *tensor)?;
-                    self.sizes.check(self.b.ty(value), scope.meta(name)?)?;
+                    let (ty, meta) = (self.b.ty(value), scope.meta(name)?);
+                    let doubtful =
+                        target.name == "lstm" || self.misstated.contains(tensor) || self.reads_misstated(scope, node);
+                    let retyped =
+                        RETYPED.contains(&(target.name, ty.dtype)) && ScalarType(meta.dtype).part()? != ty.dtype;
+                    if retyped || doubtful && ty.rank() < meta.sizes.len() {
+                        self.misstated.insert(*tensor);
+                    } else {
+                        self.sizes.check(ty, meta)?;
+                    }
                 }
                 (Binding::Number(Number::Int(size)), Some(declared)) => self.sizes.learn(declared, size),
                 _ => {}
@@ -118,6 +136,12 @@ impl<'a> Importer<'a> {
             scope.names.insert(name, result);
         }
         Ok(())
+    }
+
+    fn reads_misstated(&self, scope: &Scope<'a>, node: &Node) -> bool {
+        let mut names = node.inputs.iter().flat_map(|input| input.arg.names()).flatten();
+        !self.misstated.is_empty()
+            && names.any(|name| scope.tensor(name).is_ok_and(|tensor| self.misstated.contains(&tensor)))
     }
 
     fn call(&mut self, scope: &Scope<'a>, node: &'a Node, target: &Target<'a>) -> Result<Vec<Binding>> {
@@ -134,6 +158,9 @@ impl<'a> Importer<'a> {
         }
         for meta in &metas {
             args.expected.push(meta.map(|meta| self.sizes.expected(meta)).transpose()?);
+        }
+        if self.reads_misstated(scope, node) {
+            args.expected.iter_mut().flatten().for_each(|expected| expected.shape.clear());
         }
         if let Some(number) = self.number(scope, node, target, &args)? {
             return Ok(vec![Binding::Number(number)]);
@@ -157,6 +184,11 @@ impl<'a> Importer<'a> {
         }
         let values = match target.apply(&mut self.b, &args)? {
             Some(values) => values,
+            None if target.is_known() && !self.options.shape_rules.contains_key(&self.b.origin().op) => {
+                return Err(Error::unsupported(
+                    "latite has this op for real tensors only; write it with the parts, or register a custom op",
+                ));
+            }
             None => self.foreign(&args)?,
         };
         if let (Effect::Write(name), &[value]) = (effect, &values[..]) {
@@ -164,7 +196,7 @@ impl<'a> Importer<'a> {
             self.assign(written, value)?;
             return Ok(vec![Binding::Tensor(written)]);
         }
-        let bind = |(value, meta)| match source {
+        let bind = |(value, meta)| match source.filter(|_| target.name != "as_strided_copy") {
             Some(source) => Binding::Tensor(self.memory.view(&self.b, source, value)),
             None => Binding::Tensor(self.memory.allocate(value, meta)),
         };

@@ -33,6 +33,37 @@ pub struct Range {
 pub struct GraphModule {
     pub graph: Graph,
     pub signature: Signature,
+    /// The first is the call of the model itself.
+    #[serde(default)]
+    pub module_call_graph: Vec<ModuleCall>,
+    #[serde(default)]
+    pub treespec_namedtuple_fields: HashMap<String, Fields>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ModuleCall {
+    pub signature: Option<CallSignature>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct CallSignature {
+    /// JSON: a version, and the [`Tree`] of `(args, kwargs)`.
+    pub in_spec: String,
+    pub forward_arg_names: Option<Vec<String>>,
+}
+
+/// How Python's containers nest around the flattened arguments.
+#[derive(Debug, Deserialize)]
+pub struct Tree {
+    /// A leaf has none.
+    pub r#type: Option<String>,
+    pub context: serde_json::Value,
+    pub children_spec: Vec<Tree>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Fields {
+    pub field_names: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use latite_ir::{Origin, Type, Value};
 
 use super::effects::mutated_inputs;
+use super::guards::Leaf;
 use super::memory::TensorId;
 use super::nodes::{Binding, Importer, Scope};
 use super::schema::{Argument, InputSpec, OutputSpec, Program, TensorMeta};
@@ -43,7 +44,7 @@ impl<'a> Importer<'a> {
         for spec in &program.graph_module.signature.input_specs {
             match spec {
                 InputSpec::User { arg } => arguments.push(self.user_input(arg, scope, &mut lasting)?),
-                InputSpec::Constant(_) => arguments.push(None),
+                InputSpec::Constant(_) => arguments.push(Leaf::Fixed),
                 InputSpec::Stored { arg, name } => {
                     let weight = weights
                         .get(name)
@@ -53,8 +54,7 @@ impl<'a> Importer<'a> {
                 InputSpec::Other(_) => {}
             }
         }
-        self.b.set_origin(Origin::default());
-        super::sizes::add_guards(&mut self.b, &program.guards_code, &arguments)?;
+        self.add_guards(program, &arguments)?;
         self.declare_states(program, &stored, scope, &mut lasting)?;
         for (placeholder, name, weight) in stored {
             if !scope.names.contains_key(placeholder) {
@@ -73,18 +73,14 @@ impl<'a> Importer<'a> {
     }
 
     /// A dynamic integer argument becomes an i64 input of rank 0.
-    fn user_input(
-        &mut self,
-        argument: &'a Argument,
-        scope: &mut Scope<'a>,
-        lasting: &mut Lasting<'a>,
-    ) -> Result<Option<&'a str>> {
-        let [Some(name)] = argument.names()[..] else { return Ok(None) };
+    fn user_input(&mut self, argument: &'a Argument, scope: &mut Scope<'a>, lasting: &mut Lasting<'a>) -> Result<Leaf> {
+        let [Some(name)] = argument.names()[..] else { return Ok(Leaf::Fixed) };
         self.b.set_origin(Origin { name: name.into(), ..Origin::default() });
-        let binding = match scope.graph.sym_int_values.get(name) {
+        let (binding, leaf) = match scope.graph.sym_int_values.get(name) {
             Some(declared) => {
                 let value = self.b.input(name, Type { dtype: latite_ir::DType::I64, shape: Vec::new() });
-                Binding::Number(Number::Int(self.sizes.item(&mut self.b, value, Some(declared))?))
+                let size = self.sizes.item(&mut self.b, value, Some(declared))?;
+                (Binding::Number(Number::Int(size.clone())), Leaf::Int(size))
             }
             None => {
                 let expected = self.sizes.expected(scope.meta(name)?).map_err(|error| about(name, error))?;
@@ -99,12 +95,12 @@ impl<'a> Importer<'a> {
                 );
                 let tensor = self.memory.allocate(value, Some(scope.meta(name)?));
                 lasting.inputs.push((name, tensor, value));
-                Binding::Tensor(tensor)
+                (Binding::Tensor(tensor), Leaf::Tensor(self.b.shape(value).to_vec()))
             }
         };
         match scope.names.insert(name, binding) {
             Some(_) => Err(Error::malformed(format!("two inputs are named `{name}`"))),
-            None => Ok(Some(name)),
+            None => Ok(leaf),
         }
     }
 
@@ -122,7 +118,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// Makes a state of each storage that the graph writes to, whether or not the signature says so.
+    /// Makes a state of each storage that another method writes to, or this graph, whether or not the signature says so.
     fn declare_states(
         &mut self,
         program: &'a Program,
@@ -143,12 +139,14 @@ impl<'a> Importer<'a> {
             let Weight::Tensor(tensor) = weight else { continue };
             if !tensor.sizes.contains(&0) {
                 sharing.entry(&tensor.storage).or_default().push((placeholder, tensor));
-                mutated.extend((written.contains(placeholder) || listed.contains(name)).then_some((
-                    name,
-                    placeholder,
-                    tensor,
-                )));
+                let is_state =
+                    written.contains(placeholder) || listed.contains(name) || self.options.states.contains(name);
+                mutated.extend(is_state.then_some((name, placeholder, tensor)));
             }
+        }
+        if !self.options.states.is_empty() {
+            // A storage with several names must take the same one in each method.
+            mutated.sort_by_key(|&(name, ..)| (!self.options.states.contains(name), name));
         }
         for (name, placeholder, tensor) in mutated {
             let Some(views) = sharing.remove(tensor.storage.as_str()) else { continue };

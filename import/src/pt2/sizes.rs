@@ -6,7 +6,7 @@ use latite_ir::{Builder, Dim, Symbol, Type, Value};
 
 use super::expression::{Name, evaluate};
 use super::schema::{Program, Range, SymInt, TensorMeta};
-use crate::aten::{Expected, Number, ScalarType};
+use crate::aten::{Expected, ScalarType};
 use crate::dims::{self, DimSetting, DynamicSize};
 use crate::{Error, Result};
 
@@ -140,40 +140,8 @@ fn linear(size: &SymInt) -> Option<(String, i64, i64)> {
     let SymInt::Expression { expr_str, .. } = size else { return None };
     let mut any_symbol = |name: Name| match name {
         Name::Symbol(name) => Some(Symbol::new(name, 0, None, 1).into()),
-        Name::Extent { .. } => None,
+        Name::Argument { .. } => None,
     };
     let dim = evaluate(&mut Builder::new(), expr_str, &mut any_symbol)?.size()?;
     dim.as_linear().map(|(symbol, scale, offset)| (symbol.name().to_owned(), scale, offset))
-}
-
-/// Has each run check the conditions under which the model was traced. `arguments` names the flattened user inputs.
-///
-/// Export also records what it assumed in order to choose a layout or a broadcast, which latite settles for itself. So
-/// conditions on strides are left out, as are those that a size is not 1, and an inequality gives way to a size of 1.
-pub fn add_guards(b: &mut Builder, conditions: &[String], arguments: &[Option<&str>]) -> Result<()> {
-    let shapes: HashMap<String, Vec<Dim>> =
-        b.inputs.iter().map(|input| (input.name.clone(), input.ty.shape.clone())).collect();
-    for condition in conditions {
-        let has = |operators: &[&str]| operators.iter().any(|operator| condition.contains(operator));
-        let may_be_layout = has(&[" != ", " > ", " >= ", "2 <= "]) && !has(&["%"]);
-        if may_be_layout && (condition.ends_with(" != 1") || condition.starts_with("1 != ")) {
-            continue;
-        }
-        let mut none_is_one = Dim::from(1);
-        let mut look_up = |name: Name| {
-            let Name::Extent { path, axis } = name else { return None };
-            let shape = match path[..] {
-                ["flat_args", position] => shapes.get((*arguments.get(position.parse::<usize>().ok()?)?)?),
-                _ => (0..path.len()).find_map(|skipped| shapes.get(&path[skipped..].join("_").to_lowercase())),
-            };
-            let extent = shape?.get(axis)?;
-            none_is_one = none_is_one.minimum(&(extent - 2).step());
-            Some(extent.clone())
-        };
-        if let Some(Number::Bool(holds)) = evaluate(b, condition, &mut look_up) {
-            let broken = if may_be_layout { (-holds + 1).minimum(&none_is_one) } else { holds - 1 };
-            b.guard(broken, format!("the model was exported for sizes where {condition}"))?;
-        }
-    }
-    Ok(())
 }

@@ -6,6 +6,7 @@ use std::io::{Cursor, Read};
 use std::rc::Rc;
 
 use bytes::Bytes;
+use zip::read::{ArchiveOffset, Config};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::{Error, Result};
@@ -37,7 +38,9 @@ impl Zip {
     }
 
     fn open_within(bytes: Bytes, expansion_left: Rc<Cell<usize>>) -> Result<Self> {
-        let archive = ZipArchive::new(Cursor::new(bytes.clone())).map_err(damaged)?;
+        // A search for the archive's start can stray into the archives that it holds.
+        let config = Config { archive_offset: ArchiveOffset::Known(0) };
+        let archive = ZipArchive::with_config(config, Cursor::new(bytes.clone())).map_err(damaged)?;
         let name = |index| Some((archive.name_for_index(index)?.ok()?.into_owned(), index));
         let names: Vec<(String, usize)> = (0..archive.len()).filter_map(name).collect();
         let root = names.first().and_then(|(name, _)| Some(&name[..=name.find('/')?]));

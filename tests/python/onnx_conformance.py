@@ -26,6 +26,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import expected_failures
 import ml_dtypes
 import numpy as np
 import onnx
@@ -136,34 +137,15 @@ def evaluate(patterns: Sequence[str] = ("*",), options: Sequence[str] = ()) -> l
     return tests
 
 
-def expected_outcomes() -> dict[str, str]:
-    outcomes, outcome = {}, ""
-    for line in EXPECTED.read_text().splitlines():
-        if line.startswith(" "):
-            outcomes[line.strip()] = outcome
-        else:
-            outcome = line.partition(":")[0]
-    return outcomes
-
-
 def surprises(tests: Sequence[NodeTest]) -> list[str]:
     """Wrong answers, and outcomes that the list does not have. Drivers round differently, so a near miss may pass."""
-    listed = expected_outcomes()
+    listed = expected_failures.read(EXPECTED)
     allowed = {None: PASSING, "rounding": ("rounding", *PASSING), "wrong": ()}
     return [
         f"{test.name}: {test.outcome}, not {listed.get(test.name, 'a pass')}: {test.reason}"
         for test in tests
         if test.outcome not in allowed.get(listed.get(test.name), [listed.get(test.name)])
     ]
-
-
-def write_expected(tests: Sequence[NodeTest]) -> None:
-    groups: dict[str, list[str]] = {}
-    for test in tests:
-        if test.outcome not in (*PASSING, "wrong"):
-            groups.setdefault(f"{test.outcome}: {test.reason}", []).append(f"  {test.name}")
-    blocks = ["\n".join([reason, *sorted(names)]) for reason, names in sorted(groups.items())]
-    EXPECTED.write_text("\n\n".join([HEADER, *blocks]) + "\n")
 
 
 def main(arguments: list[str]) -> int:
@@ -176,7 +158,7 @@ def main(arguments: list[str]) -> int:
         parser.error("--update needs a run of every test")
     tests = evaluate(parsed.patterns or ["*"], arguments[split + 1 :])
     if parsed.update:
-        write_expected(tests)
+        expected_failures.write(EXPECTED, HEADER, [test for test in tests if test.outcome not in (*PASSING, "wrong")])
     found = surprises(tests)
     counts = Counter(test.outcome for test in tests)
     print(

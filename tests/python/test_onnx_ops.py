@@ -223,3 +223,15 @@ def test_random_ops_have_their_distributions():
     np.testing.assert_allclose([normal.mean(), normal.std(), np.corrcoef(between, unit)[0, 1]], [1, 2, 0], atol=0.05)
     np.testing.assert_allclose([coins.mean(0), np.bincount(classes[0]) / count], [chances] * 2, atol=0.015)
     assert classes.dtype == "i4"
+
+
+def test_an_exported_atan2_is_zero_at_the_origin():
+    model = parsed(
+        """g (float[9] im, float[9] re) => (float[9] y) <float zero = {0}, float pi = {3.1415927}> {
+            slope = Div(im, re) angle = Atan(slope) above = Add(angle, pi) below = Sub(angle, pi)
+            up = GreaterOrEqual(im, zero) turned = Where(up, above, below)
+            left = Less(re, zero) y = Where(left, turned, angle)
+        }"""
+    )
+    im, re = (part.ravel() for part in np.meshgrid(*[np.array([-2, 0, 3], "f4")] * 2))
+    check({"phase": Case(model, [{"im": im, "re": re}], [{"y": np.arctan2(im, re)}])}, "--strict")

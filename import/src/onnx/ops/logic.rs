@@ -1,10 +1,10 @@
 //! Logical and bitwise ops, and comparisons.
 
-use latite_ir::{self as ir, Builder, Value};
+use latite_ir::{self as ir, Builder, Op, Value};
 
 use super::Import::{Binary, Map, One, Unary};
 use super::{Node, Table};
-use crate::compose::math;
+use crate::compose::{formula, math};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -22,10 +22,31 @@ pub const OPS: Table = &[
     ("GreaterOrEqual", Binary(ir::Binary::Ge)),
     ("Less", Binary(ir::Binary::Lt)),
     ("LessOrEqual", Binary(ir::Binary::Le)),
-    ("Where", One(|b, n| Ok(b.select(n.input(0)?, n.input(1)?, n.input(2)?)?))),
+    ("Where", One(select)),
     ("IsNaN", Map(math::is_nan)),
     ("IsInf", One(is_inf)),
 ];
+
+fn select(b: &mut Builder, n: &Node) -> Result<Value> {
+    let (condition, mut otherwise) = (n.input(0)?, n.input(2)?);
+    if let Some([y, x]) = spelled_atan2(b, condition, otherwise) {
+        otherwise = formula(b, [y, x, otherwise], |[y, x, angle]| angle.unless(y.eq(0.0) & x.eq(0.0), 0.0))?;
+    }
+    Ok(b.select(condition, n.input(1)?, otherwise)?)
+}
+
+/// ONNX has no `atan2`, so exporters write `Where(x < 0, ..., Atan(y / x))`, which is NaN at the origin. An empty bin of a
+/// spectrum lands there or not by its last rounding, and one NaN phase spoils a whole sound.
+fn spelled_atan2(b: &Builder, condition: Value, angle: Value) -> Option<[Value; 2]> {
+    let operands = |value: Value, op| match b.node(value).inputs[..] {
+        [first, second] if *b.op(value) == Op::Binary(op) => Some([first, second]),
+        _ => None,
+    };
+    let is =
+        |value, number| b.constant_of(value).and_then(|it| it.uniform_value()).is_some_and(|it| it.to_f64() == number);
+    let ([tested, zero], [slope, one]) = (operands(condition, ir::Binary::Lt)?, operands(angle, ir::Binary::Atan2)?);
+    operands(slope, ir::Binary::Div).filter(|&[_, x]| x == tested && is(zero, 0.0) && is(one, 1.0))
+}
 
 fn bit_shift(b: &mut Builder, n: &Node) -> Result<Value> {
     n.text("direction").ok_or_else(|| Error::malformed("`direction` must be given"))?;

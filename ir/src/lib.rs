@@ -21,6 +21,7 @@ pub use error::{Error, Result};
 pub use graph::{Graph, Guard, Input, InputValue, Node, Origin, Output, State, Type, Update, Value};
 pub use op::*;
 pub use tensor::{Scalar, Tensor};
+pub use verify::check_shape;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 32;

@@ -35,7 +35,9 @@ fn within_limits(dim: &Dim, depth: usize, budget: &mut usize) -> bool {
         && dim.terms().iter().flat_map(|term| &term.atoms).all(&mut atom_fits)
 }
 
-pub(crate) fn check_shape(shape: &[Dim]) -> Result<(), String> {
+/// Says which limit on ranks and on the length of sizes a shape is over, if any.
+#[doc(hidden)]
+pub fn check_shape(shape: &[Dim]) -> Result<(), String> {
     if shape.len() > MAX_RANK {
         return Err(format!("a shape has {} axes, and the limit is {MAX_RANK}", shape.len()));
     }

@@ -162,3 +162,10 @@ def test_one_name_for_axes_that_the_model_ties():
     model = parsed("g (float[n] x, float[n] z) => (float[] y) { y = Add(x, z) }")
     with pytest.raises(Refused, match="size `n` 3, but another input makes it 2"):
         run(model, [dict(zip("xz", ramps(2, 3), strict=True))])
+
+
+def test_a_size_over_the_limit_is_refused_by_node():
+    inputs = ", ".join(f"float[n{at}] x{at}" for at in range(300))
+    names = ", ".join(f"x{at}" for at in range(300))
+    with pytest.raises(Refused, match=r"Concat.*over 256 terms.*--dim"):
+        run(parsed(f"g ({inputs}) => (float[] y) {{ y = Concat<axis = 0>({names}) }}"), [])

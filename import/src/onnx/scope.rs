@@ -209,6 +209,9 @@ impl<'a> Scope<'a> {
             return Err(Error::over_limit("the number of primitives", MAX_NODES));
         }
         for added in &b.nodes[first_new..] {
+            latite_ir::check_shape(&added.ty.shape).map_err(|problem| {
+                Error::unsupported(format!("{problem}; fix some of the dynamic sizes with --dim"))
+            })?;
             let least = |size: &Dim| size.range().0.max(1) as u128;
             let elements = added.ty.shape.iter().fold(1u128, |count, extent| count.saturating_mul(least(extent)));
             if elements > MAX_ELEMENTS as u128 {

@@ -33,7 +33,7 @@ fn integer_arithmetic_follows_the_ops_own_rounding() {
 }
 
 #[test]
-fn floats_are_followed_only_where_they_are_exact() {
+fn floats_are_followed_only_while_their_rounding_is_known() {
     let (mut b, _, length) = with_length();
     let mut scaled = |op, by: f32| {
         let float = b.cast(length, DType::F32).and_then(|x| b.binary_scalar(op, x, by));
@@ -41,7 +41,10 @@ fn floats_are_followed_only_where_they_are_exact() {
     };
     let (thirds, tenths) = (scaled(Binary::Div, 3.0), scaled(Binary::Mul, 0.7));
     assert_eq!(table(&b, thirds), (0..=100).map(|n| (n + 2) / 3).collect::<Vec<_>>());
-    assert_eq!(b.known_sizes(tenths), None);
+    assert_eq!(table(&b, tenths), (0..=100).map(|n| (n as f32 * 0.7).ceil() as i64).collect::<Vec<_>>());
+    let once = b.cast(length, DType::F32).and_then(|x| b.binary_scalar(Binary::Mul, x, 0.7));
+    let twice = once.and_then(|x| b.binary_scalar(Binary::Mul, x, 1.3)).and_then(|x| b.cast(x, DType::I64)).unwrap();
+    assert_eq!(b.known_sizes(twice), None);
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import latite
 import ml_dtypes
 import numpy as np
 import pytest
 from harness import Refused
-from onnx_kit import Case, Data, check, node, parsed, reference, run, weight
+from onnx_kit import Case, Data, check, node, parsed, run, weight
 
 
 def test_encoder_attention():
@@ -187,7 +188,8 @@ def test_weights_of_a_few_bits():
     zeros, groups = data.integers("u1", 0, 16, 7, 4), weight(data.random.permutation(40) // 16, "i4")
     float_zeros = linear(4, weight(zeros[:, :3], "f4"), groups)
     packed_zeros = linear(4, weight(zeros[:, ::2] | zeros[:, 1::2] << 4), groups)
-    packed_zeros.model.graph.initializer[0].CopyFrom(float_zeros.model.graph.initializer[0])
+    with pytest.warns(UserWarning, match="node `y0`: .*packed zero points beside `g_idx` to be 8"):
+        latite.report(packed_zeros.model)
     blocks = {"axis": 1, "block_size": 16}
     round_trip = parsed(
         """g (float[7, 48] x) => (float[7, 48] y) {
@@ -202,8 +204,7 @@ def test_weights_of_a_few_bits():
         "packed zeros": linear(4, weight(data.bits("u1", 7, 2)), None, weight(data.normal(7))),
         "float zeros": linear(4, weight(data.normal(7, 3) + 8)),
         "permuted groups": float_zeros,
-        # Beside `g_idx`, ONNX Runtime's CPU kernel takes packed zero points to be 8.
-        "permuted and packed": replace(packed_zeros, expected=reference(float_zeros.model, float_zeros.runs)),
+        "permuted and packed": packed_zeros,
         "uneven groups": linear(4, None, weight(data.integers("i4", 0, 2, 40) * 2)),
         **{
             name: node("ms.MatMulBnb4", x, codes, weight(data.normal(18)), K=40, N=7, block_size=16, quant_type=kind)

@@ -41,6 +41,8 @@ struct Context<'m> {
     functions: HashMap<(&'m str, &'m str, &'m str), &'m proto::Function>,
     sizes: HashMap<String, Dim>,
     namesakes: &'m RefCell<Namesakes>,
+    /// What this and earlier attempts have warned of.
+    warned: &'m RefCell<HashSet<String>>,
     options: &'m Options,
     /// How many nodes have been visited, with each call of a function and each step of a loop.
     visited: Cell<usize>,
@@ -61,16 +63,17 @@ pub fn import_model(model: &proto::Model, folder: Option<&Path>, options: &Optio
     let graph = model.graph.as_ref().filter(|graph| !graph.outputs.is_empty());
     let graph = graph.ok_or_else(|| Error::malformed("the model has no outputs"))?;
     let mut namesakes = RefCell::new(signature::namesakes(graph, &options.dims));
+    let warned = RefCell::default();
     for _ in 0..MAX_ATTEMPTS {
         let apart = namesakes.get_mut().any_apart();
-        let imported = attempt(model, graph, folder, options, &namesakes);
+        let imported = attempt(model, graph, folder, options, &namesakes, &warned);
         match imported {
             _ if namesakes.get_mut().join() => {}
             Err(_) if apart => break,
             _ => return imported,
         }
     }
-    attempt(model, graph, folder, options, &RefCell::default())
+    attempt(model, graph, folder, options, &RefCell::default(), &warned)
 }
 
 fn attempt(
@@ -79,6 +82,7 @@ fn attempt(
     folder: Option<&Path>,
     options: &Options,
     namesakes: &RefCell<Namesakes>,
+    warned: &RefCell<HashSet<String>>,
 ) -> Result<Graph> {
     options.recorder.restart();
     let mut b = Builder::new();
@@ -88,6 +92,7 @@ fn attempt(
         functions: model.functions.iter().map(|f| ((&*f.domain, &*f.name, &*f.overload), f)).collect(),
         sizes: signature.sizes,
         namesakes,
+        warned,
         options,
         visited: Cell::default(),
         assumed: RefCell::default(),

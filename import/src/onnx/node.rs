@@ -84,6 +84,13 @@ fn count(name: &str, value: i64) -> Result<usize> {
 }
 
 impl<'a> Node<'a> {
+    pub fn warn(&self, b: &Builder, warning: &str) {
+        let (context, warning) = (self.scope.context, format!("node `{}`: {warning}", b.origin().name));
+        if context.warned.borrow_mut().insert(warning.clone()) {
+            context.options.warn(&warning);
+        }
+    }
+
     pub fn new(
         scope: &'a Scope<'a>,
         proto: &'a proto::Node,

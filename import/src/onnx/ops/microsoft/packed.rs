@@ -18,6 +18,8 @@ pub const OPS: Table = &[
     ("GatherBlockQuantized", One(gather_blocks)),
 ];
 
+const IGNORED_ZEROS: &str = "as ONNX Runtime does on a CPU, latite takes the packed zero points beside `g_idx` to be";
+
 /// What the codes of bitsandbytes' two formats stand for, as shares of a block's greatest magnitude.
 const FP4: [f32; 8] = [0.0, 1.0 / 192.0, 2.0 / 3.0, 1.0, 1.0 / 3.0, 0.5, 1.0 / 6.0, 0.25];
 #[rustfmt::skip]
@@ -60,6 +62,13 @@ fn matmul_bits(b: &mut Builder, n: &Node) -> Result<Value> {
     let (groups, bits) = ([rows, columns.div_ceil(group)], bits(n, "bits", 4)?);
     let zero = match n.optional(3)? {
         Some(zero) if b.dtype(zero).is_float() => Some(b.reshape(zero, &groups.map(Dim::from))?),
+        Some(_) if n.optional(4)?.is_some() => {
+            let offsets = unpacked(b, n, 3, bits, &groups, true)?;
+            if b.constant_of(offsets).is_some_and(|offsets| offsets.bytes().iter().any(|&offset| offset != 0)) {
+                n.warn(b, &format!("{IGNORED_ZEROS} {}; store them as floats to have them applied", 1 << (bits - 1)));
+            }
+            None
+        }
         Some(_) => Some(unpacked(b, n, 3, bits, &groups, false)?),
         None => None,
     };

@@ -40,6 +40,7 @@ fn literal(key: &str, value: &Value) -> String {
         Value::Array(items) => format!("&[{}]", items.iter().map(|item| literal(key, item) + ",").collect::<String>()),
         Value::String(variant) if !ty.is_empty() => format!("{ty}::{variant}"),
         Value::String(text) => format!("{text:?}"),
+        Value::Boolean(flag) => flag.to_string(),
         Value::Integer(number) => number.to_string(),
         other => format!("compile_error!(\"`{key}` cannot be a {}\")", other.type_str()),
     }

@@ -50,7 +50,7 @@ impl Analysis {
             options.tell(Event::Graph { stage: "imported", graph: &graph });
             options.custom_ops.check(&graph)?;
             let mut analysis = Self::of_graph(name, graph, options)?;
-            if options.precision == Precision::F16 && !runs.is_empty() {
+            if options.precision != Precision::F32 && !runs.is_empty() {
                 calibration::observe(&analysis.graph, &runs, options, analysis.ranges.recorder(&analysis.graph))?;
             }
             if options.quantize.is_some() && analysis.statistics.quantized.is_empty() {
@@ -128,7 +128,9 @@ impl Analysis {
     fn kept_in_f32(&self, options: &Options) -> Result<BTreeSet<Value>> {
         let named = Patterns::new(&options.keep_f32)?;
         Ok(match options.precision {
-            Precision::F16 => latite_passes::kept_in_f32(&self.graph, &|origin| named.matches(origin), &self.ranges),
+            Precision::F16 | Precision::F16Arithmetic => {
+                latite_passes::kept_in_f32(&self.graph, &|origin| named.matches(origin), &self.ranges)
+            }
             Precision::F32 => BTreeSet::new(),
         })
     }
@@ -177,7 +179,7 @@ fn warn_of_idle_options(graphs: &[Graph], options: &Options) -> Result<()> {
             options.tell(Event::Warning(&format!("--keep-f32 {text} matches no module or node; --dump-ir names them")));
         }
     }
-    if !options.calibration.is_empty() && options.precision != Precision::F16 {
+    if !options.calibration.is_empty() && options.precision == Precision::F32 {
         options.tell(Event::Warning("--calibrate changes nothing without --precision f16"));
     }
     Ok(())
@@ -195,7 +197,8 @@ fn quantization(options: &Options) -> Result<Option<latite_passes::Quantization>
 pub(crate) fn compiler_for(options: &Options) -> Compiler {
     Compiler::new(Settings {
         target: options.target.clone(),
-        half: options.precision == Precision::F16,
+        half: options.precision != Precision::F32,
+        half_arithmetic: options.precision == Precision::F16Arithmetic,
         textures: options.storage == Storage::Texture3d,
         fuse: options.fuse,
         tunable: options.tunable,

@@ -18,6 +18,8 @@ pub enum Precision {
     F32,
     /// Half precision, with sums in f32
     F16,
+    /// As f16, and products without matrix cores add short runs of terms in f16
+    F16Arithmetic,
 }
 
 /// Where activations live.

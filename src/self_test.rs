@@ -36,7 +36,7 @@ pub(crate) fn sample(graph: &Graph, options: &Options) -> Result<Option<Sample>>
 }
 
 pub(crate) fn tolerance(graph: &Graph, options: &Options) -> f64 {
-    if options.precision == Precision::F16 || rounds_coarsely(graph) { COARSE_TOLERANCE } else { FULL_TOLERANCE }
+    if options.precision != Precision::F32 || rounds_coarsely(graph) { COARSE_TOLERANCE } else { FULL_TOLERANCE }
 }
 
 /// Whether the model has half floats, or quantizes its activations.

@@ -3,13 +3,13 @@
 use latite_ir::{DType, Dim, Op, Tensor, Type};
 
 use crate::lane::{build, in_lane, store_all, zeros};
-use crate::{Error, Result, Sizes, elementwise, index, layers, matmul, rows, views};
+use crate::{Error, Result, Sizes, composite, elementwise, index, layers, matmul, rows, views};
 
 /// The result of `op`. It reads its symbols from `sizes`, and writes there the one that it defines.
 ///
-/// `Input`, `State` and `Foreign` have a value only in an [`Interpreter`](crate::Interpreter).
+/// Inputs, states and custom ops have a value only in an [`Interpreter`](crate::Interpreter).
 pub fn evaluate(op: &Op, operands: &[&Tensor], sizes: &mut Sizes) -> Result<Tensor> {
-    if matches!(op, Op::Input(_) | Op::State(_) | Op::Foreign(_)) {
+    if matches!(op, Op::Input(_) | Op::State(_)) || op.custom().is_some() {
         return Err(Error::NotConstant(op.name()));
     }
     let mut unknown = None;
@@ -30,7 +30,10 @@ pub fn evaluate(op: &Op, operands: &[&Tensor], sizes: &mut Sizes) -> Result<Tens
     if shape.contains(&0) {
         return build(ty.dtype, &shape, |_| Ok(()));
     }
-    kernel(&op, operands, ty.dtype, &shape)
+    match op.composite() {
+        Some(which) => composite::kernel(which, operands, &shape),
+        None => kernel(&op, operands, ty.dtype, &shape),
+    }
 }
 
 fn infer(op: &Op, operands: &[&Tensor]) -> Result<Type> {

@@ -27,7 +27,7 @@ impl<'g> Interpreter<'g> {
         }
     }
 
-    /// Has `kernel` compute the `Foreign` nodes.
+    /// Has `kernel` compute the custom ops.
     pub fn with_foreign(self, kernel: impl FnMut(&Foreign, &[&Tensor]) -> Result<Tensor, String> + 'g) -> Self {
         Self { foreign: Box::new(kernel), ..self }
     }
@@ -61,7 +61,7 @@ impl<'g> Interpreter<'g> {
             let result = results.compute(value, |op, operands| match op {
                 Op::Input(index) => Ok(inputs[*index].clone()),
                 Op::State(index) => Ok(self.states[*index].clone()),
-                Op::Foreign(foreign) => match (self.foreign)(foreign, operands) {
+                Op::Foreign(foreign) if op.custom().is_some() => match (self.foreign)(foreign, operands) {
                     Ok(result) if sizes.admits(&foreign.ty, &result) => Ok(result),
                     Ok(result) => Err(format!("its kernel gave {} in place of {}", result.ty(), foreign.ty)),
                     Err(problem) => Err(problem),

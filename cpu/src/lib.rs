@@ -10,6 +10,7 @@
 //! # Ok::<(), latite_cpu::Error>(())
 //! ```
 
+mod composite;
 mod elementwise;
 mod error;
 mod evaluate;

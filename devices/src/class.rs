@@ -47,6 +47,8 @@ pub enum Fault {
     EmulatesMatrices,
     /// It may refuse a shader that needs more registers than it has, or end the process.
     FailsOnSpills,
+    /// One workgroup may not see what another of the same dispatch wrote, whatever barriers stand between.
+    WeakCoherence,
 }
 
 /// What many devices of a class offer beyond Vulkan 1.1.
@@ -57,6 +59,8 @@ pub struct Offer {
     pub features: &'static [Feature],
     pub invocations: u32,
     pub shared_bytes: u32,
+    /// Whether a shader may ask that conversions to f16 round to nearest even, which saves rounding by hand.
+    pub rounds_halves: bool,
     /// Each gets its own variants.
     pub matrix_units: &'static [MatrixUnit],
 }

@@ -16,6 +16,8 @@ pub struct Profile {
     pub classes: Vec<String>,
     /// A profile with matrix cores is for the kernels that use them. One without always comes later.
     pub matrix: Option<MatrixUnit>,
+    /// See [`Offer::rounds_halves`].
+    pub rounds_halves: bool,
 }
 
 impl Profile {
@@ -26,7 +28,7 @@ impl Profile {
     fn new(class: &Class, capabilities: Capabilities, matrix: Option<MatrixUnit>) -> Self {
         let borrowers = Class::all().iter().filter(|other| other.borrows.contains(&class.name));
         let classes = [class].into_iter().chain(borrowers).map(|class| class.name.into()).collect();
-        Self { capabilities, character: class.character, classes, matrix }
+        Self { capabilities, character: class.character, classes, matrix, rounds_halves: matrix.is_some() }
     }
 
     fn for_every_class(self) -> Self {
@@ -79,7 +81,10 @@ impl Target {
             *limits = Limits { invocations: offer.invocations, shared_bytes: offer.shared_bytes, ..*limits };
             matrix_shapes.extend(matrix.map(|unit| unit.shape));
             subgroup_sizes.extend(matrix.map(|unit| unit.subgroup));
-            Profile::new(class, capabilities, matrix)
+            Profile {
+                rounds_halves: offer.rounds_halves || matrix.is_some(),
+                ..Profile::new(class, capabilities, matrix)
+            }
         };
         match offer.matrix_units {
             [] => vec![profile(None)],

@@ -33,7 +33,10 @@ fn infer(op: &Op, operands: &[&Type]) -> Checked<Type> {
         (Op::Const(tensor), []) => Ok(tensor.ty()),
         (Op::Iota(len), []) => typed(DType::I64, vec![len.clone()]),
         (Op::Sizes(dims), []) => typed(DType::I64, vec![dims.len().into()]),
-        (Op::Foreign(foreign), _) => Ok(foreign.ty.clone()),
+        (Op::Foreign(foreign), _) => {
+            op.composite().map_or(Ok(()), |composite| composite.check(operands, &foreign.ty))?;
+            Ok(foreign.ty.clone())
+        }
         (Op::Unary(op), [x]) => typed(unary(*op, x.dtype)?, x.shape.clone()),
         (Op::Binary(op), [a, b]) => typed(binary(*op, a.dtype, b.dtype)?, broadcast(operands)?),
         (Op::Select, [condition, a, b]) => {

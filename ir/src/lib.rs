@@ -4,6 +4,7 @@
 //! A graph is functional and in dependency order. Every node has one result, so a [`Value`] names both.
 
 mod builder;
+mod composite;
 mod dim;
 mod dtype;
 mod error;
@@ -15,6 +16,7 @@ mod text;
 mod verify;
 
 pub use builder::Builder;
+pub use composite::Composite;
 pub use dim::{Atom, Dim, Symbol, Term};
 pub use dtype::DType;
 pub use error::{Error, Result};

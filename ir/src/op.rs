@@ -184,7 +184,7 @@ pub struct ConvAxis {
     pub after: Dim,
 }
 
-/// An op that is not a primitive: one that the user registered, or one that no importer knows.
+/// An op that the user registered, one that no importer knows, or a [`Composite`](crate::Composite).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Foreign {
     /// The name in the source model.
@@ -371,7 +371,7 @@ impl Op {
             Self::Item(_) => "item",
             Self::NonZero(_) => "nonzero",
             Self::Suppress(_) => "suppress",
-            Self::Foreign(_) => "foreign",
+            Self::Foreign(_) => self.composite().map_or("foreign", crate::Composite::name),
         }
     }
 

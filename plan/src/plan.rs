@@ -147,6 +147,19 @@ impl Plan {
         self.behind(product).into_iter().find(is_norm)
     }
 
+    /// How many of a sort's first positions are read, if that has a bound: all its readers are slices of them.
+    pub fn wanted_positions(&self, sort: Value) -> Option<i64> {
+        let Op::ArgSort { axis: sorted, .. } = *self.graph.op(sort) else { return None };
+        let later = self.graph.values().skip(sort.index());
+        let mut readers = later.filter(|&value| self.is_computed(value) && self.node(value).inputs.contains(&sort));
+        readers.try_fold(1, |most: i64, reader| match self.graph.op(reader) {
+            Op::Slice { axis, start, step, len } if *axis == sorted && step.is(1) => {
+                Some(most.max((start + len).range().1))
+            }
+            _ => None,
+        })
+    }
+
     /// An attention's mask, and its limit on the keys. No key at or past the limit is seen, whatever the mask says.
     pub fn mask_and_limit(&self, attention: Value) -> (Option<Value>, Option<Value>) {
         let find = |is_limit: bool| {

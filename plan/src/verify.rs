@@ -63,7 +63,7 @@ impl Plan {
             let typed = types.is_empty() || node.op.infer(&types).is_ok_and(|ty| ty == node.ty);
             require(typed, value, "does not have the type that its op gives")?;
         }
-        let mut outputs = graph.outputs.iter().map(|output| output.value);
+        let mut outputs = graph.outputs.iter().map(|output| self.home(output.value));
         outputs.try_for_each(|value| require(self.copies.get(&value) == Some(&CopyKind::Dense), value, "is not dense"))
     }
 

@@ -148,6 +148,11 @@ impl Weights {
         Ok(Location { pool, offset })
     }
 
+    /// Memory of each session's own, which is no state.
+    pub(crate) fn place_zeros(&mut self, len: u64) -> Location {
+        self.allocate(true, len, None)
+    }
+
     /// The narrowest format that holds a weight of bytes.
     pub(crate) fn narrowest_format(&mut self, graph: &Graph, value: Value) -> Result<Format> {
         let recipe = recipe_in_any_order(graph, value)?;

@@ -25,7 +25,7 @@ class Options(TypedDict, total=False):
 
     max_partitions: int | None
     target: Path | None
-    precision: Literal["f32", "f16"]
+    precision: Literal["f32", "f16", "f16-arithmetic"]
     keep_f32: str | Sequence[str]
     calibrate: Sample | Sequence[Sample]
     storage: Literal["auto", "buffer", "texture3d"]

@@ -53,7 +53,9 @@ pub fn partition(
     };
     Ok(Ok(Partition {
         imports: graph.values().filter_map(imported).collect(),
-        exports: (0..).zip(graph.outputs.iter().map(|output| numbers[&Resource::Tensor(output.value)])).collect(),
+        exports: (0..)
+            .zip(graph.outputs.iter().map(|output| numbers[&Resource::Tensor(plan.home(output.value))]))
+            .collect(),
         status: numbers.get(&Resource::Status).copied(),
         overflow: numbers.get(&Resource::Overflow).copied(),
         faults: tables.faults.into_iter().collect(),

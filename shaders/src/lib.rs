@@ -25,6 +25,8 @@ pub struct Settings {
     pub target: Target,
     /// Store the operands of products in f16.
     pub half: bool,
+    /// Without matrix cores, multiply those in f16 too.
+    pub half_arithmetic: bool,
     /// Store activations in 3-D textures where kernels take them.
     pub textures: bool,
     pub fuse: bool,

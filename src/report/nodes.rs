@@ -63,8 +63,7 @@ pub(super) fn op_of(graph: &Graph, value: Value) -> &str {
     match &node.op {
         Op::Input(_) | Op::State(_) => node.op.name(),
         _ if !node.origin.op.is_empty() => &node.origin.op,
-        Op::Foreign(foreign) => &foreign.name,
-        op => op.name(),
+        op => op.custom().map_or(op.name(), |custom| &custom.name),
     }
 }
 

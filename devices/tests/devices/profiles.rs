@@ -32,8 +32,11 @@ fn a_class_borrows_only_from_one_that_does_not() {
 fn each_class_takes_matrix_cores_then_its_own_profile_then_the_target_s() {
     let [large, laptop, phone, software] = ["discrete", "integrated", "phone", "software"].map(cores);
     let target = Target::default();
-    assert_eq!(taken(&target, "discrete"), [(large, Some(16)), (large, None), (phone, None)]);
-    assert_eq!(taken(&target, "integrated"), [(large, Some(16)), (laptop, None), (large, None), (phone, None)]);
+    assert_eq!(taken(&target, "discrete"), [(large, Some(16)), (large, None), (large, None), (phone, None)]);
+    assert_eq!(
+        taken(&target, "integrated"),
+        [(large, Some(16)), (laptop, None), (large, None), (large, None), (phone, None)]
+    );
     assert_eq!(taken(&target, "phone"), [(phone, None), (phone, None)]);
     assert_eq!(taken(&target, "software")[0], (software, Some(8)));
     assert_eq!(target.profiles().pop().unwrap().capabilities, target.capabilities);

@@ -1,12 +1,13 @@
 //! Each op's attributes, both ways: `key=value` pairs in a fixed order.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use super::cursor::Cursor;
 use super::literals::{Scope, boolean, dtype, float};
 use super::{Name, joined};
-use crate::{Binary, Bounds, Cell, Combine, ConvAxis, Foreign, NormKind, Op, PadMode, Result, Unary};
+use crate::{Binary, Bounds, Cell, Combine, Composite, ConvAxis, Foreign, NormKind, Op, PadMode, Result, Unary};
 
 /// Writes a space before each pair.
 pub(super) fn write_attributes(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Result {
@@ -46,6 +47,11 @@ pub(super) fn write_attributes(f: &mut fmt::Formatter<'_>, op: &Op) -> fmt::Resu
         Op::Dequantize { block } => write!(f, " block={block:?}"),
         Op::Recurrent(cell) => write!(f, " cell={cell}"),
         Op::Item(symbol) | Op::NonZero(symbol) | Op::Suppress(symbol) => write!(f, " symbol={symbol}"),
+        Op::Foreign(foreign) if op.composite().is_some() => {
+            let mut numbers = foreign.attributes.iter().flat_map(|(key, values)| Some((Name(key), values.first()?.0)));
+            numbers.try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
+            write!(f, " type={}", foreign.ty)
+        }
         Op::Foreign(foreign) => {
             let Foreign { name, result, attributes, ty } = &**foreign;
             let attributes = attributes.iter().map(|(key, values)| format!("{}=[{}]", Name(key), joined(values)));
@@ -135,8 +141,19 @@ pub(super) fn parse_op(name: &str, text: &mut Cursor<'_>, scope: &mut Scope) -> 
             })?,
             ty: required(text, "type", |text| scope.ty(text))?,
         })),
+        _ if Composite::named(name, |_| None).is_some() => return composite(name, text, scope),
         _ => return Ok(Unary::from_name(name).map(Op::Unary).or(Binary::from_name(name).map(Op::Binary))),
     }))
+}
+
+/// Integer attributes in any order, and then the type.
+fn composite(name: &str, text: &mut Cursor<'_>, scope: &mut Scope) -> Result<Option<Op>> {
+    let mut attributes = HashMap::new();
+    while !text.keyword_then("type", "=") {
+        attributes.insert(text.name()?, text.expect("=").and_then(|()| text.integer::<i64>())?);
+    }
+    let ty = scope.ty(text)?;
+    Ok(Composite::named(name, |key| attributes.get(key).copied()).map(|composite| composite.op(ty)))
 }
 
 fn conv_axis(text: &mut Cursor<'_>, scope: &mut Scope) -> Result<ConvAxis> {

@@ -61,7 +61,7 @@ pub(super) fn without_islands(graph: &Graph, whole: Partitioning, options: &Part
 fn island(graph: &Graph, segment: &Segment, options: &PartitionOptions) -> Option<Reason> {
     let is_state = |value: Value| matches!(graph.op(value), Op::State(_));
     let needs_vulkan = |&value: &Value| match graph.op(value) {
-        Op::Foreign(foreign) if !options.cpu_ops.contains(&foreign.name) => true,
+        op if op.custom().is_some_and(|custom| !options.cpu_ops.contains(&custom.name)) => true,
         _ => is_state(value) || graph.node(value).inputs.iter().copied().any(is_state),
     };
     if segment.backend == Backend::Cpu || !segment.updates.is_empty() || segment.nodes.iter().any(needs_vulkan) {

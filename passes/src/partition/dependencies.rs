@@ -42,7 +42,8 @@ pub(super) fn constants(graph: &Graph) -> Vec<bool> {
     let mut constant: Vec<bool> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
         constant.push(
-            !matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_))
+            !matches!(node.op, Op::Input(_) | Op::State(_))
+                && node.op.custom().is_none()
                 && node.inputs.iter().all(|input| constant[input.index()])
                 && node.op.defined_symbol().is_none()
                 && node.symbols().is_empty(),

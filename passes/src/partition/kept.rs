@@ -71,8 +71,5 @@ impl Hidden {
 }
 
 fn can_hide(op: &Op) -> bool {
-    op.symbols().is_empty()
-        && op.defined_symbol().is_none()
-        && !dependencies::is_leaf(op)
-        && !matches!(op, Op::Foreign(_))
+    op.symbols().is_empty() && op.defined_symbol().is_none() && !dependencies::is_leaf(op) && op.custom().is_none()
 }

@@ -87,8 +87,8 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn reason(&mut self, value: Value) -> Option<Reason> {
         let node = self.graph.node(value);
-        if let Op::Foreign(foreign) = &node.op {
-            let name = foreign.name.clone();
+        if let Some(custom) = node.op.custom() {
+            let name = custom.name.clone();
             match (self.options.glsl_ops.contains(&name), self.options.cpu_ops.contains(&name)) {
                 (false, false) => return Some(Reason::UnknownOp { name }),
                 (false, true) => return Some(Reason::CpuKernelOnly { name }),

@@ -122,6 +122,8 @@ impl<'a> Estimate<'a> {
             Op::Scan { combine: Combine::Sum, .. } => of(0).max(SQUARE),
             Op::Softmax { log: false, .. } => 0.0,
             Op::Attention { .. } => of(2).max(ORDINARY),
+            // A matrix that is picked from a stack of weights is a weight.
+            Op::Gather { .. } if !self.varies(node.inputs[0]) && self.graph.rank(node.inputs[0]) >= 3 => of(0),
             Op::Gather { .. } | Op::Rotary { .. } => sum(of(0), ORDINARY),
             Op::Scatter { .. } => of_sum(&node.inputs[..2]),
             Op::Reduce { .. } | Op::Scan { .. } | Op::Concat { .. } | Op::Pad { .. } | Op::Cast(_) => {

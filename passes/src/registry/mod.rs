@@ -95,7 +95,7 @@ pub const REGISTRY: &[Row] = &[
     Row::new(DTypes::I64, &["iota", "sizes"]),
     Row::new(DTypes::All, &["reduce"]).textures(),
     Row::new(DTypes::All, &["arg_reduce", "scan", "arg_sort"]),
-    Row::new(DTypes::Floats, &["softmax", "norm", "rotary"]),
+    Row::new(DTypes::Floats, &["softmax", "norm", "rotary", "fourier"]),
     Row::new(DTypes::Numbers, &["matmul"]),
     Row::new(DTypes::Numbers, &["conv"]).textures(),
     Row::new(DTypes::Floats, &["attention", "recurrent"]).without_f64(),
@@ -103,7 +103,7 @@ pub const REGISTRY: &[Row] = &[
     Row::new(DTypes::None, &["item", "nonzero", "suppress"]),
 ];
 
-/// `None` for inputs, states, constants and foreign ops.
+/// `None` for inputs, states, constants and custom ops.
 pub fn row(op: &Op) -> Option<&'static Row> {
     static BY_NAME: LazyLock<HashMap<&str, &Row>> =
         LazyLock::new(|| REGISTRY.iter().flat_map(|row| row.ops.iter().map(move |&name| (name, row))).collect());
@@ -115,7 +115,7 @@ pub fn takes_texture(op: &Op) -> bool {
     row(op).is_some_and(|row| row.textures)
 }
 
-/// Why Vulkan cannot run this node on `target`, if it cannot. A foreign op is taken to have a GLSL kernel.
+/// Why Vulkan cannot run this node on `target`, if it cannot. A custom op is taken to have a GLSL kernel.
 pub fn check(graph: &Graph, value: Value, target: &Target) -> Result<(), Reason> {
     let node = graph.node(value);
     let row = row(&node.op);

@@ -39,8 +39,9 @@ impl Facts {
 
 /// Whether a node depends on no input, state or size, given which of its operands do not.
 pub(crate) fn is_constant_given(node: &Node, is_constant: impl Fn(Value) -> bool) -> bool {
-    let is_source =
-        matches!(node.op, Op::Input(_) | Op::State(_) | Op::Foreign(_)) || node.op.defined_symbol().is_some();
+    let is_source = matches!(node.op, Op::Input(_) | Op::State(_))
+        || node.op.custom().is_some()
+        || node.op.defined_symbol().is_some();
     !is_source && node.inputs.iter().all(|&input| is_constant(input)) && node.symbols().is_empty()
 }
 

@@ -213,8 +213,7 @@ impl<'a> Rewriter<'a> {
         }
         let next = Value::new(self.nodes.len());
         // A foreign op may draw random numbers, or have effects.
-        let value =
-            if matches!(node.op, Op::Foreign(_)) { next } else { *self.shared.entry(Key::of(&node)).or_insert(next) };
+        let value = if node.op.custom().is_some() { next } else { *self.shared.entry(Key::of(&node)).or_insert(next) };
         if value == next {
             self.facts.push(self.facts_of(&node));
             self.graph.nodes.push(node);

@@ -13,7 +13,7 @@ pub const SCALAR_RULES: &[Rule] =
 pub const RULES: &[Rule] = &[Rule("fold-constant", fold_constant)];
 
 fn empty_result(rw: &mut Rewriter, node: &Node) -> Option<Value> {
-    let computed = !node.inputs.is_empty() && !matches!(node.op, Op::Foreign(_)) && node.op.defined_symbol().is_none();
+    let computed = !node.inputs.is_empty() && node.op.custom().is_none() && node.op.defined_symbol().is_none();
     let is_filled = matches!(node.op, Op::Expand(_)) && rw.scalar_of(node.inputs[0]).is_some();
     let is_empty = computed && !is_filled && node.ty.shape.iter().any(|extent| extent.is(0));
     is_empty.then(|| rw.full(node.ty.dtype, &node.ty.shape, 0))?

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use latite_ir::{Binary, NormKind, Op, Unary, Value};
 
 use super::{MayFuse, is_anchor, passes_on, takes_epilogue};
-use crate::{Plan, Role};
+use crate::{Plan, Role, Route};
 
 /// The most tensors that one head reads, which leaves slots for its epilogue.
 const MOST_READS: usize = 10;
@@ -31,7 +31,7 @@ struct Summary {
 struct Chooser<'a> {
     plan: &'a mut Plan,
     summaries: Vec<Summary>,
-    /// Nodes between a norm and the matrix-vector product that applies it.
+    /// Nodes that lead to a product from the norm that it applies, or from the gather that picks its matrices.
     held_inline: HashSet<Value>,
     overwritten: HashSet<Value>,
     changed: bool,
@@ -40,7 +40,9 @@ struct Chooser<'a> {
 pub fn choose(plan: &mut Plan, may_fuse: MayFuse) {
     let overwritten = plan.copies.keys().filter_map(|&copy| plan.updated_state(copy)).collect();
     let summaries = vec![Summary::default(); plan.graph.nodes.len()];
-    let mut chooser = Chooser { plan, summaries, held_inline: HashSet::new(), overwritten, changed: false };
+    let routes = plan.graph.values().filter_map(|value| Route::of_product(&plan.graph, value));
+    let held_inline = routes.flat_map(|route| route.nodes).collect();
+    let mut chooser = Chooser { plan, summaries, held_inline, overwritten, changed: false };
     chooser.absorb_norms(may_fuse);
     chooser.store_unfused(may_fuse);
     chooser.settle();
@@ -150,7 +152,8 @@ impl Chooser<'_> {
         let mut total = Summary { work: work(&node.op), nodes: 1, ..Summary::default() };
         let copies = if matches!(node.op, Op::Rotary { .. }) { 2 } else { 1 };
         for (position, &input) in node.inputs.iter().enumerate() {
-            if !node.inputs[..position].contains(&input) {
+            // Only an elementwise op reads a repeated operand at the same place.
+            if !node.op.is_elementwise() || !node.inputs[..position].contains(&input) {
                 let part = &self.summaries[input.index()];
                 total.work += part.work;
                 total.nodes += part.nodes * copies;
@@ -221,7 +224,8 @@ impl Chooser<'_> {
             (Op::Attention { .. }, 0) => CHEAP,
             (Op::Attention { .. }, 1 | 2) if node.ty.shape[2].hint() > FEW_REREADS => 0,
             (Op::Attention { .. }, _) => CHEAP,
-            (Op::Windows { .. } | Op::Recurrent(_) | Op::ArgSort { .. } | Op::Foreign(_), _) => 0,
+            (Op::Windows { .. } | Op::Recurrent(_) | Op::ArgSort { .. }, _) => 0,
+            (op, _) if op.custom().is_some() => 0,
             (op, _) if !is_anchor(op) && elements(user) / 4 >= elements(input).max(TINY) => 2 * CHEAP,
             _ => return false,
         };

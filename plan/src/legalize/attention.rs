@@ -1,6 +1,6 @@
 //! Finds how many keys each query can see at most, so that the cost of attention follows the filled part of a cache.
 
-use latite_ir::{Binary, Builder, Combine, DType, Dim, Float, Op, Value};
+use latite_ir::{Binary, Builder, Combine, DType, Dim, Float, Op, Tensor, Value};
 
 use super::{Legalizer, widened};
 use crate::Result;
@@ -102,6 +102,7 @@ fn key_limit(b: &mut Builder, mask: Value, steps: &mut u32) -> Option<KeyLimit> 
         }
         (Op::Binary(Binary::Le | Binary::Lt), &[key, row]) | (Op::Binary(Binary::Ge | Binary::Gt), &[row, key]) => {
             let row = without_expand(b, row);
+            let (key, row) = across_diagonal(b, key, row).unwrap_or((key, row));
             if !b.shape(row).last().is_none_or(|extent| extent.is(1)) || !spans_keys(b, key) {
                 return None;
             }
@@ -122,6 +123,21 @@ fn key_limit(b: &mut Builder, mask: Value, steps: &mut u32) -> Option<KeyLimit> 
         }
         _ => None,
     }
+}
+
+/// `key - query` beside a small `offset`, as `key` beside `query + offset`.
+fn across_diagonal(b: &mut Builder, distance: Value, offset: Value) -> Option<(Value, Value)> {
+    let distance = match (b.op(distance), &b.node(distance).inputs[..]) {
+        (Op::Reshape(shape), &[matrix]) if shape.ends_with(b.shape(matrix)) => matrix,
+        _ => distance,
+    };
+    let (Op::Binary(Binary::Sub), &[key, query]) = (b.op(distance), &b.node(distance).inputs[..]) else { return None };
+    let numbers = if let Op::Reshape(_) = b.op(query) { b.node(query).inputs[0] } else { query };
+    let is_small = |x: Value| {
+        let fit = |tensor: &Tensor| tensor.values().all(|value| i32::try_from(value.to_i128()).is_ok());
+        b.dtype(x) == DType::I64 && (matches!(b.op(x), Op::Iota(_)) || b.constant_of(x).is_some_and(fit))
+    };
+    (is_small(numbers) && is_small(offset)).then(|| Some((key, b.plus(query, offset).ok()?)))?
 }
 
 fn without_expand(b: &Builder, x: Value) -> Value {

@@ -3,6 +3,7 @@
 use latite_ir::{ConvAxis, Dim, Op, PadMode, Value};
 
 use super::Legalizer;
+use crate::coords::with_axis;
 use crate::{CopyKind, Result};
 
 /// Tiles load this many neighbours along the inner axis at once.
@@ -12,6 +13,9 @@ const FEWEST_TILED_CHANNELS: i64 = 4;
 
 impl Legalizer {
     pub(super) fn conv(&mut self, mut x: Value, weight: Value, axes: &[ConvAxis], groups: usize) -> Result<Value> {
+        if let Some(axis) = axes.iter().position(|it| it.spread > 1 && it.stride == 1 && it.dilation == 1) {
+            return self.by_phase(x, weight, axes, groups, axis);
+        }
         let filter = self.builder.shape(weight).to_vec();
         let (spatial, groups) = (axes.len(), Dim::from(groups));
         let (outputs, channels, taps) = (filter[0].floor_div(&groups), &filter[1], &filter[2..]);
@@ -57,6 +61,46 @@ impl Legalizer {
         let result = self.builder.reshape(result, &[&pixels[..], &filter[..1]].concat())?;
         let channels_second: Vec<usize> = [0, spatial + 1].into_iter().chain(1..=spatial).collect();
         Ok(self.builder.permute(result, &channels_second)?)
+    }
+
+    /// A transposed convolution with no zeros between its inputs. Each of the `spread` results that follow an input
+    /// meets its own subset of the taps, and so becomes an output channel of a plain convolution.
+    fn by_phase(&mut self, x: Value, weight: Value, axes: &[ConvAxis], groups: usize, axis: usize) -> Result<Value> {
+        let (ConvAxis { spread, before, after, .. }, at) = (&axes[axis], axis + 2);
+        let (phases, mut filter) = (Dim::from(*spread), self.builder.shape(weight).to_vec());
+        let (given, outputs, taps) =
+            (self.builder.shape(x)[at].clone(), filter[0].clone(), filter[at].ceil_div(&phases));
+        let len = (&given - 1) * &phases + 2 + before + after - &filter[at];
+        let (first, skipped) = ((&phases - 1 - before).floor_div(&phases), (&phases - 1 - before).modulo(&phases));
+        let steps = (&len + &skipped).ceil_div(&phases);
+
+        // Phase p has the taps d * spread + spread - 1 - p. Phases lie outside a group's channels, which stay innermost.
+        let weight = self.pad_with_zeros(weight, at, 0.into(), &taps * &phases - &filter[at])?;
+        let (b, each) = (&mut self.builder, outputs.floor_div(&groups.into()));
+        filter[at] = taps.clone();
+        let apart = [&[groups.into(), each.clone()], &filter[1..=at], std::slice::from_ref(&phases), &filter[at + 1..]];
+        let weight = b.reshape(weight, &apart.concat()).and_then(|weight| b.flip(weight, at + 2))?;
+        let weight = b.permute(weight, &moved(filter.len() + 2, at + 2, 1))?;
+        let weight = b.reshape(weight, &with_axis(&filter, 0, &outputs * &phases))?;
+
+        let mut plain = axes.to_vec();
+        let after = &first + &steps + taps - 1 - given;
+        plain[axis] = ConvAxis { stride: 1, dilation: 1, spread: 1, before: -first, after };
+        let y = self.conv(x, weight, &plain, groups)?;
+
+        // Channels go last while the phases join their axis, so that the result keeps that order.
+        let (b, rank) = (&mut self.builder, filter.len());
+        let y = b.permute(y, &moved(rank, 1, rank - 1))?;
+        let pixels = b.shape(y)[..rank - 1].to_vec();
+        let y = b.reshape(y, &[&pixels[..], &[groups.into(), phases.clone(), each]].concat())?;
+        let y = b.permute(y, &moved(rank + 2, rank, at))?;
+        let y = b.reshape(y, &[with_axis(&pixels, at - 1, &pixels[at - 1] * phases), vec![outputs]].concat())?;
+        let y = if b.shape(y)[at - 1] == len {
+            y
+        } else {
+            b.add(Op::Slice { axis: at - 1, start: skipped, step: 1.into(), len }, &[y])?
+        };
+        Ok(b.permute(y, &moved(rank, rank - 1, 1))?)
     }
 
     fn with_channels_last(&mut self, x: Value) -> Result<Value> {
@@ -109,4 +153,11 @@ impl Legalizer {
         let zero = self.builder.scalar(self.builder.dtype(x), 0);
         Ok(self.builder.add(Op::Pad { axis, before, after, mode: PadMode::Constant }, &[x, zero])?)
     }
+}
+
+/// The order of `rank` axes in which axis `from` has come to stand at `to`.
+fn moved(rank: usize, from: usize, to: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..rank).filter(|&axis| axis != from).collect();
+    order.insert(to, from);
+    order
 }

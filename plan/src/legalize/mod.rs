@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use latite_ir::{Builder, Combine, DType, Graph, Op, Value};
 
-use crate::{CopyKind, Plan, Result, layout};
+use crate::{CopyKind, Plan, Result, Route, layout};
 use in_place::InPlace;
 
 /// The most operands of one concatenation, so that it stays within a kernel's slots.
@@ -45,7 +45,9 @@ pub fn run(source: &Graph) -> Result<Plan> {
         origins.resize(this.builder.nodes.len(), value);
     }
     for output in &source.outputs {
-        let copy = this.dense_copy(renamed[output.value.index()], CopyKind::Dense)?;
+        let value = renamed[output.value.index()];
+        let is_own = this.scatters_into_copy(value) && this.builder.outputs.iter().all(|other| other.value != value);
+        let copy = if is_own { value } else { this.dense_copy(value, CopyKind::Dense)? };
         this.builder.output(&output.name, copy);
         origins.resize(this.builder.nodes.len(), output.value);
     }
@@ -98,6 +100,12 @@ impl Legalizer {
             return Ok(builder.times(a, b)?);
         }
         if builder.dtype(a).size() < 8 {
+            // A picked matrix goes on the right.
+            if builder.shape(b)[builder.rank(b) - 1].is(1) && Route::of_operand(builder, a).is_some() {
+                let swapped = |builder: &mut Builder, x| builder.transpose(x, builder.rank(x) - 2, builder.rank(x) - 1);
+                let operands = [swapped(builder, b)?, swapped(builder, a)?];
+                return Ok(builder.add(Op::MatMul, &operands).and_then(|product| swapped(builder, product))?);
+            }
             return Ok(builder.add(Op::MatMul, &[a, b])?);
         }
         let rows = builder.unsqueeze(a, builder.rank(a))?;
@@ -115,6 +123,14 @@ impl Legalizer {
         let sums = builder.add(Op::Reduce { combine: Combine::Sum, axes: axes.to_vec() }, &[products])?;
         let sums = builder.squeeze(sums, axes)?;
         Ok(builder.cast(sums, dtype)?)
+    }
+
+    /// Whether `value` is the end of a chain of scatters into a dense copy, and not into a state.
+    fn scatters_into_copy(&self, mut value: Value) -> bool {
+        while let Op::Scatter { .. } = self.builder.op(value) {
+            value = self.builder.node(value).inputs[0];
+        }
+        self.copies.get(&value) == Some(&CopyKind::Dense)
     }
 
     fn dense_copy(&mut self, x: Value, kind: CopyKind) -> Result<Value> {

@@ -35,6 +35,8 @@ pub struct Scratch {
     pub kernel: usize,
     pub name: &'static str,
     pub ty: Type,
+    /// It is zero when the variant starts, which must leave it so. Such a tensor has a fixed size, and lies in a pool.
+    pub zeroed: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -97,23 +99,30 @@ fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap
 /// A tensor of the arena is not yet above any other.
 fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut Weights) -> Result<DeviceTensor> {
     let in_arena = || Place::Arena { above: Vec::new() };
-    let plain = |name: &str, ty: &Type| {
+    let pooled = |Location { pool, offset }| Place::Pool { pool, offset };
+    let plain = |name: &str, ty: &Type, place| {
         Ok(DeviceTensor {
             name: name.into(),
             description: ty.to_string(),
             dtype: Some(ty.dtype),
             bytes: ty.bytes(),
-            place: in_arena(),
+            place,
         })
     };
     let value = match resource {
         Resource::Tensor(value) => value,
-        Resource::Scratch(number) => return plain(scratch[number].name, &scratch[number].ty),
-        Resource::Status => return plain("status", &Type { dtype: DType::U32, shape: Vec::new() }),
-        Resource::Overflow => return plain("overflow", &Type::new(DType::U32, [plan.kernels.len()])),
+        Resource::Scratch(number) => {
+            let Scratch { name, ty, zeroed, .. } = &scratch[number];
+            return plain(
+                name,
+                ty,
+                if *zeroed { pooled(weights.place_zeros(ty.bytes().hint() as u64)) } else { in_arena() },
+            );
+        }
+        Resource::Status => return plain("status", &Type { dtype: DType::U32, shape: Vec::new() }, in_arena()),
+        Resource::Overflow => return plain("overflow", &Type::new(DType::U32, [plan.kernels.len()]), in_arena()),
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
-    let pooled = |Location { pool, offset }| Place::Pool { pool, offset };
     let place = match (graph.op(value), storage.texture) {
         _ if plan.role(value) == Role::Weight => pooled(weights.place_weight(graph, value, storage)?),
         (Op::State(state), _) => pooled(weights.place_state(&graph.states[*state], storage.format)?),

@@ -107,6 +107,7 @@ fn wanted(plan: &Plan, limits: &Limits) -> Vec<Value> {
             _ if !plan.is_computed(value) => 0,
             _ if is_half_product(plan, value, limits) => factors(plan, value).len(),
             Op::Windows { .. } => 1,
+            Op::Gather { .. } if wanted[value.index()] && plan.role(value) == Role::Inline => 1,
             Op::Gather { .. } => {
                 let is_large = |table: &latite_ir::Tensor| table.len() as i64 >= LARGE_TABLE;
                 usize::from(graph.constant_of(node.inputs[0]).is_some_and(is_large))

@@ -86,6 +86,11 @@ fn make_innermost(plan: &Plan, storage: &mut [Storage], value: Value, from_end: 
             storage[value.index()].order = (0..node.ty.rank()).filter(|&other| other != axis).chain([axis]).collect();
         }
         (Role::Inline, Op::Permute(order)) => make_innermost(plan, storage, node.inputs[0], order.len() - order[axis]),
+        (Role::Inline, Op::Gather { axis: 0, .. })
+            if from_end + node.inputs.len() <= plan.graph.rank(node.inputs[0]) + 1 =>
+        {
+            make_innermost(plan, storage, node.inputs[0], from_end);
+        }
         (Role::Inline, op) if op.is_elementwise() || matches!(op, Op::Expand(_) | Op::Dequantize { .. }) => {
             node.inputs.iter().for_each(|&input| make_innermost(plan, storage, input, from_end));
         }

@@ -12,6 +12,8 @@ use super::scalar::glsl_type;
 pub enum Accessor {
     Read(i64),
     Write(i64),
+    AtomicRead,
+    AtomicAdd,
     CompareAndSwap,
     /// An atomic maximum.
     Raise,
@@ -22,6 +24,8 @@ impl Accessor {
         match self {
             Self::Read(bits) => format!("read{bits}_{slot}"),
             Self::Write(bits) => format!("write{bits}_{slot}"),
+            Self::AtomicRead => format!("peek_{slot}"),
+            Self::AtomicAdd => format!("add_{slot}"),
             Self::CompareAndSwap => format!("swap_{slot}"),
             Self::Raise => format!("raise_{slot}"),
         }
@@ -221,31 +225,46 @@ impl Function<'_, '_> {
     }
 
     /// The word that holds one or two floats, each rounded to the nearest half.
-    pub fn rounded_halves(&self, names: &[String]) -> String {
-        let round = if self.shader.profile.matrix.is_some() { "convert_to_halves" } else { "round_to_halves" };
+    pub fn rounded_halves(&mut self, names: &[String]) -> String {
+        self.shader.interface.converts_halves = self.shader.profile.rounds_halves;
+        let round = if self.shader.profile.rounds_halves { "convert_to_halves" } else { "round_to_halves" };
         format!("{round}(vec2({}, {}))", names[0], names.get(1).map_or("0.0", String::as_str))
     }
 
-    /// Replaces an element of at most 32 bits by `change` of it, atomically.
-    pub fn update_atomically(&mut self, value: Value, at: &Coords, change: impl FnOnce(&mut Self, String) -> String) {
-        let Elements { resource, format, dtype, offsets, .. } = self.elements(value, std::slice::from_ref(at));
-        let (bits, offset, swap) =
-            (format.bits(), self.index(&offsets[0]), self.accessor(resource, Accessor::CompareAndSwap));
-        let shift = self.bind("int", format!("({offset} & {}) * {bits}", 32 / bits - 1));
-        let seen = self.variable("uint", "0u");
+    /// Replaces elements by `change` of them, atomically. They are one of at most 32 bits, or fill an aligned word.
+    pub fn update_atomically(
+        &mut self,
+        value: Value,
+        lanes: &[Coords],
+        change: impl FnOnce(&mut Self, Vec<String>) -> Vec<String>,
+    ) {
+        let Elements { resource, format, dtype, offsets, .. } = self.elements(value, lanes);
+        let (bits, per_word) = (format.bits(), Dim::from(32 / format.bits()));
+        let [read, swap] = [Accessor::AtomicRead, Accessor::CompareAndSwap].map(|it| self.accessor(resource, it));
+        let word = self.index(&offsets[0].floor_div(&per_word));
+        let shifts: Vec<String> = offsets.iter().map(|at| self.index(&(at.modulo(&per_word) * bits))).collect();
+        let seen = self.variable("uint", format_args!("{read}({word})"));
         self.block("for (;;)", |f| {
-            let field = if bits == 32 {
-                Field::Fixed(seen.clone(), 0)
-            } else {
-                Field::Moving { word: seen.clone(), shift: shift.clone() }
-            };
-            let old = f.variable(glsl_type(dtype), decode(dtype, &field));
-            let new = encode(dtype, &[change(f, old)]);
-            let word = format!("bitfieldInsert({seen}, {new}, {shift}, {bits})");
-            let found = f.variable("uint", format_args!("{swap}({offset} >> {}, {seen}, {word})", (32 / bits).ilog2()));
+            let field = |shift: &String| Field::Moving { word: seen.clone(), shift: shift.clone() };
+            let old = shifts.iter().map(|shift| f.variable(glsl_type(dtype), decode(dtype, &field(shift)))).collect();
+            let (new, width) = (encode(dtype, &change(f, old)), bits * lanes.len() as i64);
+            let changed = format!("bitfieldInsert({seen}, {new}, {}, {width})", shifts[0]);
+            let found = f.variable("uint", format_args!("{swap}({word}, {seen}, {changed})"));
             f.line(format_args!("if ({found} == {seen}) break;"));
             f.line(format_args!("{seen} = {found};"));
         });
+    }
+
+    /// Adds to an integer of 32 or 64 bits. The words of a long one agree once every sum and carry has arrived.
+    pub fn add_atomically(&mut self, value: Value, at: &Coords, term: &str) {
+        let Elements { resource, format, offsets, .. } = self.elements(value, std::slice::from_ref(at));
+        let (add, word) =
+            (self.accessor(resource, Accessor::AtomicAdd), self.index(&(&offsets[0] * (format.bits() / 32))));
+        if format.bits() == 32 {
+            return self.line(format_args!("{add}({word}, uint({term}));"));
+        }
+        let high = self.variable("uint", format_args!("{term}.y + uint({add}({word}, {term}.x) > ~{term}.x)"));
+        self.line(format_args!("if ({high} != 0u) {add}({word} + 1, {high});"));
     }
 }
 

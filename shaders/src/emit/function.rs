@@ -23,6 +23,8 @@ pub struct Function<'s, 'a> {
     pub shader: &'s mut Shader<'a>,
     /// A dequantization of which only one factor is wanted.
     pub part: Option<(Value, Part)>,
+    /// An index whose value is known, whatever its coordinates.
+    pub chosen: Option<(Value, Dim)>,
     code: String,
     scopes: Vec<Scope>,
     /// Symbols that stand for a GLSL variable, and not for a size.
@@ -53,6 +55,7 @@ impl<'s, 'a> Function<'s, 'a> {
         Self {
             shader,
             part: None,
+            chosen: None,
             code: String::new(),
             scopes: vec![Scope::default()],
             locals: HashSet::new(),

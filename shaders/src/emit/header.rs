@@ -43,6 +43,8 @@ impl Dispatch {
             functions += &match accessor {
                 Accessor::Read(bits) => format!("{} {name}(int at) {{ {body} }}\n", words_type(bits)),
                 Accessor::Write(bits) => format!("void {name}(int at, {} value) {{ {body} }}\n", words_type(bits)),
+                Accessor::AtomicRead => format!("uint {name}(int at) {{ {body} }}\n"),
+                Accessor::AtomicAdd => format!("uint {name}(int at, uint value) {{ {body} }}\n"),
                 Accessor::CompareAndSwap => format!("uint {name}(int at, uint expected, uint value) {{ {body} }}\n"),
                 Accessor::Raise => format!("void {name}(uint value) {{ {body} }}\n"),
             };
@@ -64,11 +66,11 @@ impl Header<'_> {
             Feature::Float16 => &["GL_EXT_shader_explicit_arithmetic_types_float16"],
             Feature::Subgroups => &["GL_KHR_shader_subgroup_shuffle", "GL_KHR_shader_subgroup_vote"],
             Feature::IntegerDot => &["GL_EXT_integer_dot_product"],
-            Feature::CooperativeMatrix => &["GL_KHR_cooperative_matrix", "GL_KHR_memory_scope_semantics"],
+            Feature::CooperativeMatrix => &["GL_KHR_cooperative_matrix"],
             _ => &[],
         });
         let mut text = String::from("#version 450\n");
-        let always = ["GL_EXT_control_flow_attributes", "GL_EXT_spirv_intrinsics"];
+        let always = ["GL_EXT_control_flow_attributes", "GL_EXT_spirv_intrinsics", "GL_KHR_memory_scope_semantics"];
         text.extend(extensions.chain(&always).map(|name| format!("#extension {name} : require\n")));
         let mode = |name: &str, capability: u32, mode: u32, bits: u32| {
             let needs = format!("extensions = [\"SPV_KHR_float_controls\"], capabilities = [{capability}]");
@@ -77,7 +79,7 @@ impl Header<'_> {
         if dispatch.needs(Feature::PreserveNan) {
             text += &mode("SignedZeroInfNanPreserve", 4466, 4461, 32);
         }
-        if dispatch.needs(Feature::Float16) {
+        if interface.converts_halves {
             text += &mode("RoundingModeRTE", 4467, 4462, 16);
         }
         text += &format!("layout(local_size_x = {}) in;\n", self.requires.limits.invocations);
@@ -104,6 +106,10 @@ impl Header<'_> {
     fn buffer_body(&mut self, slot: usize, accessor: Accessor) -> String {
         match accessor {
             Accessor::Read(bits) => self.on_unit(slot, bits, "at", |unit| format!("return {unit};")),
+            Accessor::AtomicRead => {
+                self.on_unit(slot, 32, "at", |unit| format!("return atomicLoad({unit}, gl_ScopeDevice, 0, 0);"))
+            }
+            Accessor::AtomicAdd => self.on_unit(slot, 32, "at", |unit| format!("return atomicAdd({unit}, value);")),
             Accessor::CompareAndSwap => {
                 self.on_unit(slot, 32, "at", |unit| format!("return atomicCompSwap({unit}, expected, value);"))
             }
@@ -138,8 +144,13 @@ impl Header<'_> {
     fn on_unit(&mut self, slot: usize, bits: i64, at: &str, act: impl Fn(&str) -> String) -> String {
         let (ty, bytes) = (unit_type(bits), bits / 8);
         let is_written = |slot: &u32| self.dispatch.interface.slots[*slot as usize];
+        let is_coherent = |slot: &u32| self.dispatch.interface.coherent.contains(&(*slot as usize));
         let Some(number) = self.bindings.iter().position(|binding| binding.slots.contains(&(slot as u32))) else {
-            let (name, access) = if is_written(&(slot as u32)) { ("Target", "") } else { ("Source", "readonly ") };
+            let (name, access) = match &(slot as u32) {
+                slot if is_coherent(slot) => ("Message", "coherent "),
+                slot if is_written(slot) => ("Target", ""),
+                _ => ("Source", "readonly "),
+            };
             let (kind, sole) = if self.has_several_views(&[slot as u32]) { ("Aliased", "") } else { ("", "restrict ") };
             self.declarations.insert(format!(
                 "layout(buffer_reference, buffer_reference_align = {bytes}) {sole}{access}buffer {kind}{name}{bits} {{ {ty} units[]; }};\n"
@@ -154,6 +165,7 @@ impl Header<'_> {
             true => "",
             false => "readonly ",
         };
+        let access = format!("{access}{}", if bound.slots.iter().any(is_coherent) { "coherent " } else { "" });
         let per_page = PAGE_BYTES / bytes as u64;
         let mut text = format!("uint unit = slots[{slot}].x / {bytes}u + uint({at}); ");
         for page in 0..bound.pages {

@@ -26,7 +26,7 @@ use latite_schema::{Feature, Limits, Requirements};
 
 pub use library::library_for;
 pub use pull::{Form, Reader};
-pub use scalar::{glsl_type, identity};
+pub use scalar::{glsl_type, identity, literal};
 
 use access::Accessor;
 use function::Function;
@@ -78,6 +78,10 @@ struct Interface {
     /// Each with whether it is written. They are numbered by first use, so that like kernels get the same text.
     slots: IndexMap<Resource, bool>,
     accessors: BTreeSet<(usize, Accessor)>,
+    /// The slots through which its workgroups pass each other data.
+    coherent: BTreeSet<usize>,
+    /// It rounds to f16 by conversion, and so must ask for a rounding mode.
+    converts_halves: bool,
     /// How many vectors of the uniform buffer it reads.
     size_vectors: usize,
     /// The [overflows](Tables::overflows) that it looks out for.
@@ -166,6 +170,8 @@ impl<'a> Shader<'a> {
         let (Launch { templates, threads, groups, shared_bytes, features }, profile) = (launch, self.profile);
         let mut features = [features, &[Feature::BufferAddress]].concat();
         features.extend(self.plan.involves(self.kernel, DType::is_float).then_some(Feature::PreserveNan));
+        self.interface.converts_halves |= features.contains(&Feature::CooperativeMatrix);
+        features.extend(self.interface.converts_halves.then_some(Feature::Float16));
         features.retain(|&feature| profile.has(feature));
         let matrix = profile.matrix.filter(|_| features.contains(&Feature::CooperativeMatrix));
         self.define_ints(&[("THREADS", threads), ("SUBGROUPS", features.contains(&Feature::Subgroups).into())]);

@@ -143,18 +143,24 @@ impl Function<'_, '_> {
         self.read(x, &lanes, form)
     }
 
-    pub fn gather(&mut self, value: Value, lanes: &[Coords]) -> Vec<String> {
+    pub fn gather(&mut self, value: Value, lanes: &[Coords], form: Form) -> Vec<String> {
         let graph = &self.shader.plan.graph;
         let node = graph.node(value);
         let Op::Gather { axis, .. } = node.op else { unreachable!("the caller matched it") };
         let (data, indices) = (node.inputs[0], &node.inputs[1..]);
         let end = axis + node.ty.rank() + indices.len() - graph.rank(data);
         let picked = self.pick(value, &lanes.iter().map(|at| at[axis..end].to_vec()).collect::<Vec<_>>());
+        let place = |lane: usize| [&lanes[lane][..axis], &picked[lane].at, &lanes[lane][end..]].concat();
+        if picked.iter().all(|picked| picked.valid.is_none()) {
+            return self.read(data, &(0..lanes.len()).map(place).collect::<Vec<_>>(), form);
+        }
+        if form == Form::HalfWords {
+            return self.packed(value, lanes);
+        }
         let never_empty = graph.shape(data)[axis..axis + indices.len()].iter().all(|extent| extent.range().0 > 0);
         let mut names = vec![literal(node.ty.dtype, 0.into()); lanes.len()];
         for (valid, members) in grouped(picked.iter().map(|picked| &picked.valid)) {
-            let at = |&lane: &usize| [&lanes[lane][..axis], &picked[lane].at, &lanes[lane][end..]].concat();
-            let at: Vec<Coords> = members.iter().map(at).collect();
+            let at: Vec<Coords> = members.iter().copied().map(place).collect();
             let found = match valid {
                 None => self.values(data, &at),
                 Some(valid) => {
@@ -211,6 +217,9 @@ impl Function<'_, '_> {
     /// An index that follows from the coordinates alone, and so keeps loads wide and needs no check.
     fn known_index(&self, value: Value, at: &Coords, steps: &mut u32) -> Option<Dim> {
         *steps = steps.checked_sub(1)?;
+        if let Some((_, chosen)) = self.chosen.as_ref().filter(|(index, _)| *index == value) {
+            return Some(chosen.clone());
+        }
         let plan = self.shader.plan;
         let node = plan.node(value);
         let mut operand = |number: usize| {

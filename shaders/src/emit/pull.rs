@@ -6,7 +6,7 @@ use super::access::Accessor;
 use super::function::{Function, parameters};
 use super::scalar::{binary, cast, glsl_type, literal, narrowed};
 use super::{Axis, Shader};
-use latite_plan::coords::{Coords, broadcast, through_view, with_axis};
+use latite_plan::coords::{Coords, broadcast, through_view, unflatten, with_axis};
 use latite_plan::{Resource, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,7 +39,7 @@ pub struct Reader<'r> {
 
 impl Shader<'_> {
     pub fn reader(&mut self, reader: Reader) {
-        self.reader_of_part(reader, None);
+        self.reader_with(reader, None, None);
     }
 
     /// Readers for the two factors of the dequantization `node`, whose scale is the same for all lanes of a group.
@@ -50,8 +50,8 @@ impl Shader<'_> {
         axes[last].extent = axes[last].extent.ceil_div(&lanes.into());
         let locate = |at: &[Dim]| (reader.locate)(&with_axis(at, last, &at[last] * lanes));
         let scale = Reader { name: &format!("{}_scale", reader.name), axes, lanes: 1, locate: &locate, ..reader };
-        self.reader_of_part(scale, Some((node, Part::Scale)));
-        self.reader_of_part(reader, Some((node, Part::Code)));
+        self.reader_with(scale, Some((node, Part::Scale)), None);
+        self.reader_with(reader, Some((node, Part::Code)), None);
     }
 
     /// Writes `uvec4 name(int row, int block)` for a matrix that is stored in blocks of one word.
@@ -62,7 +62,23 @@ impl Shader<'_> {
         });
     }
 
-    fn reader_of_part(&mut self, reader: Reader, part: Option<(Value, Part)>) {
+    /// A reader whose first position is the value of `index`, by which its value is gathered.
+    pub fn choice_reader(&mut self, reader: Reader, index: Value) {
+        self.reader_with(reader, None, Some(index));
+    }
+
+    /// Writes `int name(int at)`: what an element of a gather's one index picks, or -1 if it is out of range.
+    pub fn index_reader(&mut self, name: &str, gather: Value) {
+        let ty = self.plan.graph.ty(self.plan.node(gather).inputs[1]);
+        self.function(&format!("int {name}(int at)"), |f| {
+            let at = unflatten(&f.local("at", &ty.elements()), &ty.shape);
+            let picked = f.pick(gather, &[at]).remove(0);
+            let choice = f.index(&picked.at[0]);
+            f.line(format_args!("return {} ? {choice} : -1;", picked.valid.as_deref().unwrap_or("true")));
+        });
+    }
+
+    fn reader_with(&mut self, reader: Reader, part: Option<(Value, Part)>, chosen: Option<Value>) {
         let Reader { name, value, mut axes, lanes, form, locate } = reader;
         let dtype = self.plan.graph.dtype(value);
         let (ty, zero, parameters) = (glsl_type(dtype), literal(dtype, 0.into()), parameters(&axes));
@@ -72,6 +88,7 @@ impl Shader<'_> {
         };
         self.function(&signature, |f| {
             f.part = part;
+            f.chosen = chosen.map(|index| (index, f.local("at0", &axes[0].extent)));
             match form {
                 Form::Scalars => f.line(format_args!("lanes = {ty}[]({});", vec![zero; lanes as usize].join(", "))),
                 Form::HalfWords => {
@@ -136,7 +153,11 @@ impl Function<'_, '_> {
     pub fn packed(&mut self, value: Value, lanes: &[Coords]) -> Vec<String> {
         let names = self.values(value, lanes);
         self.watch_operand(value, &names);
-        names.chunks(2).map(|pair| self.bind("uint", self.rounded_halves(pair))).collect()
+        let mut word = |pair| {
+            let rounded = self.rounded_halves(pair);
+            self.bind("uint", rounded)
+        };
+        names.chunks(2).map(&mut word).collect()
     }
 
     /// A node's result from its operands, whether or not it is also in memory.
@@ -153,13 +174,13 @@ impl Function<'_, '_> {
                 self.read(operand, &lanes, form)
             }
             Op::Concat { .. } | Op::Pad { .. } => self.pieces(value, lanes, form),
+            Op::Gather { .. } => self.gather(value, lanes, form),
             Op::Cast(DType::F32) if graph.dtype(node.inputs[0]) == DType::F16 => self.read(node.inputs[0], lanes, form),
             _ if form == Form::HalfWords => self.packed(value, lanes),
             // The product that reads it applies the statistic to its own result.
             Op::Norm { .. } => self.values(node.inputs[0], lanes),
             Op::Iota(_) => lanes.iter().map(|at| self.long(&at[0])).collect(),
             Op::Sizes(sizes) => lanes.iter().map(|at| self.pick_size(sizes, &at[0])).collect(),
-            Op::Gather { .. } => self.gather(value, lanes),
             Op::Rotary { interleaved } => self.rotary(&node.inputs, *interleaved, lanes),
             Op::Dequantize { block } => self.dequantize(value, block, lanes),
             _ => {

@@ -56,43 +56,50 @@ impl Shader<'_> {
         self.append(format_args!("{ty} combine({ty} a, {ty} b) {{ return {result}; }}"));
     }
 
-    /// Writes `void scatter(int outer, int update, int inner)`, which applies one update. The three shapes are the
-    /// data's axes before the indexed ones, the indices', and the data's axes after.
-    pub fn scatterer(&mut self, shapes: &[Vec<Dim>; 3], atomic: bool) {
+    /// Writes `void scatter(int outer, int update, int inner)`, which applies one update to `lanes` neighbours. The
+    /// three shapes are the data's axes before the indexed ones, the indices', and the data's axes after.
+    pub fn scatterer(&mut self, shapes: &[Vec<Dim>; 3], lanes: i64, atomic: bool) {
         let head = self.kernel.head;
         let node = self.plan.node(head);
         let Op::Scatter { combine, .. } = node.op else { unreachable!("the head is a scatter") };
-        let dtype = node.ty.dtype;
+        let (dtype, [outers, updates, inners]) =
+            (node.ty.dtype, shapes.each_ref().map(|it| it.iter().product::<Dim>()));
         self.function("void scatter(int outer, int update, int inner)", |f| {
-            let coordinates =
-                |(name, shape): (&str, &Vec<Dim>)| unflatten(&f.local(name, &shape.iter().product()), shape);
-            let parts: Vec<Coords> = ["outer", "update", "inner"].into_iter().zip(shapes).map(coordinates).collect();
-            let update = f.broadcast_values(node.inputs[1], &[parts.concat()]).remove(0);
-            let picked = f.pick(head, &parts[1..2]).remove(0);
-            picked.valid.inspect(|valid| f.line(format_args!("if (!{valid}) return;")));
-            let at = [[&parts[0][..], &picked.at, &parts[2]].concat()];
-            let Some(combine) = combine else { return f.store(head, &at, &[update]) };
-            let combined = |f: &mut super::Function, old: String| {
-                f.scalar(dtype, binary(combining(combine), dtype, &old, &update))
+            let outer = unflatten(&f.local("outer", &outers), &shapes[0]);
+            let update = unflatten(&f.local("update", &updates), &shapes[1]);
+            let first = f.local("inner", &inners.floor_div(&lanes.into())) * lanes;
+            let around = |middle: &[Dim]| -> Vec<Coords> {
+                (0..lanes).map(|lane| [&outer, middle, &unflatten(&(&first + lane), &shapes[2])].concat()).collect()
             };
-            if atomic {
-                return f.update_atomically(head, &at[0], combined);
+            let terms = f.broadcast_values(node.inputs[1], &around(&update));
+            let picked = f.pick(head, std::slice::from_ref(&update)).remove(0);
+            picked.valid.inspect(|valid| f.line(format_args!("if (!{valid}) return;")));
+            let at = around(&picked.at);
+            let Some(combine) = combine else { return f.store(head, &at, &terms) };
+            let combined = |f: &mut super::Function, old: Vec<String>| -> Vec<String> {
+                let pairs = old.iter().zip(&terms);
+                pairs.map(|(old, term)| f.scalar(dtype, binary(combining(combine), dtype, old, term))).collect()
+            };
+            if !atomic {
+                let old = f.load(head, &at);
+                let new = combined(f, old);
+                f.store(head, &at, &new);
+            } else if combine == Combine::Sum && dtype.is_int() && dtype.size() >= 4 {
+                let term = f.variable(glsl_type(dtype), &terms[0]);
+                f.add_atomically(head, &at[0], &term);
+            } else {
+                f.update_atomically(head, &at, combined);
             }
-            let old = f.load(head, &at).remove(0);
-            let new = combined(f, old);
-            f.store(head, &at, &[new]);
         });
     }
 
-    /// Writes `bool precedes(T a, T b)`: whether `a` is strictly greater, or less. NaN is the greatest value, and with
-    /// `nan_first` the least too.
-    pub fn comparer(&mut self, dtype: DType, greater: bool, nan_first: bool) {
+    /// Writes `bool precedes(T a, T b)`: whether `a` is strictly greater, or less. NaN precedes every number.
+    pub fn comparer(&mut self, dtype: DType, greater: bool) {
         let (ty, op) = (glsl_type(dtype), if greater { latite_ir::Binary::Gt } else { latite_ir::Binary::Lt });
         let mut result = binary(op, dtype, "a", "b");
         if dtype.is_float() {
-            let ((nan, number), suffix) =
-                (if greater || nan_first { ('a', 'b') } else { ('b', 'a') }, latite_plan::widened(dtype));
-            result += &format!(" || (is_nan_{suffix}({nan}) && !is_nan_{suffix}({number}))");
+            let suffix = latite_plan::widened(dtype);
+            result += &format!(" || (is_nan_{suffix}(a) && !is_nan_{suffix}(b))");
         }
         self.append(format_args!("bool precedes({ty} a, {ty} b) {{ return {result}; }}"));
     }

@@ -4,7 +4,7 @@ use latite_ir::Dim;
 use latite_plan::coords::flatten;
 use latite_plan::{Format, Resource};
 
-use super::access::Elements;
+use super::access::{Accessor, Elements};
 use super::function::{Function, parameters};
 use super::{Axis, Shader, glsl_type};
 
@@ -25,6 +25,16 @@ impl Shader<'_> {
                 (0..elements.offsets.len()).map(|lane| format!("lanes[{first} + {lane}]")).collect();
             f.store_elements(elements, &names);
         });
+    }
+
+    /// Writes `int count(int counter, int step)`, which adds to one of `counters` and gives what it held. A workgroup
+    /// that counts last may read what the others wrote to `messages`, whose reader and writer must be there already.
+    pub fn counter(&mut self, counters: usize, messages: usize) {
+        self.function("int count(int counter, int step)", |f| {
+            let add = f.accessor(Resource::Scratch(counters), Accessor::AtomicAdd);
+            f.line(format_args!("return int({add}(counter, uint(step)));"));
+        });
+        self.interface.coherent.extend(self.interface.slots.get_index_of(&Resource::Scratch(messages)));
     }
 
     fn over_scratch(

@@ -2,6 +2,7 @@
 
 mod attention;
 mod custom;
+mod fourier;
 mod map;
 mod matmul;
 mod normalize;
@@ -12,8 +13,8 @@ mod scan;
 mod scatter;
 mod sort;
 
-use latite_devices::{Character, Profile};
-use latite_ir::{DType, Dim, Op, Type, Value};
+use latite_devices::{Character, Class, Fault, Profile};
+use latite_ir::{Composite, DType, Dim, Op, Type, Value};
 use latite_plan::coords::{Coords, permuted, unflatten};
 use latite_plan::{Kernel, Plan, Scratch};
 use latite_schema::{Feature, Limits};
@@ -32,12 +33,14 @@ pub struct Variant {
     pub when: Vec<Dim>,
     /// At its sizes it beats the variants on matrix cores, which otherwise come first.
     pub beats_matrices: bool,
+    /// No class with this fault may borrow it.
+    pub avoids: Option<Fault>,
     pub dispatches: Vec<Dispatch>,
 }
 
 impl Variant {
     fn new(name: impl Into<String>, dispatches: impl Into<Vec<Dispatch>>) -> Self {
-        Self { name: name.into(), when: Vec::new(), beats_matrices: false, dispatches: dispatches.into() }
+        Self { name: name.into(), when: Vec::new(), beats_matrices: false, avoids: None, dispatches: dispatches.into() }
     }
 
     /// For the sizes at which each of `when` is at least 0.
@@ -81,12 +84,17 @@ pub fn variants(
     }
     let marked = lists.into_iter().flat_map(|(list, classes)| list.into_iter().map(move |it| (it, classes.clone())));
     let mut variants: Vec<_> = marked.collect();
+    for (variant, classes) in &mut variants {
+        let suffers = |class: &Class| variant.avoids.is_some_and(|fault| class.character.has(fault));
+        classes.retain(|name| !Class::named(name).is_some_and(suffers));
+    }
     variants.sort_by_key(|(variant, _)| !variant.beats_matrices);
     variants
 }
 
 fn for_profile(context: &mut Context) -> Vec<Variant> {
-    match context.plan.graph.op(context.kernel.head) {
+    let op = context.plan.graph.op(context.kernel.head);
+    match op {
         Op::MatMul => matmul::variants(context),
         Op::Attention { .. } => attention::variants(context),
         _ if context.profile.matrix.is_some() => Vec::new(),
@@ -96,7 +104,10 @@ fn for_profile(context: &mut Context) -> Vec<Variant> {
         Op::ArgSort { .. } => sort::variants(context),
         Op::Recurrent(cell) => recurrent::variants(context, *cell),
         Op::Scatter { .. } => scatter::variants(context),
-        Op::Foreign(foreign) => custom::variants(context, foreign),
+        Op::Foreign(foreign) => match op.composite() {
+            Some(Composite::Fourier { inverse }) => fourier::variants(context, inverse),
+            _ => custom::variants(context, foreign),
+        },
         _ => map::variants(context),
     }
 }
@@ -108,7 +119,14 @@ impl Context<'_> {
 
     /// A tensor for one dispatch to write and a later one to read. Variants that ask for the same one share it.
     fn scratch(&mut self, name: &'static str, dtype: DType, elements: Dim) -> usize {
-        self.tables.scratch.insert_full(Scratch { kernel: self.number, name, ty: Type::new(dtype, [elements]) }).0
+        let ty = Type::new(dtype, [elements]);
+        self.tables.scratch.insert_full(Scratch { kernel: self.number, name, ty, zeroed: false }).0
+    }
+
+    /// A scratch tensor of counters that start at zero, and that the variant must leave at zero.
+    fn counters(&mut self, count: i64) -> usize {
+        let ty = Type::new(DType::U32, [Dim::from(count)]);
+        self.tables.scratch.insert_full(Scratch { kernel: self.number, name: "counters", ty, zeroed: true }).0
     }
 
     fn limits(&self) -> Limits {

@@ -75,3 +75,16 @@ fn attention_rescales_when_later_keys_score_far_higher() {
     suite.case(format!("attention {q}, {k}, {v} scale=1 empty_is_nan=false"));
     suite.check(Setup::Half, 4.0);
 }
+
+/// Fused whole, the shader would double in length with each layer.
+#[test]
+fn a_chain_of_concatenations_of_one_tensor_is_cut_into_kernels() {
+    let mut suite = Suite::default();
+    let mut x = suite.random_input(DType::I32, &[16]);
+    for _ in 0..24 {
+        let odd = suite.node(format!("slice {x} axis=0 start=1 step=2 len=8"));
+        x = suite.node(format!("concat {odd}, {odd} axis=0"));
+    }
+    suite.returned.push(x);
+    assert!(kernels(&suite, 0.0).len() > 1);
+}

@@ -56,6 +56,9 @@ fn conv(setup: Setup) {
         (&[1, 12, 11, 10], &[12, 1, 5, 5], 12, [2, 1, 1, 2]),
         (&[1, 12, 6, 7], &[18, 4, 3, 2], 3, [1, 2, 1, 1]),
         (&[1, 8, 4, 5], &[6, 8, 4, 4], 1, [1, 1, 2, 2]),
+        (&[2, 8, 9], &[6, 4, 7], 2, [1, 1, 3, 4]),
+        (&[1, 4, 6], &[4, 1, 2], 4, [1, 1, 4, -1]),
+        (&[1, 8, 7], &[5, 8, 3], 1, [1, 2, 2, 2]),
         (&[2, 10, 33], &[20, 10, 3], 1, [1, 1, 1, -1]),
         (&[1, 2, 4, 5, 3], &[3, 2, 3, 3, 3], 1, [1, 1, 1, 1]),
     ];
@@ -160,10 +163,10 @@ fn long_rows(setup: Setup) {
     suite.case(format!("softmax {x} log=true axis=1"));
     suite.case(format!("norm {x} kind=layer axes=[1] epsilon=1e-5"));
     suite.case(format!("arg_sort {x} descending=true axis=1"));
-    for (cell, gates) in [("gru", 3), ("tanh", 1), ("relu", 1)] {
-        let [x, bias, initial] =
-            [&[3, 2, gates * 37][..], &[gates * 37], &[1, 2, 37]].map(|shape| suite.random_input(DType::F32, shape));
-        let weight = suite.random_constant(DType::F32, &[gates * 37, 37]);
+    for (cell, gates, units) in [("gru", 3, 37), ("tanh", 1, 37), ("relu", 1, 150)] {
+        let shapes = [&[3, 2, gates * units][..], &[gates * units], &[1, 2, units]];
+        let [x, bias, initial] = shapes.map(|shape| suite.random_input(DType::F32, shape));
+        let weight = suite.random_constant(DType::F32, &[gates * units, units]);
         let weight = suite.node(format!("mul {weight}, 0.03125"));
         suite.case(format!("recurrent {x}, {weight}, {bias}, {initial} cell={cell}"));
     }

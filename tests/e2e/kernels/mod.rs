@@ -27,6 +27,7 @@ use crate::support::{device, device_options, graph, run_cpu, strict};
 enum Setup {
     Default,
     Half,
+    HalfArithmetic,
     /// With this device as the target.
     HostHalf,
     Textures,
@@ -43,7 +44,7 @@ impl Setup {
     }
 
     fn is_half(self) -> bool {
-        matches!(self, Self::Half | Self::HostHalf | Self::MinimumHalf)
+        matches!(self, Self::Half | Self::HalfArithmetic | Self::HostHalf | Self::MinimumHalf)
     }
 
     fn options(self) -> Options {
@@ -56,7 +57,7 @@ impl Setup {
             options.target = latite::find_target("host").unwrap();
         }
         if self.is_half() {
-            options.precision = Precision::F16;
+            options.precision = if self == Self::HalfArithmetic { Precision::F16Arithmetic } else { Precision::F16 };
         }
         if matches!(self, Self::Textures | Self::MinimumTexturesUnfused) {
             options.storage = Storage::Texture3d;

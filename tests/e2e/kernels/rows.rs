@@ -93,6 +93,7 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
                 let [x, cos, sin] = [&[3, 2, 6][..], &[2, 6], &[6]].map(|shape| suite.random_input(dtype, shape));
                 [true, false].map(|interleaved| format!("rotary {x}, {cos}, {sin} interleaved={interleaved}")).into()
             }
+            "fourier" => vec![format!("fourier {x}, {x} inverse=1 type={dtype}[3, 5, 4, 2]")],
             "matmul" => vec![format!("matmul {x}, {}", suite.random_input(dtype, &[7, 3]))],
             "conv" => {
                 let weight = suite.random_input(dtype, &[2, 5, 3]);

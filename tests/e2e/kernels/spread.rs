@@ -1,6 +1,6 @@
 //! Work that is too long for one workgroup, and passes through scratch tensors.
 
-use latite::ir::DType;
+use latite::ir::{DType, Tensor};
 
 use super::{Setup, Suite};
 
@@ -35,5 +35,111 @@ fn a_long_sort_is_merged_and_stable() {
     let distinct = suite.input_as(distinct, "[n]");
     suite.case(format!("arg_sort {tied} descending=true axis=1"));
     suite.case(format!("arg_sort {distinct} descending=false axis=0"));
+    for (x, axis, wanted) in [(&tied, 1, 50), (&distinct, 0, 300)] {
+        let sorted = suite.node(format!("arg_sort {x} descending={} axis={axis}", axis == 0));
+        suite.case(format!("slice {sorted} axis={axis} start=2 len={wanted}"));
+    }
     assert_ran(&suite, Setup::Default, 0.0, "merged 2 times");
+}
+
+#[test]
+fn transforms_take_any_length() {
+    let mut suite = Suite::default();
+    for (len, bins) in [(1, 1), (12, 7), (400, 201), (17, 17), (202, 102)] {
+        let [re, im] = [(); 2].map(|()| suite.random_input(DType::F32, &[2, len]));
+        suite.case(format!("fourier {re} type=f32[2, {bins}, 2]"));
+        suite.case(format!("fourier {re}, {im} inverse=1 type=f32[2, {bins}, 2]"));
+    }
+    let (exact, varying) = (suite.random_input(DType::F64, &[37]), suite.random(DType::F32, &[3, 129]));
+    suite.case(format!("fourier {exact} type=f64[37, 2]"));
+    let varying = suite.input_as(varying, "[3, n]");
+    suite.case(format!("fourier {varying} type=f32[3, n, 2]"));
+    assert_ran(&suite, Setup::Default, 4.0, "bluestein");
+}
+
+#[test]
+fn a_long_inner_axis_is_cut_into_spans() {
+    for setup in [Setup::Default, Setup::Half, Setup::Minimum] {
+        let mut suite = Suite::default();
+        let [a, b] = [[5, 9001], [9001, 18]].map(|shape| suite.random_input(DType::F32, &shape));
+        let (product, bias) = (suite.node(format!("matmul {a}, {b}")), suite.random_input(DType::F32, &[18]));
+        let (biased, next) =
+            (suite.node(format!("add {product}, {bias}")), suite.random_constant(DType::F32, &[18, 4]));
+        let rectified = suite.node(format!("min {biased}, 8.0"));
+        let rectified = suite.node(format!("max {rectified}, -8.0"));
+        suite.case(format!("matmul {rectified}, {next}"));
+        suite.returned.push(biased);
+        let [a, b] = [[1, 6, 7000], [2, 7000, 7]].map(|shape| suite.random_input(DType::I32, &shape));
+        suite.case(format!("matmul {a}, {b}"));
+        assert_ran(&suite, setup, 1.0, "spans");
+    }
+}
+
+#[test]
+fn workgroups_share_the_filled_part_of_a_cache() {
+    let mut suite = Suite::default();
+    let [k, v] = [(); 2].map(|()| suite.random_input(DType::F32, &[1, 2, 1500, 16]));
+    let keys = suite.node("iota len=1500".into());
+    for positions in [&[1400][..], &[700], &[3], &[-1], &[255, 256]] {
+        let q = suite.random_input(DType::F32, &[1, 4, positions.len(), 16]);
+        let last = suite.input(Tensor::from_values(DType::I64, [positions.len(), 1], positions.to_vec()).unwrap());
+        let seen = suite.node(format!("le {keys}, {last}"));
+        suite.case(format!("attention {q}, {k}, {v}, {seen} scale=0.125"));
+    }
+    assert_ran(&suite, Setup::Default, 4.0, "spans");
+}
+
+#[test]
+fn rows_that_pick_the_same_matrix_are_grouped() {
+    for setup in [Setup::Default, Setup::Half, Setup::Minimum] {
+        let mut suite = Suite::default();
+        let picks = (0..70).map(|at| if at % 2 == 0 { 1 } else { at * at % 9 - 2 });
+        let picks = suite.input_as(Tensor::from_values(DType::I64, [70], picks).unwrap(), "[n]");
+        let (rows, stack) = (suite.random(DType::F32, &[70, 1, 64]), suite.random_constant(DType::F32, &[5, 64, 21]));
+        let rows = suite.input_as(rows, "[n, 1, 64]");
+        let picked = suite.node(format!("gather {stack}, {picks} axis=0 bounds=ignore"));
+        suite.case(format!("matmul {rows}, {picked}"));
+
+        let codes =
+            suite.constant(&Tensor::from_values(DType::I8, [5, 9, 64], (0..2880).map(|at| at * 7 % 13 - 6)).unwrap());
+        let (scales, zero) = (suite.random_constant(DType::F32, &[5, 9, 2]), suite.node("const i8[1, 1, 1] 0".into()));
+        let stack = suite.node(format!("dequantize {codes}, {scales}, {zero} block=[1, 1, 32]"));
+        let picked = suite.node(format!("gather {stack}, {picks} axis=0 bounds=ignore"));
+        let columns = suite.node(format!("permute {rows} order=[0, 2, 1]"));
+        suite.case(format!("matmul {picked}, {columns}"));
+        let variants = suite.check(setup, 4.0);
+        assert!(
+            variants.iter().all(|name| !name.contains("vector"))
+                && variants.iter().any(|name| name.contains("grouped")),
+            "{variants:?}"
+        );
+    }
+}
+
+#[test]
+fn large_copies_are_transposed_in_tiles() {
+    for setup in [Setup::Default, Setup::Minimum] {
+        let mut suite = Suite::default();
+        for (dtype, shape) in
+            [(DType::F16, [2, 70, 33, 31]), (DType::Bool, [1, 17, 70, 61]), (DType::I64, [3, 64, 8, 48])]
+        {
+            let x = suite.random_input(dtype, &shape);
+            suite.case(format!("permute {x} order=[0, 2, 3, 1]"));
+        }
+        assert_ran(&suite, setup, 0.0, "transpose");
+    }
+}
+
+#[test]
+fn many_updates_are_added_in_parallel() {
+    let mut suite = Suite::default();
+    let at = suite.input(Tensor::from_values(DType::I32, [300], (0..300).map(|at| at * at % 41)).unwrap());
+    for (dtype, width) in
+        [(DType::I64, 3), (DType::U32, 3), (DType::I8, 8), (DType::I16, 3), (DType::F16, 6), (DType::F32, 2)]
+    {
+        let [data, updates] = [41, 300].map(|rows| suite.random_input(dtype, &[rows, width]));
+        suite.case(format!("scatter {data}, {updates}, {at} axis=0 combine=sum"));
+    }
+    let variants = suite.check(Setup::Default, 0.0);
+    assert!(variants.contains("parallel") && !variants.contains("serial"), "{variants:?}");
 }

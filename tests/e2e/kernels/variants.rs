@@ -183,7 +183,7 @@ fn large_product(setup: Setup, tunable: bool) {
         suite.case(format!("matmul {a}, {b}"));
         suite
     };
-    check(setup, tunable, 4.0, &[[3, 530, 19], [45, 70, 131], [261, 70, 131]].map(suite));
+    check(setup, tunable, 4.0, &[[3, 530, 19], [45, 530, 35], [45, 70, 131], [261, 70, 131]].map(suite));
 }
 
 fn conv(setup: Setup, tunable: bool) {
@@ -237,7 +237,7 @@ fn attention(setup: Setup, tunable: bool, symbols: &str, queries: &str, sizes: &
 }
 
 fn prefill(setup: Setup, tunable: bool) {
-    attention(setup, tunable, "symbol l 1.. hint 4096\nsymbol s 1.. hint 4096", "l", &[[3, 5], [70, 139]]);
+    attention(setup, tunable, "symbol l 1.. hint 4096\nsymbol s 1.. hint 4096", "l", &[[3, 5], [70, 139], [2, 1100]]);
 }
 
 fn decoding(setup: Setup, tunable: bool) {
@@ -260,12 +260,38 @@ fn rows(setup: Setup, tunable: bool) {
             suite.case(op.replace("{}", &x));
             suite
         };
-        let long = if op.contains("[0]") { [[131, 7], [4099, 5]] } else { [[3, 1031], [1, 70_001]] };
+        let long = if op.contains("[0]") { [[131, 7], [8209, 5]] } else { [[3, 1031], [1, 70_001]] };
         check(setup, tunable, 1.0, &[[5, 3], long[0], long[1]].map(suite));
         let mut short = Suite::default();
         let x = short.random_input(DType::F32, &[37, 24]);
         short.case(op.replace("{}", &x));
         check(setup, tunable, 1.0, &[short]);
+    }
+}
+
+/// Kernels of several dispatches, and the others whose shape follows the class of device.
+fn spread(setup: Setup, tunable: bool) {
+    let mut suite = Suite::default();
+    let [a, b] = [[5, 9001], [9001, 18]].map(|shape| suite.random_input(DType::F32, &shape));
+    suite.case(format!("matmul {a}, {b}"));
+    check(setup, tunable, 4.0, &[suite]);
+
+    let mut suite = Suite::default();
+    let (rows, stack) = (suite.random_input(DType::F32, &[70, 1, 64]), suite.random_constant(DType::F32, &[5, 64, 21]));
+    let picks = suite.input(Tensor::from_values(DType::I64, [70], (0..70).map(|at| at * at % 7 % 5)).unwrap());
+    let picked = suite.node(format!("gather {stack}, {picks} axis=0"));
+    suite.case(format!("matmul {rows}, {picked}"));
+    check(setup, tunable, 4.0, &[suite]);
+
+    for (shape, op) in [
+        (&[2, 1024][..], "fourier {} type=f32[2, 513, 2]"),
+        (&[1500], "arg_sort {} axis=0"),
+        (&[2, 250, 132], "permute {} order=[0, 2, 1]"),
+    ] {
+        let mut suite = Suite::default();
+        let x = suite.random_input(DType::F32, shape);
+        suite.case(op.replace("{}", &x));
+        check(setup, tunable, 4.0, &[suite]);
     }
 }
 
@@ -295,6 +321,8 @@ cases! {
         conv_in_f32: conv in Default,
         conv_in_f16: conv in Half,
         large_product_in_f32: large_product in Default,
+        linear_in_f16_arithmetic: linear in HalfArithmetic,
+        spread_in_f16: spread in Half,
     }
     tunable(true) {
         linear_in_f32: linear in Default,

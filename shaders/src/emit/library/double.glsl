@@ -116,3 +116,8 @@ uvec2 f64_to_i64(double x) { return saturate_i64(f64_to_u64(abs(x)), x < 0.0lf);
 double u64_to_f64(uvec2 a) { return double(a.y) * two_to_the(32) + double(a.x); }
 
 double i64_to_f64(uvec2 a) { return double(int(a.y)) * two_to_the(32) + double(a.x); }
+
+uvec2 key_of_f64(double x) {
+    uvec2 bits = unpackDouble2x32(x), magnitude = uvec2(bits.x, bits.y & 0x7fffffffu), zero = uvec2(0u, 0x80000000u);
+    return is_nan_f64(x) ? uvec2(~0u) : is_negative(bits) ? sub_64(zero, magnitude) : add_64(zero, magnitude);
+}

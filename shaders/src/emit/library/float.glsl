@@ -114,3 +114,9 @@ float u64_to_f32(uvec2 a) {
 }
 
 float i64_to_f32(uvec2 a) { return is_negative(a) ? -u64_to_f32(neg_64(a)) : u64_to_f32(a); }
+
+// An integer that orders as the float does. NaN is the greatest, and the zeros are equal.
+uint key_of_f32(float x) {
+    uint magnitude = magnitude_bits(x);
+    return is_nan_f32(x) ? ~0u : floatBitsToInt(x) < 0 ? 0x80000000u - magnitude : 0x80000000u + magnitude;
+}

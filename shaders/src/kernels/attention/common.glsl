@@ -8,7 +8,7 @@
 
 // The last queries go first: under a causal mask they have the most keys.
 void find_queries(int group, int per_group, out int batch, out int head, out int query) {
-    int tiles = (QUERIES + per_group - 1) / per_group, lines = GROUPS / tiles;
+    int tiles = (QUERIES + per_group - 1) / per_group, lines = BATCHES * HEADS;
     batch = group % lines / HEADS;
     head = group % lines % HEADS;
     query = (tiles - 1 - group / lines) * per_group;

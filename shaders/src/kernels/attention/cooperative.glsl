@@ -12,7 +12,8 @@
 #define SCORES_START (VALUES_START + TILE_KEYS * (VALUE_LINE + 1))
 #define SCORE_STRIDE (SPAN / 4 + 1)
 #define WEIGHT_STRIDE (SPAN / 8 + 1)
-#define RESULT_STRIDE (VALUE_PADDED / 4 + 1)
+// Results leave through shared memory, RESULT_WIDTH columns at a time.
+#define RESULT_STRIDE (RESULT_WIDTH / 4 + 1)
 // A query's scores are shared by this many threads, each with OWN groups of eight.
 #define SHARERS (SUBGROUP / MM)
 #define OWN (SPAN / 8 / SHARERS)
@@ -39,6 +40,24 @@ void fetch(int batch, int key_head, int key, int thread) {
 
 uvec4 halves(vec4 low, vec4 high) {
     return uvec4(convert_to_halves(low.xy), convert_to_halves(low.zw), convert_to_halves(high.xy), convert_to_halves(high.zw));
+}
+
+// Merges the sets' sums for eight results of query `y`.
+void put(int batch, int head, int first, int piece, int y, int x) {
+    int line = y / MM * SPLIT * MM + y % MM;
+    float overall = HIDDEN, weights = 0.0;
+    vec4 low = vec4(0.0), high = vec4(0.0);
+    UNROLLED(other, SPLIT) overall = max(overall, bests[line + other * MM]);
+    UNROLLED(other, SPLIT) {
+        int own = line + other * MM;
+        float fade = weight_of(bests[own] - reference(overall));
+        weights += fade * fades[own];
+        low += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x]);
+        high += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x + 1]);
+    }
+    low *= normaliser(weights);
+    high *= normaliser(weights);
+    finish(batch, head, first + y, piece * (RESULT_WIDTH / 8) + x, float[](low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w));
 }
 
 void run(int group, int thread) {
@@ -172,27 +191,16 @@ void run(int group, int thread) {
     if (share == 0) UNROLLED(w, MN / 4) weight_sum += dot(uintBitsToFloat(tile[(subgroup * MM + row) * (MN / 4) + w]), vec4(1.0));
 #endif
     [[unroll]] for (uint other = MM; other < SUBGROUP; other *= 2u) weight_sum += subgroupShuffleXor(weight_sum, other);
-    barrier();
-    UNROLLED(e, VALUE_PADDED / MN) coopMatStore(sums[e], tile, subgroup * MM * RESULT_STRIDE + e * (MN / 4), RESULT_STRIDE, BY_ROWS);
-    if (share == 0) {
-        bests[subgroup * MM + row] = best;
-        fades[subgroup * MM + row] = weight_sum;
-    }
-    barrier();
-    FOR_WORDS(DOWN * MM, VALUE_LINE) {
-        int y = at / VALUE_LINE, x = at % VALUE_LINE, line = y / MM * SPLIT * MM + y % MM;
-        float overall = HIDDEN, weights = 0.0;
-        vec4 low = vec4(0.0), high = vec4(0.0);
-        UNROLLED(other, SPLIT) overall = max(overall, bests[line + other * MM]);
-        UNROLLED(other, SPLIT) {
-            int own = line + other * MM;
-            float fade = weight_of(bests[own] - reference(overall));
-            weights += fade * fades[own];
-            low += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x]);
-            high += fade * uintBitsToFloat(tile[own * RESULT_STRIDE + 2 * x + 1]);
+    UNROLLED(piece, VALUE_PADDED / RESULT_WIDTH) {
+        barrier();
+        UNROLLED(e, RESULT_WIDTH / MN) {
+            coopMatStore(sums[piece * (RESULT_WIDTH / MN) + e], tile, subgroup * MM * RESULT_STRIDE + e * (MN / 4), RESULT_STRIDE, BY_ROWS);
         }
-        low *= normaliser(weights);
-        high *= normaliser(weights);
-        finish(batch, head, first + y, x, float[](low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w));
+        if (share == 0) {
+            bests[subgroup * MM + row] = best;
+            fades[subgroup * MM + row] = weight_sum;
+        }
+        barrier();
+        FOR_WORDS(DOWN * MM, RESULT_WIDTH / 8) put(batch, head, first, piece, at / (RESULT_WIDTH / 8), at % (RESULT_WIDTH / 8));
     }
 }

@@ -11,10 +11,18 @@ use crate::kernels::{Context, Variant, ceil_div};
 /// With fewer queries than this for each core, in all heads, workgroups must be small and split their keys.
 const FEW_QUERIES_PER_CORE: i64 = 45;
 
-/// The best `kept` variants.
+/// The best `kept` variants for few queries and for many, as far as the sizes allow each.
 pub fn variants(context: &mut Context, heads: &Heads, unit: MatrixUnit, kept: usize) -> Vec<Variant> {
-    let tiles = Flash::ranked(context, heads, unit).into_iter().take(kept);
-    tiles.map(|tile| variant(context.shader(), heads, tile, unit)).collect()
+    let most = FEW_QUERIES_PER_CORE * i64::from(context.character().cores) - 1;
+    let (few, mut variants) = (Dim::from(most) - heads.lines.iter().product::<Dim>(), Vec::new());
+    let classes = [(true, few.range().1 >= 0), (false, !few.is_non_negative())];
+    for (is_few, _) in classes.into_iter().filter(|(_, possible)| *possible) {
+        for tile in Flash::ranked(context, heads, unit, is_few).into_iter().take(kept) {
+            variants
+                .push(variant(context.shader(), heads, tile, unit).only(Vec::from_iter(is_few.then(|| few.clone()))));
+        }
+    }
+    variants
 }
 
 #[derive(Clone, Copy)]
@@ -33,13 +41,21 @@ fn padded(width: i64) -> i64 {
     ceil_div(width, WIDTH_TILE) * WIDTH_TILE
 }
 
+/// A part of the values' width, of which the results of a workgroup fit shared memory.
+fn result_width(heads: &Heads) -> i64 {
+    let width = padded(heads.value_width);
+    [64, 48, 32].into_iter().find(|piece| width % piece == 0).unwrap_or(if width <= 80 { width } else { WIDTH_TILE })
+}
+
 impl Flash {
     /// From the best for many queries to the best for few.
     const SHAPES: [[i64; 3]; 7] = [[4, 1, 64], [4, 1, 32], [2, 1, 32], [1, 1, 16], [2, 2, 32], [1, 4, 16], [1, 4, 32]];
+    /// These read the keys half as often, and are left to tuning.
+    const LARGE: [[i64; 3]; 2] = [[8, 1, 32], [8, 1, 16]];
     /// The same, for a driver that takes many seconds to compile the others.
     const SMALL: [[i64; 3]; 2] = [[4, 1, 8], [2, 2, 8]];
 
-    fn ranked(context: &Context, heads: &Heads, unit: MatrixUnit) -> Vec<Self> {
+    fn ranked(context: &Context, heads: &Heads, unit: MatrixUnit, few_queries: bool) -> Vec<Self> {
         let (rows, subgroup) = (i64::from(unit.shape.m), i64::from(unit.subgroup));
         let fits = |tile: &Self| {
             tile.shared_bytes(heads, unit) <= context.shared_bytes()
@@ -50,14 +66,13 @@ impl Flash {
         let ranked = |shapes: &[[i64; 3]]| {
             let mut tiles: Vec<Self> =
                 shapes.iter().map(|&[down, split, span]| Self { down, split, span }).filter(fits).collect();
-            if heads.lines.iter().product::<Dim>().hint() < FEW_QUERIES_PER_CORE * i64::from(context.character().cores)
-            {
+            if few_queries {
                 tiles.reverse();
             }
             tiles
         };
         let small = if context.character().has(Fault::EmulatesMatrices) { &Self::SMALL[..] } else { &[] };
-        [ranked(small), ranked(&Self::SHAPES)].concat()
+        [small, &Self::SHAPES, &Self::LARGE].map(ranked).concat()
     }
 
     /// Where the numbered matrices lie, after the queries, and how many words the kernel's three phases need at most.
@@ -68,7 +83,9 @@ impl Flash {
         let stepping = self.split * self.span * (key_line + value_line) + rows * (self.span / 4 + 1);
         (
             queries,
-            (queries + i64::from(unit.shape.m * unit.shape.n) * 3 / 8).max(stepping).max(rows * (2 * value_line - 1)),
+            (queries + i64::from(unit.shape.m * unit.shape.n) * 3 / 8)
+                .max(stepping)
+                .max(rows * (result_width(heads) / 4 + 1)),
         )
     }
 
@@ -88,6 +105,7 @@ fn variant(mut shader: Shader, heads: &Heads, tile: Flash, unit: MatrixUnit) -> 
         ("DOWN", down),
         ("SPLIT", split),
         ("SPAN", span),
+        ("RESULT_WIDTH", result_width(heads)),
         ("NUMBERS_START", numbers_start),
         ("SHARED_WORDS", words),
     ]);

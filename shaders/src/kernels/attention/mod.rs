@@ -4,7 +4,7 @@ mod cooperative;
 mod plain;
 
 use latite_ir::{DType, Dim, Op, Value};
-use latite_plan::coords::broadcast;
+use latite_plan::coords::{Coords, broadcast};
 
 use super::{Context, Variant};
 use crate::emit::{Axis, Form, Reader, Shader};
@@ -13,9 +13,12 @@ const COMMON: &str = include_str!("common.glsl");
 /// With at most this many queries, the time goes to reading the keys and matrix cores do not help.
 const DECODING_QUERIES: i64 = 4;
 
+#[derive(Clone)]
 struct Heads {
     /// Batch, heads and queries.
     lines: [Dim; 3],
+    /// If the heads that share their keys are taken as one, with all their queries: how many share.
+    joined: Option<Dim>,
     keys: Dim,
     key_width: i64,
     value_width: i64,
@@ -25,13 +28,20 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let graph = &context.plan.graph;
     let (q, v) = (graph.shape(context.operand(0)), graph.shape(context.operand(2)));
     let lines = [0, 1, 2].map(|axis| q[axis].clone());
-    let heads = Heads { lines, keys: v[2].clone(), key_width: q[3].hint(), value_width: v[3].hint() };
+    let heads = Heads { lines, joined: None, keys: v[2].clone(), key_width: q[3].hint(), value_width: v[3].hint() };
     let suits_matrices = context.kernel.half && q[2].range().1 > DECODING_QUERIES;
     let kept = if context.settings.tunable { usize::MAX } else { 1 };
     match context.profile.matrix {
         Some(unit) if suits_matrices => cooperative::variants(context, &heads, unit, kept),
         Some(_) => Vec::new(),
-        None => plain::variants(context, &heads, if suits_matrices && context.has_matrices() { 1 } else { kept }),
+        None => {
+            let mut variants = plain::decoding(context, &heads, &v[1], kept);
+            if kept > 1 || variants.iter().all(|variant| !variant.when.is_empty()) {
+                let kept = if suits_matrices && context.has_matrices() { 1 } else { kept };
+                variants.extend(plain::variants(context, &heads, kept));
+            }
+            variants
+        }
     }
 }
 
@@ -45,6 +55,18 @@ struct Reading {
 }
 
 impl Heads {
+    fn joined(&self, key_heads: &Dim) -> Self {
+        let [batch, heads, queries] = self.lines.clone();
+        let sharing = heads.floor_div(key_heads);
+        Self { lines: [batch, key_heads.clone(), &sharing * &queries], joined: Some(sharing), ..self.clone() }
+    }
+
+    /// The op's coordinates for positions that start with a batch, a head and a query.
+    fn locate(&self, at: &[Dim]) -> Coords {
+        let Some(sharing) = &self.joined else { return at.to_vec() };
+        [&[at[0].clone(), &at[1] * sharing + at[2].modulo(sharing), at[2].floor_div(sharing)], &at[3..]].concat()
+    }
+
     fn groups(&self, queries_each: i64) -> Dim {
         &self.lines[0] * &self.lines[1] * self.lines[2].ceil_div(&queries_each.into())
     }
@@ -62,6 +84,7 @@ impl Heads {
         shader.define_scalar("EMPTY", DType::F32, if empty_is_nan { f64::NAN } else { 0.0 }.into());
         let key_heads = &graph.shape(node.inputs[1])[1];
         shader.define_sizes(&[
+            ("BATCHES", &self.lines[0]),
             ("HEADS", &self.lines[1]),
             ("QUERIES", &self.lines[2]),
             ("KEY_HEADS", key_heads),
@@ -74,20 +97,24 @@ impl Heads {
                 .map(|(extent, tile)| Axis::tiled(extent, tile))
                 .collect::<Vec<_>>()
         };
-        for ((name, tile), &value) in
-            [("load_q", query_tile), ("load_k", key_tile), ("load_v", key_tile)].into_iter().zip(&node.inputs)
-        {
-            shader.reader(Reader {
-                name,
-                value,
-                axes: axes(graph.shape(value), tile),
-                lanes,
-                form,
-                locate: &<[Dim]>::to_vec,
-            });
+        let (per_query, locate) =
+            (|width: i64| [&self.lines[..], &[width.into()]].concat(), &|at: &[Dim]| self.locate(at));
+        let value = node.inputs[0];
+        shader.reader(Reader {
+            name: "load_q",
+            value,
+            axes: axes(&per_query(self.key_width), query_tile),
+            lanes,
+            form,
+            locate,
+        });
+        for (name, &value) in ["load_k", "load_v"].into_iter().zip(&node.inputs[1..]) {
+            let (axes, locate) = (axes(graph.shape(value), key_tile), &<[Dim]>::to_vec);
+            shader.reader(Reader { name, value, axes, lanes, form, locate });
         }
         let mut per_score = |name: &str, value: Value, extents: &[Dim], lanes: i64| {
-            let locate = |at: &[Dim]| broadcast(&[at, &[Dim::default()]].concat()[..4], graph.shape(value));
+            let locate =
+                |at: &[Dim]| broadcast(&[self.locate(at), vec![Dim::default()]].concat()[..4], graph.shape(value));
             let axes = extents.iter().map(Axis::exact).collect();
             shader.reader(Reader { name, value, axes, lanes, form: Form::Scalars, locate: &locate });
         };
@@ -95,6 +122,6 @@ impl Heads {
             per_score("load_mask", mask, &[&self.lines[..], std::slice::from_ref(&self.keys)].concat(), mask_lanes)
         });
         limit.inspect(|&limit| per_score("load_limit", limit, &self.lines, 1));
-        shader.finisher(&axes(&node.ty.shape, queries_each), result_lanes, &<[Dim]>::to_vec);
+        shader.finisher(&axes(&per_query(self.value_width), queries_each), result_lanes, locate);
     }
 }

@@ -1,21 +1,56 @@
 // Attention with no matrix cores, and for decoding. A team takes ROWS queries. SPLIT clusters of it take turns at the
 // keys, and the CLUSTER threads of a cluster each hold a part of the head. Keys are read where they lie.
+//
+// With SPANS, each workgroup takes one span of the keys. Only as many spans are used as the filled part of a cache needs,
+// and the workgroup that ends last merges them, so a short context costs no second dispatch.
 
 #define KEY_PARTS ((KEY_WIDTH + LANES * CLUSTER - 1) / (LANES * CLUSTER))
 #define VALUE_PARTS ((VALUE_WIDTH + LANES * CLUSTER - 1) / (LANES * CLUSTER))
 #define TEAM (CLUSTER * SPLIT)
 #define LINE (VALUE_PARTS * CLUSTER * LANES + 1)
 
+// With no subgroups, a cluster adds up its scores in shared memory, and so all threads take as many steps.
+#define EXCHANGES (CLUSTER > 1 && SUBGROUPS == 0)
+#if EXCHANGES
+shared float shares[ROWS][DEPTH][THREADS];
+#endif
 #if SPLIT > 1
 shared float bests[THREADS / CLUSTER * ROWS];
 // Each cluster's weighted values, and last its sum of weights.
 shared float lines[THREADS / CLUSTER * ROWS][LINE];
 #endif
 
+#if SPANS > 1
+shared bool is_last;
+
+// Whether all spans are written, and this workgroup may read them.
+bool ends_last(int group, int spans, int thread) {
+    memoryBarrierBuffer();
+    barrier();
+    if (thread == 0) {
+        memoryBarrierBuffer();
+        is_last = count(group, 1) == spans - 1;
+        if (is_last) count(group, -spans);
+        memoryBarrierBuffer();
+    }
+    barrier();
+    memoryBarrierBuffer();
+    return is_last;
+}
+#endif
+
 void run(int group, int thread) {
-    int batch, head, first;
+    int batch, head, first, first_key = 0, spans = 1;
+#if SPANS > 1
+    int span = group / (GROUPS / SPANS);
+    group %= GROUPS / SPANS;
+#endif
     find_queries(group, THREADS / TEAM * ROWS, batch, head, first);
     int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, key_head = head / (HEADS / KEY_HEADS), limit = 0;
+    int longest = 0;
+#if SPANS > 1 || EXCHANGES
+    for (int r = 0; r < THREADS / TEAM * ROWS; r++) longest = max(longest, key_limit(batch, head, min(first + r, QUERIES - 1)));
+#endif
     first += thread / TEAM * ROWS;
 
     float q[ROWS][KEY_PARTS][LANES], sums[ROWS][VALUE_PARTS][LANES], best[ROWS], weight_sum[ROWS];
@@ -30,7 +65,15 @@ void run(int group, int thread) {
         limit = max(limit, limits[r]);
     }
 
-    for (int start = turn; start < limit; start += DEPTH * SPLIT) {
+    if (EXCHANGES) limit = longest;
+#if SPANS > 1
+    int each = max((longest + SPANS * DEPTH * SPLIT - 1) / (SPANS * DEPTH * SPLIT), FEWEST_STEPS) * DEPTH * SPLIT;
+    first_key = span * each;
+    if (span > 0 && first_key >= longest) return;
+    if (longest > each) spans = (longest + each - 1) / each;
+    limit = min(limit, first_key + each);
+#endif
+    for (int start = first_key + turn; start - (EXCHANGES ? turn : 0) < limit; start += DEPTH * SPLIT) {
         float scores[ROWS][DEPTH], k[DEPTH][KEY_PARTS][LANES], v[DEPTH][VALUE_PARTS][LANES];
         UNROLLED(d, DEPTH) {
             int key = min(start + d * SPLIT, limit - 1);
@@ -38,10 +81,21 @@ void run(int group, int thread) {
             UNROLLED(p, VALUE_PARTS) load_v(batch, key_head, key, p * CLUSTER + part, v[d][p]);
         }
         UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
+            scores[r][d] = 0.0;
+            UNROLLED(p, KEY_PARTS) UNROLLED(lane, LANES) scores[r][d] += q[r][p][lane] * k[d][p][lane];
+        }
+#if EXCHANGES
+        barrier();
+        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) shares[r][d][thread] = scores[r][d];
+        barrier();
+#endif
+        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
             int key = start + d * SPLIT;
-            float score = 0.0;
-            UNROLLED(p, KEY_PARTS) UNROLLED(lane, LANES) score += q[r][p][lane] * k[d][p][lane];
-#if CLUSTER > 1
+            float score = scores[r][d];
+#if EXCHANGES
+            score = 0.0;
+            UNROLLED(other, CLUSTER) score += shares[r][d][thread - part + other];
+#elif CLUSTER > 1
             [[unroll]] for (uint mask = 1u; mask < CLUSTER; mask *= 2u) score += subgroupShuffleXor(score, mask);
 #endif
             score *= SCALE;
@@ -74,27 +128,56 @@ void run(int group, int thread) {
     }
 #else
     int team_start = thread / TEAM * ROWS * SPLIT;
-    if (part == 0) UNROLLED(r, ROWS) bests[team_start + r * SPLIT + turn] = best[r];
-    barrier();
-    UNROLLED(r, ROWS) {
-        int line = team_start + r * SPLIT;
-        float overall = HIDDEN;
-        for (int other = 0; other < SPLIT; other++) overall = max(overall, bests[line + other]);
-        float fade = weight_of(best[r] - reference(overall));
-        UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) {
-            lines[line + turn][(p * CLUSTER + part) * LANES + lane] = sums[r][p][lane] * fade;
+    [[dont_unroll]] for (;;) {
+        if (part == 0) UNROLLED(r, ROWS) bests[team_start + r * SPLIT + turn] = best[r];
+        barrier();
+        UNROLLED(r, ROWS) {
+            int line = team_start + r * SPLIT;
+            float overall = HIDDEN;
+            for (int other = 0; other < SPLIT; other++) overall = max(overall, bests[line + other]);
+#if SPANS > 1
+            if (spans > 1 && thread % TEAM == 0) store_span(group, span, thread / TEAM * ROWS + r, LINE - 1, float[](overall));
+#endif
+            float fade = weight_of(best[r] - reference(overall));
+            UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) {
+                lines[line + turn][(p * CLUSTER + part) * LANES + lane] = sums[r][p][lane] * fade;
+            }
+            if (part == 0) lines[line + turn][LINE - 1] = weight_sum[r] * fade;
         }
-        if (part == 0) lines[line + turn][LINE - 1] = weight_sum[r] * fade;
-    }
-    barrier();
-    for (int at = thread % TEAM; at < ROWS * VALUE_WIDTH; at += TEAM) {
-        int r = at / VALUE_WIDTH, column = at % VALUE_WIDTH;
-        float sum = 0.0, weights = 0.0;
-        for (int other = 0; other < SPLIT; other++) {
-            sum += lines[team_start + r * SPLIT + other][column];
-            weights += lines[team_start + r * SPLIT + other][LINE - 1];
+        barrier();
+        for (int at = thread % TEAM; at < ROWS * VALUE_WIDTH; at += TEAM) {
+            int r = at / VALUE_WIDTH, column = at % VALUE_WIDTH;
+            float sum = 0.0, weights = 0.0;
+            for (int other = 0; other < SPLIT; other++) {
+                sum += lines[team_start + r * SPLIT + other][column];
+                weights += lines[team_start + r * SPLIT + other][LINE - 1];
+            }
+            if (spans == 1) finish(batch, head, first + r, column, float[](sum * normaliser(weights)));
+#if SPANS > 1
+            if (spans > 1) store_span(group, span, thread / TEAM * ROWS + r, column, float[](sum));
+            if (spans > 1 && column == 0) store_span(group, span, thread / TEAM * ROWS + r, LINE, float[](weights));
+#endif
         }
-        finish(batch, head, first + r, column, float[](sum * normaliser(weights)));
+        if (spans == 1) return;
+#if SPANS > 1
+        // Clusters now take turns at the spans, as they did at the keys.
+        if (!ends_last(group, spans, thread)) return;
+        UNROLLED(r, ROWS) {
+            best[r] = HIDDEN;
+            weight_sum[r] = 0.0;
+            UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] = 0.0;
+            for (int other = turn; other < spans; other += SPLIT) {
+                float measures[LANES], values[VALUE_PARTS][LANES], earlier = best[r];
+                load_span(group, other, thread / TEAM * ROWS + r, VALUE_PARTS * CLUSTER, measures);
+                UNROLLED(p, VALUE_PARTS) load_span(group, other, thread / TEAM * ROWS + r, p * CLUSTER + part, values[p]);
+                best[r] = max(earlier, measures[0]);
+                float fade = weight_of(earlier - reference(best[r])), weight = weight_of(measures[0] - reference(best[r]));
+                weight_sum[r] = weight_sum[r] * fade + weight * measures[1];
+                UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] = sums[r][p][lane] * fade + weight * values[p][lane];
+            }
+        }
+        spans = 1;
+#endif
     }
 #endif
 }

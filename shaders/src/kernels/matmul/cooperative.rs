@@ -1,20 +1,16 @@
 //! Products on matrix cores.
 
 use latite_devices::{Fault, MatrixUnit};
+use latite_ir::Dim;
 use latite_schema::Feature;
 
+use super::Product;
 use super::estimate::Problem;
-use super::{Product, TILES};
-use crate::emit::{Form, Launch, Shader};
-use crate::kernels::{Context, Variant};
+use super::tiled::{self, TILES, Tile as _, WORDS};
+use crate::emit::{Dispatch, Form, Launch, Shader};
 
 pub const MATRICES: &str = include_str!("matrices.glsl");
 pub const MATRIX_FEATURES: &[Feature] = &[Feature::CooperativeMatrix, Feature::Float16, Feature::Subgroups];
-
-pub fn variants(context: &mut Context, product: &Product, unit: MatrixUnit) -> Vec<Variant> {
-    let chosen = product.by_size(context, context.settings.tunable, |problem| Tile::ranked(problem, unit));
-    chosen.into_iter().map(|(tile, when)| tile.variant(context.shader(), product, unit).only(when)).collect()
-}
 
 pub fn define_unit(shader: &mut Shader, unit: MatrixUnit) {
     let sides = [("MM", unit.shape.m), ("MN", unit.shape.n), ("MK", unit.shape.k), ("SUBGROUP", unit.subgroup)];
@@ -22,7 +18,8 @@ pub fn define_unit(shader: &mut Shader, unit: MatrixUnit) {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Tile {
+pub struct Tile {
+    unit: MatrixUnit,
     /// Along M, N and K.
     sides: [i64; 3],
     /// Subgroups along M, N and K.
@@ -73,43 +70,63 @@ impl Tile {
     /// For a driver that takes many seconds to compile the others.
     const SMALL: &[[i64; 7]] = &[[16, 16, 32, 1, 1, 4, 1], [16, 16, 64, 1, 1, 4, 1], [32, 32, 16, 2, 2, 1, 2]];
 
-    fn ranked(problem: Problem, unit: MatrixUnit) -> Vec<Self> {
-        let (subgroup, limits) = (i64::from(unit.subgroup), problem.limits);
-        let threads = |tile: &Self| tile.down * tile.across * tile.slices * subgroup;
-        let bytes = |tile: &Self| 16 * tile.shared_words(unit, problem.along_k);
-        let sorted = |table: &[[i64; 7]]| {
-            let tile = |&[bm, bn, bk, down, across, slices, buffers]: &[i64; 7]| Self {
-                sides: [bm, bn, bk],
-                down,
-                across,
-                slices,
-                buffers,
-            };
-            let fits = |tile: &Self| {
-                threads(tile) <= limits.invocations.into()
-                    && bytes(tile) <= limits.shared_bytes.into()
-                    && tile.sides[2] % (tile.slices * i64::from(unit.shape.k)) == 0
-            };
-            let mut tiles: Vec<Self> = table.iter().map(tile).filter(fits).collect();
-            tiles.sort_by_key(|tile| tile.cycles(problem, threads(tile), bytes(tile)));
-            tiles
+    fn threads(&self) -> i64 {
+        self.down * self.across * self.slices * i64::from(self.unit.subgroup)
+    }
+
+    /// The operands' tiles, whose memory then serves to pass the sums to the epilogue.
+    fn shared_words(&self, along_k: [bool; 2]) -> i64 {
+        let [bm, bn, bk] = self.sides;
+        let operand = |side: i64, along_k: bool| side * bk / 8 + if along_k { side } else { bk };
+        let strips = self.down * self.across * self.slices * i64::from(self.unit.shape.m) * (bn / self.across / 4 + 1);
+        (self.buffers * (operand(bm, along_k[0]) + operand(bn, along_k[1]))).max(strips)
+    }
+}
+
+/// The tiles that fit, from the quickest.
+pub fn ranked(problem: Problem, unit: MatrixUnit) -> Vec<Tile> {
+    let sorted = |table: &[[i64; 7]]| {
+        let tile = |&[bm, bn, bk, down, across, slices, buffers]: &[i64; 7]| Tile {
+            unit,
+            sides: [bm, bn, bk],
+            down,
+            across,
+            slices,
+            buffers,
         };
-        let (mut tiles, others) = (sorted(Self::USUAL), sorted(Self::FOR_TUNING));
-        // Tuning tries only the first few, among which both tables must be.
-        let middle = tiles.len() / 2;
-        tiles.splice(middle..middle, others);
-        if problem.character.has(Fault::EmulatesMatrices) {
-            let mut small = sorted(Self::SMALL);
-            small.sort_by_key(|tile| (tile.sides[0].abs_diff(problem.m.min(problem.n).clamp(16, 32)), tile.sides[2]));
-            tiles.retain(|tile| !small.contains(tile));
-            tiles.splice(0..0, small);
-        }
+        let fits = |tile: &Tile| {
+            tile.threads() <= problem.limits.invocations.into()
+                && 16 * tile.shared_words(problem.along_k) <= problem.limits.shared_bytes.into()
+                && tile.sides[2] % (tile.slices * i64::from(unit.shape.k)) == 0
+        };
+        let mut tiles: Vec<Tile> = table.iter().map(tile).filter(fits).collect();
+        tiles.sort_by_key(|tile| tile.cycles(problem));
         tiles
+    };
+    let (mut tiles, others) = (sorted(Tile::USUAL), sorted(Tile::FOR_TUNING));
+    // Tuning tries only the first few, among which both tables must be.
+    let middle = tiles.len() / 2;
+    tiles.splice(middle..middle, others);
+    if problem.character.has(Fault::EmulatesMatrices) {
+        let mut small = sorted(Tile::SMALL);
+        small.sort_by_key(|tile| (tile.sides[0].abs_diff(problem.m.min(problem.n).clamp(16, 32)), tile.sides[2]));
+        tiles.retain(|tile| !small.contains(tile));
+        tiles.splice(0..0, small);
+    }
+    tiles
+}
+
+impl tiled::Tile for Tile {
+    const FORM: Form = Form::HalfWords;
+    const RESULT_LANES: i64 = 8;
+
+    fn sides(&self) -> [i64; 3] {
+        self.sides
     }
 
     /// The constants were fitted to timings of the layers of vision, text and speech models on a large GPU.
-    fn cycles(&self, problem: Problem, threads: i64, shared_bytes: i64) -> i64 {
-        let Self { sides: [bm, bn, bk], down, across, slices, buffers } = *self;
+    fn cycles(&self, problem: Problem) -> i64 {
+        let (Self { sides: [bm, bn, bk], down, across, slices, buffers, .. }, threads) = (*self, self.threads());
         let (loaded, sums) = ((bm + bn) * bk, bm * bn * slices);
         // Cycles that a thread waits for a load's address, and that a core spends on loading a thousand elements.
         let (per_load, per_thousand_loaded) = if problem.windowed { (156, 74) } else { (16, 10) };
@@ -120,32 +137,28 @@ impl Tile {
             per_thousand_loaded * loaded / 1000 + bm * bn * bk / 2170 + (bm * across + bn * down) * bk / 385;
         // The sums pass through shared memory, and then through the epilogue.
         let (end_wait, end_work) = (410 + 32 * sums / threads, sums / 11 + bm * bn / 4);
+        let shared_bytes = 16 * self.shared_words(problem.along_k);
         let resident = problem.resident(threads, (sums + loaded / 2) / threads + 48, shared_bytes);
         problem.cycles(self.sides, resident, [step_wait, end_wait], [step_work, end_work])
     }
 
-    /// The operands' tiles, whose memory then serves to pass the sums to the epilogue.
-    fn shared_words(&self, unit: MatrixUnit, along_k: [bool; 2]) -> i64 {
-        let [bm, bn, bk] = self.sides;
-        let operand = |side: i64, along_k: bool| side * bk / 8 + if along_k { side } else { bk };
-        let strips = self.down * self.across * self.slices * i64::from(unit.shape.m) * (bn / self.across / 4 + 1);
-        (self.buffers * (operand(bm, along_k[0]) + operand(bn, along_k[1]))).max(strips)
+    fn name(&self) -> String {
+        let Self { sides: [bm, bn, bk], down, across, slices, buffers, .. } = self;
+        format!("coopmat {bm}x{bn}x{bk} by {down}x{across}x{slices}, {buffers} buffered")
     }
 
-    fn variant(self, mut shader: Shader, product: &Product, unit: MatrixUnit) -> Variant {
-        let Self { sides: [bm, bn, bk], down, across, slices, buffers } = self;
-        let groups = product.tiled(&mut shader, self.sides, Form::HalfWords);
-        let words = self.shared_words(unit, product.operands.each_ref().map(|operand| operand.along_k));
-        define_unit(&mut shader, unit);
-        shader.define_ints(&[("DOWN", down), ("ACROSS", across), ("SLICES", slices)]);
-        shader.define_ints(&[("BUFFERS", buffers), ("SHARED_WORDS", words)]);
-        let dispatch = shader.finish(Launch {
-            templates: &[TILES, MATRICES, include_str!("cooperative.glsl")],
-            threads: down * across * slices * i64::from(unit.subgroup),
+    fn finish(&self, mut shader: Shader, product: &Product, groups: Dim) -> Dispatch {
+        let words = self.shared_words(product.operands.each_ref().map(|operand| operand.along_k));
+        define_unit(&mut shader, self.unit);
+        shader.define_ints(&[("DOWN", self.down), ("ACROSS", self.across), ("SLICES", self.slices)]);
+        shader.define_ints(&[("BUFFERS", self.buffers), ("SHARED_WORDS", words)]);
+        shader.define("B_COLUMN(line)", "(line)");
+        shader.finish(Launch {
+            templates: &[TILES, WORDS, MATRICES, include_str!("cooperative.glsl")],
+            threads: self.threads(),
             groups,
             shared_bytes: 16 * words,
             features: MATRIX_FEATURES,
-        });
-        Variant::new(format!("coopmat {bm}x{bn}x{bk} by {down}x{across}x{slices}, {buffers} buffered"), [dispatch])
+        })
     }
 }

@@ -27,6 +27,15 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub fn results(self) -> i64 {
+        self.batches.saturating_mul(self.m).saturating_mul(self.n)
+    }
+
+    /// What it takes to add up so many partial products: a barrier, a trip to memory, and 16 bytes a cycle for each core.
+    pub fn merging_cycles(self, spans: i64) -> i64 {
+        4500 + 8 * spans * self.results() / (16 * i64::from(self.character.cores))
+    }
+
     /// A core holds `resident` workgroups at once. Each waits, and occupies the core, for so many cycles in each step
     /// and so many at its end.
     pub fn cycles(self, [bm, bn, bk]: [i64; 3], resident: i64, waits: [i64; 2], works: [i64; 2]) -> i64 {

@@ -2,22 +2,24 @@
 
 mod cooperative;
 mod estimate;
+mod halves;
 mod registers;
+mod tiled;
 mod vector;
 
 use latite_ir::{DType, Dim, Op, Value};
 use latite_plan::coords::{Coords, broadcast, unflatten};
-use latite_plan::{Plan, Role};
+use latite_plan::{Kernel, Plan, Role, Route};
+use latite_schema::Feature;
 
 pub use cooperative::{MATRICES, MATRIX_FEATURES, define_unit};
 
 use super::{Context, Variant};
-use crate::emit::{Axis, Form, Reader, Shader, glsl_type};
+use crate::emit::{Axis, Shader, glsl_type};
 use estimate::Problem;
 
-const TILES: &str = include_str!("tiles.glsl");
-/// Where the number of rows is known only at run time, a tile is chosen for each of these.
-const ROW_CLASSES: [i64; 4] = [32, 128, 512, 4096];
+/// How many kernels of a level are searched for products that share the device with one.
+const MOST_PEERS: usize = 16;
 
 pub struct Operand {
     pub value: Value,
@@ -37,6 +39,7 @@ pub struct Product<'a> {
     pub n: Dim,
     pub k: Dim,
     pub operands: [Operand; 2],
+    route: Option<Route>,
 }
 
 impl<'a> Product<'a> {
@@ -44,11 +47,13 @@ impl<'a> Product<'a> {
         let plan = context.plan;
         let ty = plan.graph.ty(context.kernel.head);
         let [batch @ .., m, n] = &ty.shape[..] else { unreachable!("a product has two axes or more") };
+        let route = Route::of_product(&plan.graph, context.kernel.head);
         let operand = |number: usize, outer: &Dim| {
             let value = context.operand(number);
             let behind = plan.sources(value);
             // Weights are packed along K, and a convolution's windows are arranged for it.
-            let prepared = behind.iter().any(|&node| plan.is_inline_windows(node))
+            let prepared = route.is_some()
+                || behind.iter().any(|&node| plan.is_inline_windows(node))
                 || !behind.iter().any(|&node| matches!(plan.role(node), Role::External | Role::Stored));
             let along_outer = context.contiguous_axis(value) == Some(plan.graph.rank(value) - 2 + number);
             Operand {
@@ -61,7 +66,7 @@ impl<'a> Product<'a> {
         };
         let left = plan.graph.shape(context.operand(0));
         let (k, operands) = (left[left.len() - 1].clone(), [operand(0, m), operand(1, n)]);
-        Self { plan, dtype: ty.dtype, batch: batch.to_vec(), m: m.clone(), n: n.clone(), k, operands }
+        Self { plan, dtype: ty.dtype, batch: batch.to_vec(), m: m.clone(), n: n.clone(), k, operands, route }
     }
 
     /// Whether the left operand is made of windows of more than one element.
@@ -83,46 +88,31 @@ impl<'a> Product<'a> {
         coords
     }
 
-    /// Defines the sizes and writes the finisher.
-    pub fn begin(&self, shader: &mut Shader, [rows, columns]: [i64; 2], lanes: i64) {
+    fn define_sizes(&self, shader: &mut Shader) {
         shader.define("T", glsl_type(self.dtype));
         shader.define_sizes(&[("M", &self.m), ("N", &self.n), ("K", &self.k)]);
+    }
+
+    /// Defines the sizes and writes the finisher.
+    pub fn begin(&self, shader: &mut Shader, [rows, columns]: [i64; 2], lanes: i64) {
+        self.define_sizes(shader);
         let axes = [Axis::exact(&self.batches()), Axis::tiled(&self.m, rows), Axis::tiled(&self.n, columns)];
         shader.finisher(&axes, lanes, &|at| [&unflatten(&at[0], &self.batch), &at[1..]].concat());
     }
 
-    /// What the tiled templates share. Gives the number of workgroups.
-    fn tiled(&self, shader: &mut Shader, [bm, bn, bk]: [i64; 3], form: Form) -> Dim {
-        self.begin(shader, [bm, bn], if form == Form::HalfWords { 8 } else { 4 });
-        shader.define_ints(&[("BM", bm), ("BN", bn), ("BK", bk)]);
-        for (operand, (letter, name, side)) in self.operands.iter().zip([('A', "load_a", bm), ('B', "load_b", bn)]) {
-            let lanes = if form == Form::HalfWords || operand.bits < 32 { 8 } else { 4 };
-            shader.define_ints(&[
-                (&format!("{letter}_ALONG_K"), operand.along_k.into()),
-                (&format!("{letter}_LANES"), lanes),
-            ]);
-            let mut axes =
-                vec![Axis::exact(&self.batches()), Axis::tiled(&operand.outer, side), Axis::tiled(&self.k, bk)];
-            // Rows past the end give results that are dropped, so any row will do for them.
-            axes[1].checked &= !operand.along_k;
-            let (outer, k) = if operand.along_k { (1, 2) } else { (2, 1) };
-            axes.swap(1, outer);
-            let locate = |at: &[Dim]| self.locate(operand, &at[0], &at[outer], &at[k]);
-            shader.reader(Reader { name, value: operand.value, axes, lanes, form, locate: &locate });
-        }
-        self.batches() * self.m.ceil_div(&bm.into()) * self.n.ceil_div(&bn.into())
+    /// Whether another product of its size runs at the same time, and so fills the cores that it leaves idle.
+    fn has_peer(&self, kernel: &Kernel) -> bool {
+        let (graph, kernels) = (&self.plan.graph, &self.plan.kernels);
+        let level = kernels[kernels.partition_point(|other| other.level < kernel.level)..].iter().take(MOST_PEERS);
+        let is_peer = |head: Value| *graph.op(head) == Op::MatMul && graph.ty(head) == graph.ty(kernel.head);
+        level
+            .take_while(|other| other.level == kernel.level)
+            .any(|other| other.head != kernel.head && is_peer(other.head))
     }
 
-    /// The best of `ranked` for each class of sizes, with the condition for it. With `all`, the runners-up follow.
-    fn by_size<T: PartialEq + Copy>(
-        &self,
-        context: &Context,
-        all: bool,
-        ranked: impl Fn(Problem) -> Vec<T>,
-    ) -> Vec<(T, Vec<Dim>)> {
-        const RUNNERS_UP: usize = 16;
-        let (fewest, most) = self.m.range();
-        let problem = |m: i64| Problem {
+    /// At typical sizes, with `m` rows.
+    fn problem(&self, context: &Context, m: i64) -> Problem {
+        Problem {
             batches: self.batches().hint().max(1),
             m,
             n: self.n.hint().max(1),
@@ -131,29 +121,39 @@ impl<'a> Product<'a> {
             windowed: self.is_windowed(),
             character: context.character(),
             limits: context.limits(),
-        };
-        let mut classes: Vec<i64> = ROW_CLASSES.iter().map(|&rows| rows.clamp(fewest.max(1), most.max(1))).collect();
-        classes.dedup();
-        let mut chosen: Vec<(T, Vec<Dim>)> = Vec::new();
-        for (number, &rows) in classes.iter().enumerate() {
-            let when = classes.get(number + 1).map(|&next| Dim::from((rows * next).isqrt()) - &self.m);
-            for tile in ranked(problem(rows)).into_iter().take(if all { RUNNERS_UP } else { 1 }) {
-                chosen.pop_if(|(last, _)| *last == tile);
-                chosen.push((tile, when.iter().cloned().collect()));
-            }
         }
-        chosen
     }
 }
 
 pub fn variants(context: &mut Context) -> Vec<Variant> {
-    let product = Product::new(context);
-    let mut variants = if context.profile.matrix.is_none() { vector::variants(context, &product) } else { Vec::new() };
-    variants.extend(match context.profile.matrix {
-        _ if vector::always_applies(context, &product) => Vec::new(),
-        Some(unit) if context.kernel.half => cooperative::variants(context, &product, unit),
+    let (product, tunable) = (Product::new(context), context.settings.tunable);
+    match context.profile.matrix {
+        Some(unit) if context.kernel.half => in_tiles(context, &product, tunable, |it| cooperative::ranked(it, unit)),
         Some(_) => Vec::new(),
-        None => registers::variants(context, &product),
-    });
-    variants
+        None => {
+            let tunable = tunable && !(context.kernel.half && context.has_matrices());
+            let half_sums = context.settings.half_arithmetic && context.profile.has(Feature::Float16);
+            let mut variants = match context.kernel.half && product.operands.iter().all(|operand| operand.along_k) {
+                true => in_tiles(context, &product, tunable, |it| halves::ranked(it, half_sums)),
+                false => in_tiles(context, &product, tunable, registers::ranked),
+            };
+            let place = if product.route.is_some() { variants.len() } else { 0 };
+            if variants[..place].iter().all(|variant| !variant.when.is_empty()) {
+                variants.splice(place..place, vector::variants(context, &product));
+            }
+            variants
+        }
+    }
+}
+
+fn in_tiles<T: tiled::Tile>(
+    context: &mut Context,
+    product: &Product,
+    all: bool,
+    ranked: impl Fn(Problem) -> Vec<T>,
+) -> Vec<Variant> {
+    match vector::always_applies(context, product) {
+        true => Vec::from_iter(tiled::grouped(context, product, ranked)),
+        false => tiled::variants(context, product, all, ranked),
+    }
 }

@@ -57,8 +57,9 @@ void finish_word(int batch, int row, int word, T4 sums) {
 }
 
 void run(int group, int thread) {
-    int batch, row, column;
-    find_tile(group, batch, row, column);
+    Tile own;
+    if (!find_tile(group, own)) return;
+    int batch = own.source, row = own.row, column = own.column;
     // Runs of 32 threads cover 8 x 4 places, which is the fewest distinct words to read.
     const int width = ACROSS < 8 ? ACROSS : 8;
     int place = thread % (ACROSS * DOWN), slice = thread / (ACROSS * DOWN);
@@ -66,12 +67,12 @@ void run(int group, int thread) {
     T4 sums[TM][TN / 4];
     UNROLLED(i, TM) UNROLLED(j, TN / 4) sums[i][j] = T4(0);
 
-    if (K > 0) fetch(batch, row, column, 0, thread);
-    for (int step = 0; step < STEPS; step++) {
+    if (own.first_step < own.end_step) fetch(batch, row, column, own.first_step * BK, thread);
+    for (int step = own.first_step; step < own.end_step; step++) {
         int start = step % BUFFERS * BUFFER_WORDS;
         stash(start, thread);
         barrier();
-        if (step + 1 < STEPS) fetch(batch, row, column, (step + 1) * BK, thread);
+        if (step + 1 < own.end_step) fetch(batch, row, column, (step + 1) * BK, thread);
         for (int turn = 0; turn < BK / SLICES; turn += DEPTH) UNROLLED(part, DEPTH) {
             int k = slice * (BK / SLICES) + turn + part;
             T4 a[TM / 4], b[TN / 4];
@@ -84,7 +85,7 @@ void run(int group, int thread) {
 
 #if SLICES == 1
     UNROLLED(i, TM) UNROLLED(j, TN / 4) {
-        finish_word(batch, row + (i / 4 * DOWN + y) * 4 + i % 4, column / 4 + j * ACROSS + x, sums[i][j]);
+        finish_word(own.target, row + (i / 4 * DOWN + y) * 4 + i % 4, column / 4 + j * ACROSS + x, sums[i][j]);
     }
 #else
     if (BUFFERS > 1) barrier();
@@ -95,7 +96,7 @@ void run(int group, int thread) {
     for (int at = thread; at < BM * BN / 4; at += THREADS) {
         T4 total = tile[at];
         UNROLLED(other, SLICES - 1) total += tile[(other + 1) * (BM * BN / 4) + at];
-        finish_word(batch, row + at / (BN / 4), column / 4 + at % (BN / 4), total);
+        finish_word(own.target, row + at / (BN / 4), column / 4 + at % (BN / 4), total);
     }
 #endif
 }

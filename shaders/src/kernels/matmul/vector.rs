@@ -90,7 +90,12 @@ pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
             }
         }
     }
-    let codes = quantized.filter(|_| blocked && lanes == 32).and_then(|(node, _)| whole_words(context, product, node));
+    let gathers = |value: &Value| matches!(context.plan.graph.op(*value), Op::Gather { .. });
+    let direct =
+        !context.plan.sources(product.operands[1].value).iter().chain([&product.operands[1].value]).any(gathers);
+    let codes = quantized
+        .filter(|_| blocked && direct && lanes == 32)
+        .and_then(|(node, _)| whole_words(context, product, node));
     if codes.is_some() && n * product.k.hint() >= FEWEST_DOTTED_CODES {
         // A thread holds all of its codes in registers while the row is converted.
         let fits = |shape: &Shape| {
@@ -137,6 +142,9 @@ fn scale_block(plan: &Plan, product: &Product) -> Option<(Value, i64)> {
         match &node.op {
             _ if plan.role(value) != Role::Inline => return None,
             Op::Permute(order) => (value, axis) = (node.inputs[0], order[axis]),
+            Op::Gather { axis: 0, .. } if node.inputs.len() == 2 && axis >= plan.graph.rank(node.inputs[1]) => {
+                (value, axis) = (node.inputs[0], axis + 1 - plan.graph.rank(node.inputs[1]));
+            }
             Op::Dequantize { .. } if plan.graph.shape(node.inputs[1])[axis].is(1) => return Some((value, 32)),
             Op::Dequantize { block } => {
                 return (block[axis] % 4 == 0).then(|| (value, 1 << block[axis].trailing_zeros().min(5)));

@@ -1,48 +1,65 @@
-// A workgroup walks one sequence through a recurrent cell, with the hidden state in shared memory. A thread owns every
-// THREADS-th unit.
+// A workgroup walks one sequence through a recurrent cell, with the hidden state in shared memory. It takes UNITS units
+// at a time. For their product with the state, a thread takes LANES units of one gate, and one of SLICES slices of the
+// state; then the first UNITS threads each update a unit.
 
-#define OWNED ((HIDDEN + THREADS - 1) / THREADS)
-#define FOR_UNITS for (int slot = 0, unit = thread; slot < OWNED; slot++, unit += THREADS) if (unit < HIDDEN)
-#define FOR_GATES [[unroll]] for (int gate = 0; gate < GATES; gate++)
+#define TURNS ((HIDDEN + UNITS - 1) / UNITS)
+#define GROUPS_OF_UNITS (GATES * UNITS / LANES)
+#define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)
+#define FOR_TURNS for (int turn = 0, unit = thread; turn < TURNS; turn++, unit += UNITS)
+#define OWNS (thread < UNITS && unit < HIDDEN)
 
-shared float hidden[(HIDDEN + LANES - 1) / LANES * LANES];
+shared float hidden[HIDDEN], products[SLICES][GATES * UNITS];
+
+void multiply(int turn, int thread) {
+    int slice = thread / GROUPS_OF_UNITS, first = thread % GROUPS_OF_UNITS * LANES;
+    if (slice >= SLICES) return;
+    float sums[LANES], weights[LANES];
+    UNROLLED(lane, LANES) sums[lane] = 0.0;
+    for (int start = slice; start < HIDDEN; start += DEPTH * SLICES) UNROLLED(step, DEPTH) {
+        int wanted = start + step * SLICES, at = min(wanted, HIDDEN - 1);
+        load_weight(at, first / UNITS, min(turn * UNITS + first % UNITS, HIDDEN - 1) / LANES, weights);
+        if (HIDDEN % (DEPTH * SLICES) == 0 || wanted < HIDDEN) UNROLLED(lane, LANES) sums[lane] += weights[lane] * hidden[at];
+    }
+    UNROLLED(lane, LANES) products[slice][first + lane] = sums[lane];
+}
+
+void update(int sequence, int time, int unit, int thread, float x[GATES], float r[GATES], inout float h, inout float c) {
+    UNROLLED(gate, GATES) for (int slice = 0; slice < SLICES; slice++) r[gate] += products[slice][gate * UNITS + thread];
+#if GATES == 4
+    c = sigmoid_f32(x[1] + r[1]) * c + sigmoid_f32(x[0] + r[0]) * tanh_f32(x[2] + r[2]);
+    h = sigmoid_f32(x[3] + r[3]) * tanh_f32(c);
+    finish(1, time, sequence, unit, float[](c));
+#elif GATES == 3
+    float candidate = tanh_f32(x[2] + sigmoid_f32(x[0] + r[0]) * r[2]);
+    h = candidate + sigmoid_f32(x[1] + r[1]) * (h - candidate);
+#else
+    h = RELU == 1 ? max_f32(x[0] + r[0], 0.0) : tanh_f32(x[0] + r[0]);
+#endif
+    finish(0, time, sequence, unit, float[](h));
+}
 
 void run(int sequence, int thread) {
-    float h[OWNED], c[OWNED], one[1];
-    if (HIDDEN + thread < hidden.length()) hidden[HIDDEN + thread] = 0.0;
-    FOR_UNITS {
+    float h[TURNS], c[TURNS], one[1];
+    FOR_TURNS if (OWNS) {
         load_initial(0, sequence, unit, one);
-        h[slot] = one[0];
+        h[turn] = one[0];
         load_initial(CARRIED - 1, sequence, unit, one);
-        c[slot] = one[0];
+        c[turn] = one[0];
     }
     for (int time = 0; time < STEPS; time++) {
-        FOR_UNITS hidden[unit] = h[slot];
-        barrier();
-        FOR_UNITS {
-            float x[GATES], r[GATES], weights[LANES];
-            FOR_GATES {
+        FOR_TURNS if (OWNS) hidden[unit] = h[turn];
+        FOR_TURNS {
+            float x[GATES], r[GATES];
+            if (OWNS) UNROLLED(gate, GATES) {
                 load_x(time, sequence, gate * HIDDEN + unit, one);
                 x[gate] = one[0];
                 load_bias(gate * HIDDEN + unit, one);
                 r[gate] = one[0];
             }
-            for (int part = 0; part * LANES < HIDDEN; part++) FOR_GATES {
-                load_weight(gate * HIDDEN + unit, part, weights);
-                [[unroll]] for (int lane = 0; lane < LANES; lane++) r[gate] += weights[lane] * hidden[part * LANES + lane];
-            }
-#if GATES == 4
-            c[slot] = sigmoid_f32(x[1] + r[1]) * c[slot] + sigmoid_f32(x[0] + r[0]) * tanh_f32(x[2] + r[2]);
-            h[slot] = sigmoid_f32(x[3] + r[3]) * tanh_f32(c[slot]);
-            finish(1, time, sequence, unit, float[](c[slot]));
-#elif GATES == 3
-            float candidate = tanh_f32(x[2] + sigmoid_f32(x[0] + r[0]) * r[2]);
-            h[slot] = candidate + sigmoid_f32(x[1] + r[1]) * (h[slot] - candidate);
-#else
-            h[slot] = RELU == 1 ? max_f32(x[0] + r[0], 0.0) : tanh_f32(x[0] + r[0]);
-#endif
-            finish(0, time, sequence, unit, float[](h[slot]));
+            barrier();
+            multiply(turn, thread);
+            barrier();
+            if (OWNS) update(sequence, time, unit, thread, x, r, h[turn], c[turn]);
         }
-        barrier();
     }
 }

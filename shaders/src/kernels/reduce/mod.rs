@@ -95,7 +95,7 @@ impl Fold {
             }
             ref op => {
                 shader.append("struct Partial { T value; int at; };");
-                shader.comparer(widened(dtype), matches!(op, Op::ArgReduce { greatest: true, .. }), true);
+                shader.comparer(widened(dtype), matches!(op, Op::ArgReduce { greatest: true, .. }));
                 &[TEAM, include_str!("arg_reduce.glsl")]
             }
         };

@@ -75,7 +75,8 @@ impl Rows {
         // Rows that lie side by side are read that way, so a workgroup takes many at once.
         let (lanes, side_by_side) = (lanes.max(1), if self.contiguous { 1 } else { 8 * lanes.max(1) });
         let most_rows = (i64::from(context.character().cores) / 2).max(1) * side_by_side;
-        let shortest = (LOADS_WORTH_SPLITTING * threads * lanes / side_by_side).max(1024);
+        let shortest =
+            (LOADS_WORTH_SPLITTING * threads * lanes / side_by_side).max(if self.contiguous { 1024 } else { 8192 });
         (rows.range().0 <= most_rows && len.range().1 >= shortest).then(|| Splitting {
             when: vec![&len - shortest, Dim::from(most_rows) - &rows],
             rows: rows.hint().clamp(1, most_rows),

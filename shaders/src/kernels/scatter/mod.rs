@@ -1,6 +1,6 @@
 //! Scatters, which write into their data.
 
-use latite_ir::{Dim, Op};
+use latite_ir::{Combine, Dim, Op};
 
 use super::{Context, Variant, one_item_each};
 
@@ -11,15 +11,20 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let node = context.plan.node(context.kernel.head);
     let shapes = context.plan.scatter_shapes(context.kernel.head);
     let [outer, updates, inner] = shapes.each_ref().map(|shape| shape.iter().product::<Dim>());
-    let combines = matches!(node.op, Op::Scatter { combine: Some(_), .. });
-    // There is no 64-bit compare-and-swap without a device feature.
-    let serial = combines && (node.ty.dtype.size() == 8 || updates.range().1 <= MOST_SERIAL_UPDATES);
+    let (Op::Scatter { combine, .. }, dtype) = (&node.op, node.ty.dtype) else { unreachable!("the head is a scatter") };
+    // There is no 64-bit compare-and-swap without a device feature, but a sum of integers needs none.
+    let has_atomics = dtype.size() < 8 || dtype.is_int() && *combine == Some(Combine::Sum);
+    let serial = combine.is_some() && (!has_atomics || updates.range().1 <= MOST_SERIAL_UPDATES);
+    // A thread takes a whole word where it can.
+    let per_word = (32 / context.plan.storage(context.kernel.head).format.bits()).max(1);
+    let lanes = if inner.common_factor() % per_word == 0 { per_word } else { 1 };
+    let inner = inner.floor_div(&lanes.into());
     let threads = context.threads(128);
     let mut shader = context.shader();
     shader.define("SERIAL", u8::from(serial));
     shader.define_size("INNER", &inner);
     shader.define_size("UPDATES", &updates);
-    shader.scatterer(&shapes, !serial);
+    shader.scatterer(&shapes, lanes, !serial);
     let (name, items) = if serial { ("serial", outer * inner) } else { ("parallel", outer * updates * inner) };
     vec![Variant::new(name, [one_item_each(shader, &[include_str!("scatter.glsl")], threads, &items)])]
 }

@@ -1,15 +1,19 @@
-// The first pass: RUN threads sort one run in shared memory.
+// The first pass: RUN threads sort one run in shared memory. Each element becomes an unsigned key of the same order.
 
-shared T keys[THREADS];
+shared Key keys[THREADS];
 
 void run(int group, int thread) {
     int runs = (LEN + RUN - 1) / RUN, item = group * (THREADS / RUN) + thread / RUN, member = thread % RUN;
-    int row = item / runs, start = item % runs * RUN, count = min(RUN, LEN - start), place = start;
-    T own[1];
-    load_x(min(row, ROWS - 1), start + min(member, count - 1), own);
-    keys[thread] = own[0];
+    int row = item / runs, start = item % runs * RUN, rank = 0;
+    T x[1];
+    load_x(min(row, ROWS - 1), min(start + member, LEN - 1), x);
+    // Places past the end go before nothing.
+    Key own = start + member >= LEN ? ~Key(0u) : DESCENDING == 1 ? ~KEY(x[0]) : KEY(x[0]);
+    keys[thread] = own;
     barrier();
-    if (row >= ROWS || member >= count) return;
-    for (int other = 0; other < count; other++) place += int(goes_before(keys[thread - member + other], other < member, own[0]));
-    put(row, place, own[0], start + member);
+    if (row >= ROWS || start + member >= LEN) return;
+    for (int first = 0; first < RUN; first += 16) [[unroll]] for (int other = 0; other < min(RUN, 16); other++) {
+        rank += int(goes_before(keys[thread / RUN * RUN + first + other], first + other < member, own));
+    }
+    if (rank < WANTED) put(row, start + rank, own, start + member);
 }

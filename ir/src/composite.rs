@@ -1,0 +1,74 @@
+//! Primitives beyond [`Op`]'s own variants, which are a closed list. As in StableHLO, each is a node of the open kind
+//! with a reserved name, and [`Op::composite`] is the one typed view of its attributes.
+
+use std::sync::Arc;
+
+use crate::{Float, Foreign, Op, Type};
+
+const PREFIX: &str = "latite.composite.";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Composite {
+    /// `re[..., N]` and an optional `im` give `[..., bins, 2]`: the first bins of the discrete Fourier transform, as
+    /// real and imaginary parts, with no scaling. The first and middle bins of a real signal are exactly real.
+    Fourier { inverse: bool },
+}
+
+impl Composite {
+    /// The name in the text form, the registry and `--keep-on-cpu`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fourier { .. } => "fourier",
+        }
+    }
+
+    fn attributes(self) -> Vec<(&'static str, i64)> {
+        match self {
+            Self::Fourier { inverse } => vec![("inverse", inverse.into())],
+        }
+    }
+
+    /// An attribute that is not given is 0.
+    pub(crate) fn named(name: &str, attribute: impl Fn(&str) -> Option<i64>) -> Option<Self> {
+        let value = |key: &str| attribute(key).unwrap_or(0);
+        Some(match name {
+            "fourier" => Self::Fourier { inverse: value("inverse") != 0 },
+            _ => return None,
+        })
+    }
+
+    /// The type rule. Sizes among the attributes are those of the result, so the node states its own type.
+    pub(crate) fn check(self, operands: &[&Type], result: &Type) -> Result<(), String> {
+        let (holds, rule) = match (self, operands, &result.shape[..]) {
+            (Self::Fourier { .. }, [re, im @ ..], [outer @ .., bins, parts]) => {
+                let sized = |(len, rest): (&_, &[_])| rest == outer && (len - bins).range().1 >= 0 && parts.is(2);
+                let alike = im.len() <= 1 && im.iter().all(|im| im == re) && re.dtype == result.dtype;
+                let holds = alike && re.dtype.is_float() && re.shape.split_last().is_some_and(sized);
+                (holds, "one or two floats `[..., N]` give `[..., bins, 2]`, with at most N bins")
+            }
+            _ => (false, "its operands or axes are too few"),
+        };
+        if holds { Ok(()) } else { Err(format!("cannot give {result}: {rule}")) }
+    }
+
+    /// The op that gives `ty`.
+    pub fn op(self, ty: Type) -> Op {
+        let attributes = self.attributes().into_iter().map(|(key, value)| (key.into(), vec![Float(value as f64)]));
+        let name = format!("{PREFIX}{}", self.name());
+        Op::Foreign(Arc::new(Foreign { name, result: 0, attributes: attributes.collect(), ty }))
+    }
+}
+
+impl Op {
+    pub fn composite(&self) -> Option<Composite> {
+        let Self::Foreign(foreign) = self else { return None };
+        let attribute = |key: &str| Some(foreign.attributes.iter().find(|(name, _)| name == key)?.1.first()?.0 as i64);
+        Composite::named(foreign.name.strip_prefix(PREFIX)?, attribute)
+    }
+
+    /// The op that the user registered or that no importer knows, if this is one: a foreign op that is no composite.
+    pub fn custom(&self) -> Option<&Foreign> {
+        if let (Self::Foreign(foreign), None) = (self, self.composite()) { Some(foreign) } else { None }
+    }
+}

@@ -2,6 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, DfsPostOrder, VisitMap};
+
 use super::proto;
 use crate::{Error, Result};
 
@@ -28,33 +31,27 @@ pub(super) fn needed<'m>(nodes: &'m [proto::Node], outputs: &[&str]) -> Result<V
             }
         }
     }
-    let sources = |names: &[&str]| names.iter().filter_map(|name| producers.get(name).copied()).collect::<Vec<_>>();
-    let mut operands: Vec<Option<Vec<usize>>> = vec![None; nodes.len()];
-    let mut pending = sources(outputs);
-    while let Some(index) = pending.pop() {
-        if operands[index].is_none() {
-            pending.extend(&*operands[index].insert(sources(&reads(&nodes[index]))));
-        }
+    // Edges lead to operands, and from one more vertex to the outputs.
+    let mut graph = DiGraph::<(), ()>::new();
+    for _ in 0..=nodes.len() {
+        graph.add_node(());
     }
+    for (reader, names) in nodes.iter().map(reads).chain([outputs.to_vec()]).enumerate() {
+        let operands = names.into_iter().filter_map(|name| producers.get(name));
+        graph.extend_with_edges(operands.map(|&operand| (reader as u32, operand as u32)));
+    }
+    let mut needed = Dfs::new(&graph, NodeIndex::new(nodes.len()));
+    while needed.next(&graph).is_some() {}
 
-    let (mut entered, mut placed, mut order) = (vec![false; nodes.len()], vec![false; nodes.len()], Vec::new());
-    for root in 0..nodes.len() {
-        let mut path = if operands[root].is_some() && !placed[root] { vec![root] } else { continue };
-        while let Some(&index) = path.last() {
-            entered[index] = true;
-            match operands[index].as_mut().and_then(Vec::pop) {
-                Some(operand) if placed[operand] => {}
-                Some(operand) if entered[operand] => {
-                    let proto::Node { name, op, .. } = &nodes[operand];
-                    return Err(Error::malformed(format!("node `{name}` ({op}) depends on its own output")));
-                }
-                Some(operand) => path.push(operand),
-                None => {
-                    placed[index] = true;
-                    order.push(&nodes[index]);
-                    path.pop();
-                }
+    let (mut walk, mut order) = (DfsPostOrder::empty(&graph), Vec::new());
+    for root in graph.node_indices().take(nodes.len()).filter(|root| needed.discovered.is_visited(root)) {
+        walk.move_to(root);
+        while let Some(next) = walk.next(&graph) {
+            let node = &nodes[next.index()];
+            if graph.neighbors(next).any(|operand| operand == next || !walk.finished.is_visited(&operand)) {
+                return Err(Error::malformed(format!("node `{}` ({}) depends on its own output", node.name, node.op)));
             }
+            order.push(node);
         }
     }
     Ok(order)

@@ -1,6 +1,6 @@
 //! Gives each task a stage: stage `s` is the CPU segment that runs before Vulkan partition `s`, and that partition.
 //!
-//! Each task has a window of stages that keep the partition count least. A round halves every window with one minimum
+//! Each task has a range of stages that keep the partition count least. A round halves every range with one minimum
 //! cut, settling one bit of each stage, so that `k` partitions take `log k` rounds. With two partitions the bytes
 //! across are the least possible.
 
@@ -11,34 +11,34 @@ const NO_BLOCK: usize = usize::MAX;
 
 pub(super) fn assign(dependencies: &Dependencies) -> Vec<usize> {
     let roles = &dependencies.roles;
-    let mut windows = Windows { dependencies, first: vec![0; roles.len()], last: Vec::new() };
-    windows.raise_firsts();
-    let on_vulkan = roles.iter().zip(&windows.first).filter(|&(&role, _)| role == Role::Vulkan);
+    let mut ranges = Ranges { dependencies, first: vec![0; roles.len()], last: Vec::new() };
+    ranges.raise_firsts();
+    let on_vulkan = roles.iter().zip(&ranges.first).filter(|&(&role, _)| role == Role::Vulkan);
     let partitions = on_vulkan.map(|(_, stage)| stage + 1).max().unwrap_or(0);
     if partitions < 2 {
-        return windows.first;
+        return ranges.first;
     }
     let last = |role: &Role| match role {
         Role::Input => 0,
         Role::Vulkan => partitions - 1,
         Role::Cpu | Role::Copied => partitions,
     };
-    windows.last = roles.iter().map(last).collect();
+    ranges.last = roles.iter().map(last).collect();
     for bit in (0..=(partitions - 1).ilog2()).rev() {
-        windows.lower_lasts();
-        windows.settle(bit);
-        windows.raise_firsts();
+        ranges.lower_lasts();
+        ranges.settle(bit);
+        ranges.raise_firsts();
     }
-    windows.first
+    ranges.first
 }
 
-struct Windows<'a> {
+struct Ranges<'a> {
     dependencies: &'a Dependencies,
     first: Vec<usize>,
     last: Vec<usize>,
 }
 
-impl Windows<'_> {
+impl Ranges<'_> {
     fn raise_firsts(&mut self) {
         for edge in &self.dependencies.edges {
             self.first[edge.to] = self.first[edge.to].max(self.first[edge.from] + self.dependencies.delay(edge));
@@ -52,7 +52,7 @@ impl Windows<'_> {
     }
 
     /// Decides `bit` of each Vulkan task's stage. The higher bits are known, and tasks that share them form a *block*.
-    /// Other tasks only pass on order, and one whose window leaves a block orders no two tasks of it.
+    /// Other tasks only pass on order, and one whose range leaves a block orders no two tasks of it.
     fn settle(&mut self, bit: u32) {
         let mut network = Network::new();
         let place = |(first, last): (&usize, &usize)| match (first >> bit, last >> bit) {

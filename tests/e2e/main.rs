@@ -5,6 +5,7 @@ mod check;
 mod cli;
 mod custom_ops;
 mod environment;
+mod fit;
 mod kernels;
 mod lowering;
 mod precision;

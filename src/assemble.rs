@@ -6,7 +6,9 @@ use bytes::Bytes;
 use indexmap::IndexSet;
 use latite_ir::{Dim, Graph, Input, Tensor};
 use latite_passes::{Backend, Piece};
-use latite_schema::{CpuSegment, Method, Partition, Program, Segment, SelfTest, Specialization, Stored, Value};
+use latite_schema::{
+    Attachment, CpuSegment, Method, Partition, Program, Segment, SelfTest, Specialization, Stored, Value,
+};
 use latite_shaders::{Blob, Compiler};
 
 use crate::analysis::{Analysis, compiler_for};
@@ -105,7 +107,10 @@ impl Assembler<'_> {
         self.host_blobs.insert_full(bytes.clone()).0 as u32
     }
 
-    fn finish(self) -> Result<Lowered> {
+    fn finish(mut self) -> Result<Lowered> {
+        let given = self.options.attachments.iter();
+        let attach = |(name, bytes): (&String, _)| Attachment { name: name.clone(), blob: self.host_blob(bytes) };
+        let mut attachments: Vec<_> = given.map(attach).collect();
         let Self { options, compiler, mut methods, host_blobs } = self;
         let resources = compiler.finish(|done, total| {
             options.tell(Event::Progress { stage: "compiling shaders", done: done as u64, total: total as u64 });
@@ -116,6 +121,7 @@ impl Assembler<'_> {
             let blobs = constants.chain(samples.map(|stored| &mut stored.blob));
             blobs.for_each(|blob| *blob += resources.blobs.len() as u32);
         }
+        attachments.iter_mut().for_each(|attachment| attachment.blob += resources.blobs.len() as u32);
         let device_lengths = resources.blobs.iter().map(Blob::len);
         let program = Program {
             target: options.target.name.clone(),
@@ -124,7 +130,7 @@ impl Assembler<'_> {
             states: resources.states,
             shaders: resources.shaders,
             methods,
-            attachments: Vec::new(),
+            attachments,
         };
         Ok(Lowered {
             program,

@@ -1,7 +1,9 @@
 //! How a model is lowered.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use clap::ValueEnum;
 use latite_import::DimSetting;
 use latite_ir::{Graph, Tensor};
@@ -107,6 +109,8 @@ pub struct Options {
     pub self_test: SelfTest,
     /// Tell the observer each [`Event::Plan`].
     pub dump_plan: bool,
+    /// Files for the program to carry, by name, such as a tokenizer.
+    pub attachments: BTreeMap<String, Bytes>,
     pub observer: Option<Observer>,
 }
 
@@ -130,6 +134,7 @@ impl Default for Options {
             tunable: false,
             self_test: SelfTest::default(),
             dump_plan: false,
+            attachments: BTreeMap::new(),
             observer: None,
         }
     }

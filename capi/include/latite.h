@@ -4,6 +4,8 @@
 // be valid for what its type and length say. A null one is LATITE_STATUS_USAGE, unless its description allows it.
 // Strings are UTF-8 and end in a zero. Devices, programs and device tensors may be shared between threads; a session is
 // for one thread at a time. Objects keep alive what they depend on, so they can be freed in any order.
+//
+// Define LATITE_CHAT for the chat functions, which only a library built with the `chat` feature has.
 
 #ifndef LATITE_H
 #define LATITE_H
@@ -45,6 +47,10 @@ typedef enum LatiteStatus {
   LATITE_STATUS_VULKAN = 14,
   // A bug in latite. Free the session.
   LATITE_STATUS_INTERNAL = 15,
+#if defined(LATITE_CHAT)
+  // A chat has no room for more tokens. Its conversation is kept.
+  LATITE_STATUS_CONTEXT_FULL = 16,
+#endif
 } LatiteStatus;
 
 // The values of a `dtype` field. A bool takes one byte.
@@ -64,6 +70,11 @@ typedef enum LatiteDtype {
   LATITE_DTYPE_F64 = 12,
 } LatiteDtype;
 
+#if defined(LATITE_CHAT)
+// A conversation and its KV cache, for one thread at a time. docs/chat.md is the guide.
+typedef struct LatiteChat LatiteChat;
+#endif
+
 // An open Vulkan device.
 typedef struct LatiteDevice LatiteDevice;
 
@@ -75,6 +86,29 @@ typedef struct LatiteProgram LatiteProgram;
 
 // A program's state and working memory.
 typedef struct LatiteSession LatiteSession;
+
+#if defined(LATITE_CHAT)
+// How replies are drawn.
+typedef struct LatiteChatSettings {
+  // 0 takes the likeliest token.
+  float temperature;
+  // Draws from this many of the likeliest tokens. 0 means all.
+  uint32_t top_k;
+  // Of those, draws from the fewest that have this share of their probability.
+  float top_p;
+  // The most tokens in a reply. SIZE_MAX means no limit.
+  size_t max_tokens;
+} LatiteChatSettings;
+#endif
+
+#if defined(LATITE_CHAT)
+// One turn of a conversation.
+typedef struct LatiteChatMessage {
+  // "system", "user" or "assistant".
+  const char *role;
+  const char *content;
+} LatiteChatMessage;
+#endif
 
 // All zeros are the defaults.
 typedef struct LatiteOptions {
@@ -151,6 +185,56 @@ extern "C" {
 
 // The library's version, such as "0.1.0".
 const char *latite_version(void);
+
+#if defined(LATITE_CHAT)
+// An empty conversation with a program from `latite export`.
+enum LatiteStatus latite_chat_create(const struct LatiteProgram *program, struct LatiteChat **out);
+#endif
+
+#if defined(LATITE_CHAT)
+// Fills `out` with the settings, which begin as the model's publisher chose them.
+enum LatiteStatus latite_chat_settings(const struct LatiteChat *chat, struct LatiteChatSettings *out);
+#endif
+
+#if defined(LATITE_CHAT)
+enum LatiteStatus latite_chat_set_settings(struct LatiteChat *chat, const struct LatiteChatSettings *settings);
+#endif
+
+#if defined(LATITE_CHAT)
+// Makes the draws from here on repeatable.
+enum LatiteStatus latite_chat_seed(struct LatiteChat *chat, uint64_t seed);
+#endif
+
+#if defined(LATITE_CHAT)
+// Adds a user's message, and begins the reply. On an error the conversation is as it was.
+enum LatiteStatus latite_chat_send(struct LatiteChat *chat, const char *message);
+#endif
+
+#if defined(LATITE_CHAT)
+// Runs at most one step of the model. `*out` is then the reply's next piece of whole characters, which may be empty
+// and lasts until the chat's next use; or null, if the reply has ended. To interrupt the reply, stop calling.
+enum LatiteStatus latite_chat_next(struct LatiteChat *chat, const char **out);
+#endif
+
+#if defined(LATITE_CHAT)
+// Fills `out` with a message, which lasts until the chat's next use. Past the last one, its fields are null.
+enum LatiteStatus latite_chat_message(struct LatiteChat *chat, size_t index, struct LatiteChatMessage *out);
+#endif
+
+#if defined(LATITE_CHAT)
+// Adds a message that gets no reply, such as the system's.
+enum LatiteStatus latite_chat_add(struct LatiteChat *chat, const char *role, const char *content);
+#endif
+
+#if defined(LATITE_CHAT)
+// Keeps the first `count` messages, which stay cached.
+enum LatiteStatus latite_chat_truncate(struct LatiteChat *chat, size_t count);
+#endif
+
+#if defined(LATITE_CHAT)
+// `chat` may be null.
+void latite_chat_free(struct LatiteChat *chat);
+#endif
 
 // Opens a device. With null `options`, the LATITE_ environment variables apply.
 enum LatiteStatus latite_device_open(const struct LatiteOptions *options, struct LatiteDevice **out);

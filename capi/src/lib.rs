@@ -4,6 +4,8 @@
 //! its type and length say.
 #![allow(unsafe_code, clippy::missing_safety_doc)]
 
+#[cfg(feature = "chat")]
+mod chat;
 mod device;
 mod pointers;
 mod program;

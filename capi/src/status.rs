@@ -41,6 +41,9 @@ pub enum LatiteStatus {
     Vulkan = 14,
     /// A bug in latite. Free the session.
     Internal = 15,
+    /// A chat has no room for more tokens. Its conversation is kept.
+    #[cfg(feature = "chat")]
+    ContextFull = 16,
 }
 
 pub(crate) struct Failure(pub LatiteStatus, pub String);

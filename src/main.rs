@@ -2,7 +2,7 @@
 
 use latite::*;
 
-#[expect(dead_code, reason = "`parse_options` is for the library's users")]
+#[expect(dead_code, unused_imports, reason = "some of it is for the library's users")]
 mod cli;
 
 fn main() -> std::process::ExitCode {

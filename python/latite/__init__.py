@@ -1,12 +1,15 @@
 """Lowers PyTorch and ONNX models to one Vulkan partition, and runs them."""
 
 from . import ort
+from ._chat import Chat
+from ._export import export
 from ._lower import Options, lower, report
 from ._native import VERSION as __version__
 from ._native import devices
 from ._program import Declared, Method, Program, load
 from ._report import Report
 from .errors import (
+    ContextFullError,
     DeviceError,
     InputError,
     LatiteError,
@@ -18,6 +21,8 @@ from .errors import (
 )
 
 __all__ = [
+    "Chat",
+    "ContextFullError",
     "Declared",
     "DeviceError",
     "InputError",
@@ -33,6 +38,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "devices",
+    "export",
     "load",
     "lower",
     "ort",

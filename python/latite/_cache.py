@@ -1,4 +1,4 @@
-"""Keeps the programs that `torch.compile` lowered, from one process to the next."""
+"""Keeps the programs that `torch.compile` and `latite chat` lowered, from one process to the next."""
 
 import contextlib
 import hashlib
@@ -30,23 +30,30 @@ def _trim(folder: Path) -> None:
             path.unlink()
 
 
-def cached(key: Iterable[str | np.ndarray], device: int | str | None, make: Callable[[], Program]) -> Program:
-    """The program kept under `key`, or else a new one. A cache that is damaged or cannot be written costs only time."""
+def path_of(key: Iterable[str | np.ndarray]) -> Path | None:
+    """Where this build of latite keeps the program that `key` stands for, unless the cache is off."""
     folder = _folder()
     if folder is None:
-        return make()
+        return None
     build = os.stat(_native.__file__)
     digest = hashlib.sha256(f"{_native.VERSION} {build.st_size} {build.st_mtime_ns}".encode())
     for part in key:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part.data).digest())
-    path = folder / f"{digest.hexdigest()}.ltp"
+    return folder / f"{digest.hexdigest()}.ltp"
+
+
+def cached(key: Iterable[str | np.ndarray], device: int | str | None, make: Callable[[], Program]) -> Program:
+    """The program kept under `key`, or else a new one. A cache that is damaged or cannot be written costs only time."""
+    path = path_of(key)
+    if path is None:
+        return make()
     with contextlib.suppress(ProgramError, OSError):
         program = unopened(_native.Program.open(path), device)
         path.touch()
         return program
     program = make()
     with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         program.save(path)
-        _trim(folder)
+        _trim(path.parent)
     return program

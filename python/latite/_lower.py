@@ -61,7 +61,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
 
 
 @contextmanager
-def _flags_with_samples(options: Mapping[str, Any]) -> Iterator[list[str]]:
+def flags_with_samples(options: Mapping[str, Any]) -> Iterator[list[str]]:
     """As `flags_of`. The samples that are in memory are files for as long as the context lasts."""
     given = options.get("calibrate") or []
     samples = list(given) if isinstance(given, list | tuple) else [given]
@@ -126,15 +126,15 @@ def lower(
     tuple, or a dict by name) and `dynamic_shapes` go to `torch.export.export`. With `output`, the program is written
     there. With `strict`, `UnsupportedError` is raised unless the whole model is one Vulkan partition.
     """
-    with _flags_with_samples(options) as flags:
+    with flags_with_samples(options) as flags:
         models = model if isinstance(model, Mapping) else {"forward": model}
         methods = [(name, _source_of(one, example_inputs, dynamic_shapes)) for name, one in models.items()]
-        return unopened(_native.lower(methods, flags + ["--strict"] * strict, self_test, output), device)
+        return unopened(_native.lower(methods, flags + ["--strict"] * strict, self_test, output, []), device)
 
 
 def report(
     model: Any, example_inputs: object = None, *, dynamic_shapes: object = None, **options: Unpack[Options]
 ) -> Report:
     """Says how a model partitions and what would change that. It takes what `lower` takes, unknown ops included."""
-    with _flags_with_samples(options) as flags:
+    with flags_with_samples(options) as flags:
         return Report(_native.Report(_source_of(model, example_inputs, dynamic_shapes), flags))

@@ -36,3 +36,7 @@ class DeviceError(LatiteError):
 
 class RunError(LatiteError):
     """A run met bad data, such as an index out of range."""
+
+
+class ContextFullError(LatiteError):
+    """A chat has no room for more tokens. Its conversation is kept."""

@@ -11,6 +11,7 @@ import_exception!(latite.errors, ProgramError);
 import_exception!(latite.errors, InputError);
 import_exception!(latite.errors, DeviceError);
 import_exception!(latite.errors, RunError);
+import_exception!(latite.errors, ContextFullError);
 
 pub fn raise(error: impl Into<Error>) -> PyErr {
     let error = error.into();
@@ -38,6 +39,17 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
             _ => DeviceError::new_err(message),
         },
         _ => LatiteError::new_err(message),
+    }
+}
+
+pub fn raise_chat(error: latite_chat::Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        latite_chat::Error::Runtime(error) => raise(error),
+        latite_chat::Error::Program(_) => ProgramError::new_err(message),
+        latite_chat::Error::Input(_) => InputError::new_err(message),
+        latite_chat::Error::ContextFull { .. } => ContextFullError::new_err(message),
+        _ => RunError::new_err(message),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Internal to latite: the native half of the Python package. `latite/_native.pyi` gives its types.
 
+mod chat;
 mod errors;
 mod program;
 
@@ -16,6 +17,7 @@ use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use chat::{Chat, PythonExporter};
 use errors::raise;
 use program::{Program, Session};
 
@@ -64,9 +66,11 @@ fn lower(
     flags: Vec<String>,
     self_test: bool,
     output: Option<PathBuf>,
+    attachments: Vec<(String, PyBackedBytes)>,
 ) -> PyResult<Program> {
     with_options(py, flags, |options| {
         let mut options = options.clone();
+        options.attachments.extend(attachments.into_iter().map(|(name, bytes)| (name, Bytes::from_owner(bytes))));
         if self_test {
             options.self_test = latite::SelfTest::Generated;
         }
@@ -112,14 +116,14 @@ fn devices(py: Python) -> PyResult<Vec<String>> {
 }
 
 #[pyfunction]
-fn command(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| latite::cli::main(arguments))
+fn command(py: Python, arguments: Vec<OsString>, exporter: Py<PyAny>) -> u8 {
+    py.detach(|| latite::cli::main_with(arguments, Some(&PythonExporter(exporter))))
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Program, Report, Session, command, devices, lower};
+    use super::{Chat, Program, Report, Session, command, devices, lower};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -18,7 +18,7 @@ type Made<'py> = (&'static str, Vec<usize>, Bound<'py, PyArray1<u8>>);
 /// A name, a type, and extents as numbers or expressions.
 type Declared = (String, &'static str, Vec<String>);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -83,7 +83,7 @@ impl Program {
 
 #[pyclass(frozen)]
 pub struct Session {
-    program: runtime::Program,
+    pub program: runtime::Program,
     /// Locked only without the GIL, so that a thread that waits for it holds up no other.
     session: Mutex<runtime::Session>,
 }

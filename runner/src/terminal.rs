@@ -26,7 +26,7 @@ impl<E: std::error::Error> From<E> for Failure {
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// Parses and executes a command line, whose first word is the program's name, and gives the exit status.
-pub fn main<C: Parser>(arguments: impl IntoIterator<Item = OsString>, execute: fn(C) -> Result<()>) -> u8 {
+pub fn main<C: Parser>(arguments: impl IntoIterator<Item = OsString>, execute: impl FnOnce(C) -> Result<()>) -> u8 {
     let (status, message) = match C::try_parse_from(arguments).map(execute) {
         Ok(Ok(())) => return DONE,
         Ok(Err(Failure::Refused(message))) => (REFUSED, message),

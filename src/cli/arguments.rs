@@ -7,7 +7,7 @@ use latite_io::{sources, tensors};
 
 use crate::{DimSetting, Options, Precision, Quantization, Storage, check_group_size};
 
-#[derive(Args)]
+#[derive(Args, Debug)]
 #[command(next_help_heading = "Lowering")]
 pub struct OptionArguments {
     /// Fail, listing every node and its reason, unless the whole model is one Vulkan partition

@@ -52,18 +52,23 @@ impl Lower {
             Some(Some(path)) => SelfTest::Given(tensors::read(&path)?),
         };
         options.dump_plan = self.dump_plan;
-        let bar = show_progress(&mut options, self.dump_ir);
-        let named = methods.into_iter().map(|(name, path)| (name.unwrap_or(DEFAULT_METHOD), Model::from(path)));
-        let lowered = crate::lower_methods(named, &options)?;
-        let length = lowered.save(&self.output)?;
-        bar.finish_and_clear();
-
-        note(format_args!("wrote {} ({})", self.output.display(), text::bytes(length)));
-        for method in &lowered.program().methods {
-            note(format_args!("  {}: {}", method.name, summary(method)));
-        }
-        Ok(())
+        let named = methods.into_iter().map(|(name, path)| (name.unwrap_or(DEFAULT_METHOD).into(), path.into()));
+        lower_to(&self.output, named.collect(), options, self.dump_ir)
     }
+}
+
+/// Writes a program, and says what it is made of.
+pub fn lower_to(output: &Path, methods: Vec<(String, Model)>, mut options: Options, dump_ir: bool) -> Result<()> {
+    let bar = show_progress(&mut options, dump_ir);
+    let lowered = crate::lower_methods(methods, &options)?;
+    let length = lowered.save(output)?;
+    bar.finish_and_clear();
+
+    note(format_args!("wrote {} ({})", output.display(), text::bytes(length)));
+    for method in &lowered.program().methods {
+        note(format_args!("  {}: {}", method.name, summary(method)));
+    }
+    Ok(())
 }
 
 /// Splits `NAME=MODEL`, unless the whole is a path.

@@ -1,7 +1,9 @@
 //! The `latite` command, as a function, so that the Python package can install it too.
 
 mod arguments;
+mod chat;
 mod demo;
+mod export;
 mod inspect;
 mod lower;
 
@@ -12,6 +14,8 @@ use latite_runner::{Result, say};
 
 use crate::{Error, Options, operators};
 use arguments::OptionArguments;
+#[doc(hidden)]
+pub use export::{Exporter, Traced};
 
 /// Lowers PyTorch and ONNX models to one Vulkan partition, and runs them.
 #[derive(Parser)]
@@ -23,6 +27,10 @@ enum Command {
     Report(lower::Report),
     /// Run a model on the GPU and on the CPU, and name the first node that differs
     Check(lower::Check),
+    /// Compile a language model of transformers to a program that chats; needs the Python package
+    Export(export::Export),
+    /// Hold a conversation with a language model
+    Chat(chat::Chat),
     #[command(flatten)]
     Runner(latite_runner::Command),
     /// Show a program's methods, tensors and dispatches
@@ -42,7 +50,12 @@ enum Command {
 /// Runs a command line, whose first word is the program's name, and gives the exit status: 0 if done, 1 if the model,
 /// program or data was refused or a check failed, and 2 for wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    latite_runner::main(arguments, Command::execute)
+    main_with(arguments, None)
+}
+
+#[doc(hidden)]
+pub fn main_with(arguments: impl IntoIterator<Item = OsString>, exporter: Option<&dyn Exporter>) -> u8 {
+    latite_runner::main(arguments, |command: Command| command.execute(exporter))
 }
 
 /// Reads options in the spelling of `latite lower`, such as `--precision=f16`.
@@ -63,12 +76,14 @@ pub fn parse_options(words: impl IntoIterator<Item = String>) -> crate::Result<O
 }
 
 impl Command {
-    fn execute(self) -> Result<()> {
+    fn execute(self, exporter: Option<&dyn Exporter>) -> Result<()> {
         match self {
             Self::Lower(command) => command.execute(),
             Self::Report(command) => command.execute(),
             Self::Runner(command) => command.execute(),
             Self::Check(command) => command.execute(),
+            Self::Export(command) => command.execute(exporter),
+            Self::Chat(command) => command.execute(exporter),
             Self::Inspect(command) => command.execute(),
             Self::Ops { markdown } => say(if markdown { operators::markdown() } else { operators::table() }),
             Self::Demo(command) => command.execute(),

@@ -1,0 +1,52 @@
+"""Exports a language model of transformers as a program that chats. Only its submodules import PyTorch."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Unpack
+
+from .. import _cache, _native, _program
+from .._lower import Options, flags_with_samples
+from ..errors import ModelError
+
+Files = list[tuple[str, Path]]
+
+
+def trace(model: Any, folder: Path, capacity: int | None, tokenizer: Any = None) -> tuple[Files, Files]:
+    """Writes the program's methods and attachments into `folder`, and names them."""
+    try:
+        from .checkpoint import write
+    except ImportError as error:
+        raise ModelError(f"exporting needs PyTorch and transformers: pip install 'latite[export]' ({error})") from error
+    return write(model, tokenizer, folder, capacity)
+
+
+def cache_path(model: str, options: str) -> Path | None:
+    """Where `latite chat` keeps the export of a model's name or folder, if anywhere."""
+    if os.path.isdir(model):
+        files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in os.scandir(model))
+        model = f"{os.path.realpath(model)} {files}"
+    path = _cache.path_of([model, options])
+    # The folder above is trimmed to a size that one language model may exceed.
+    return path and path.parent / "chat" / path.name
+
+
+def export(
+    model: Any,
+    output: _program.Path | None = None,
+    *,
+    tokenizer: Any = None,
+    capacity: int | None = None,
+    strict: bool = False,
+    device: int | str | None = None,
+    **options: Unpack[Options],
+) -> _program.Program:
+    """Compiles a causal language model, with its tokenizer, chat template and stop tokens, to a program for `Chat`.
+
+    `model` is a name on Hugging Face, a folder, or a model of transformers. `tokenizer` defaults to the model's own.
+    `capacity` is the most tokens in a conversation. The other arguments are those of `lower`.
+    """
+    with flags_with_samples(options) as flags, tempfile.TemporaryDirectory() as folder:
+        methods, attachments = trace(model, Path(folder), capacity, tokenizer)
+        contents = [(name, path.read_bytes()) for name, path in attachments]
+        return _program.unopened(_native.lower(methods, flags + ["--strict"] * strict, False, output, contents), device)

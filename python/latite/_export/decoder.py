@@ -1,0 +1,97 @@
+"""A causal model of transformers as the two methods of a chat program, which docs/chat.md describes."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+from transformers import RepetitionPenaltyLogitsProcessor, StaticCache
+from transformers.cache_utils import LinearAttentionCacheLayerMixin, StaticLayer, StaticSlidingWindowLayer
+
+from .sampling import sample_likeliest, sample_sorted
+
+# The most tokens in one call, which bounds the activations.
+CHUNK = 512
+# Kernels are tuned for prompts of this length.
+TYPICAL_CHUNK = 128
+
+
+def _slots(layers: list[Any]) -> Iterator[tuple[str, dict[Any, Tensor], Any]]:
+    """A name for each tensor that a cache holds, with the dict and the key that it is under."""
+    for index, layer in enumerate(layers):
+        for name, member in vars(layer).items():
+            if isinstance(member, Tensor):
+                yield f"{name}_{index}", vars(layer), name
+            elif isinstance(member, dict):
+                yield from ((f"{name}_{index}_{key}", member, key) for key in member if torch.is_tensor(member[key]))
+
+
+class Step(nn.Module):
+    """Writes tokens into the cache from a position on, and chooses the token after them."""
+
+    logits: Tensor
+    history: Tensor
+
+    def __init__(self, model: Any, capacity: int) -> None:
+        super().__init__()
+        self.model, self.capacity = model, capacity
+        self.cache = StaticCache(model.config, capacity)
+        # A window that rolls could not go back. The model's mask still hides what lies outside it.
+        layers = self.cache.layers
+        layers[:] = [StaticLayer(capacity) if type(layer) is StaticSlidingWindowLayer else layer for layer in layers]
+        self.recurrent = any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in layers)
+
+        # One run makes each layer allocate its state, in whatever shapes the architecture has.
+        logits = self._score(torch.zeros(2, dtype=torch.long), torch.tensor(0))
+        self.register_buffer("logits", torch.zeros_like(logits))
+        for name, holder, key in _slots(layers):
+            self.register_buffer(name, holder[key].zero_())
+        self.penalty = model.generation_config.repetition_penalty or 1.0
+        self.register_buffer("history", torch.zeros(capacity, dtype=torch.long))
+
+    def _score(self, tokens: Tensor, position: Tensor) -> Tensor:
+        for layer in self.cache.layers:
+            if isinstance(layer, StaticLayer):
+                layer.cumulative_length = position.clone()
+        last_only = (
+            {"logits_to_keep": 1} if "logits_to_keep" in inspect.signature(self.model.forward).parameters else {}
+        )
+        return self.model(input_ids=tokens[None], cache=self.cache, use_cache=True, **last_only).logits[0, -1].float()
+
+    def forward(self, tokens: Tensor, position: Tensor, sampling: Tensor) -> Tensor:
+        for name, holder, key in _slots(self.cache.layers):
+            holder[key] = getattr(self, name)
+        logits = self._score(tokens, position)
+        if self.penalty != 1:
+            self.history[position + torch.arange(tokens.shape[0])] = tokens
+            seen = torch.where(torch.arange(self.capacity) < position + tokens.shape[0], self.history, tokens[:1])
+            logits = RepetitionPenaltyLogitsProcessor(float(self.penalty))(seen[None], logits[None])[0]
+        self.logits.copy_(logits)
+        return sample_likeliest(logits, sampling)
+
+
+class Sample(nn.Module):
+    """Chooses a token by the logits that the last step left."""
+
+    logits: Tensor
+
+    def __init__(self, logits: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("logits", logits.clone())
+
+    def forward(self, sampling: Tensor) -> Tensor:
+        # Only a buffer that is written becomes a state, which methods share.
+        self.logits.copy_(self.logits.clone())
+        return sample_sorted(self.logits, sampling)
+
+
+def methods(step: Step) -> dict[str, ExportedProgram]:
+    chunk = min(CHUNK, step.capacity - 1)
+    tokens, sampling = torch.zeros(min(TYPICAL_CHUNK, chunk), dtype=torch.long), torch.ones(4)
+    sizes = [{0: Dim.DYNAMIC(min=1, max=chunk)}, None, None]
+    return {
+        "forward": torch.export.export(step, (tokens, torch.tensor(0), sampling), dynamic_shapes=sizes),
+        "sample": torch.export.export(Sample(step.logits), (sampling,)),
+    }

@@ -1,0 +1,32 @@
+"""Architectures that `latite.export` must give transformers' own greedy tokens for."""
+
+import latite
+import pytest
+from chat_kit import byte_tokenizer, greedy, random_model
+
+GROUPED = {"num_key_value_heads": 2, "head_dim": 16}
+WINDOWED = GROUPED | {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+ARCHITECTURES = {
+    "qwen3": WINDOWED | {"use_sliding_window": True},
+    "gemma3_text": WINDOWED | {"tie_word_embeddings": False},
+    "phi3": {"sliding_window": 8},
+    "gpt2": {},
+    "qwen3_moe": GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+    "lfm2": {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
+}
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+def test_greedy_tokens_are_those_of_transformers(kind):
+    model = random_model(kind, **ARCHITECTURES[kind])
+    # GPT-2 also stands for the models that have no template, and those whose publisher set a penalty.
+    tokenizer = byte_tokenizer(None) if kind == "gpt2" else byte_tokenizer()
+    model.generation_config.repetition_penalty = 1.5 if kind == "gpt2" else None
+    program = latite.export(model, tokenizer=tokenizer, capacity=256, strict=True, target="host")
+    chat = latite.Chat(program, max_tokens=20)
+    # The third turn goes back to the first one's end.
+    for kept, question in [(0, "Hello"), (2, "And then?"), (2, "Or else?")]:
+        chat.messages = chat.messages[:kept]
+        chat.send(question)
+        assert chat.tokens == greedy(model, tokenizer, chat.messages[:-1], 20)[0]
+        assert len(set(chat.tokens[chat.statistics["prompt_tokens"] :])) > 4

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use latite_ir::Input;
-use latite_schema::{Pool, ProgramFile, Segment, Specialization};
+use latite_schema::{Dispatch, Feature, Pool, ProgramFile, Segment, Specialization, Variant};
 
 use crate::partition::Prepared;
 use crate::pipelines::Pipelines;
@@ -83,6 +83,16 @@ impl Loaded {
 #[derive(Clone)]
 pub struct Program(pub(crate) Arc<Loaded>);
 
+/// Whether some kernel has nothing without subgroups that serves at every size.
+fn depends_on_subgroups(program: &latite_schema::Program) -> bool {
+    let uses = |it: &Dispatch| program.shaders[it.shader as usize].requires.features.contains(&Feature::Subgroups);
+    let does_without = |variant: &Variant| variant.when.is_empty() && !variant.dispatches.iter().any(uses);
+    program.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments).any(|segment| match segment {
+        Segment::Vulkan(partition) => partition.kernels.iter().any(|kernel| !kernel.variants.iter().any(does_without)),
+        Segment::Cpu(_) => false,
+    })
+}
+
 impl Program {
     /// Maps, verifies and uploads a file. For bytes or a part of a file, see [`ProgramFile`] and [`Program::new`].
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
@@ -93,7 +103,8 @@ impl Program {
     /// the first run that chooses them.
     pub fn new(device: &Device, file: ProgramFile) -> Result<Self> {
         let program = file.program();
-        let lacks: Vec<_> = program.shaders.iter().map(|shader| device.gpu.physical.missing(shader)).collect();
+        let last_resort = depends_on_subgroups(program);
+        let lacks: Vec<_> = program.shaders.iter().map(|it| device.gpu.physical.missing(it, last_resort)).collect();
         let prepare_all = |specialization: &Specialization| -> Result<Vec<Work>> {
             let prepare = |segment: &Segment| match segment {
                 Segment::Vulkan(partition) => {

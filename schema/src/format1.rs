@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use latite_ir::DType;
 
 use crate::spirv::*;
-use crate::{Program, Segment, Shader};
+use crate::{LEAST_SUBGROUP, Program, Segment, Shader};
 
 // Instructions of GLSL.std.450, the only extended set that format 1 uses.
 const ROUND_EVEN: u32 = 2;
@@ -19,6 +19,7 @@ const OP_TYPE_INT: u32 = 21;
 const OP_TYPE_VECTOR: u32 = 23;
 const OP_CONSTANT_COMPOSITE: u32 = 44;
 const OP_EXTENDED: u32 = 12;
+const OP_LOAD: u32 = 61;
 const OP_MEMBER_DECORATE: u32 = 72;
 const OP_BITCAST: u32 = 124;
 const OP_SUBTRACT: u32 = 130;
@@ -31,6 +32,7 @@ const OP_AND: u32 = 199;
 const RESTRICT: u32 = 19;
 const ALIASED: u32 = 20;
 const NON_WRITABLE: u32 = 24;
+const SUBGROUP_SIZE: u32 = 36;
 /// The word of the header that is above every ID.
 const BOUND: usize = 3;
 
@@ -63,6 +65,29 @@ impl Program {
                 shader.spirv = round_before_packing(&shader.spirv);
             }
         }
+    }
+}
+
+impl Shader {
+    /// Its code, with [`LEAST_SUBGROUP`] wherever it reads `gl_SubgroupSize`. Format 1 reads that only to know how far
+    /// it may shuffle, and merges the rest in shared memory, so this is right however many more lanes are live.
+    #[doc(hidden)]
+    pub fn for_least_subgroups(&self) -> Vec<u32> {
+        let mut module = Module { declarations: self.spirv[..HEADER_WORDS].to_vec(), functions: Vec::new() };
+        let mut size = None;
+        for (op, operands) in instructions(&self.spirv) {
+            if let (OP_DECORATE, &[variable, BUILT_IN, SUBGROUP_SIZE]) = (op, operands) {
+                size = Some(variable);
+            }
+            match (op, operands) {
+                (OP_LOAD, &[ty, result, pointer, ..]) if size == Some(pointer) => {
+                    push(&mut module.declarations, OP_CONSTANT, &[ty, result, LEAST_SUBGROUP]);
+                }
+                _ if op != OP_FUNCTION && module.functions.is_empty() => push(&mut module.declarations, op, operands),
+                _ => push(&mut module.functions, op, operands),
+            }
+        }
+        [module.declarations, module.functions].concat()
     }
 }
 

@@ -62,6 +62,7 @@ impl Device {
             Physical::probe(&instance, external.physical_device, Some(external.queue_family))?.ok_or_else(unusable)?;
         let capabilities = &mut physical.info.capabilities;
         capabilities.features.retain(|feature| external.features.contains(feature));
+        physical.subgroups.shuffles &= external.features.contains(&Feature::Subgroups);
         if !external.full_subgroups {
             capabilities.subgroup_sizes.clear();
             physical.subgroups.give_up_control();

@@ -138,7 +138,8 @@ impl Physical {
 
         let (features, extra) =
             (query_features(instance, raw, &interface), Properties::query(instance, raw, &interface));
-        let subgroups = Subgroups::new(extra.subgroup.subgroup_size, &extra.control, &features.control);
+        let subgroups =
+            Subgroups::new(extra.has_subgroups(), extra.subgroup.subgroup_size, &extra.control, &features.control);
         let has = |&feature: &Feature| {
             features.has(feature).unwrap_or_else(|| match feature {
                 Feature::Subgroups => extra.has_subgroups() && subgroups.suit_kernels(),
@@ -202,7 +203,9 @@ impl Physical {
         let capabilities = &mut self.info.capabilities;
         if let Some(held) = &options.hold_to {
             *capabilities = capabilities.intersection(held);
+            self.subgroups.shuffles &= held.has(Feature::Subgroups);
         }
+        self.subgroups.shuffles &= options.allows(Feature::Subgroups);
         capabilities.features.retain(|&feature| options.allows(feature));
         if !capabilities.has(Feature::CooperativeMatrix) {
             capabilities.features.retain(|&feature| feature != Feature::CooperativeMatrix2);
@@ -211,12 +214,16 @@ impl Physical {
         Ok(())
     }
 
-    /// What it lacks to run a shader.
-    pub fn missing(&self, shader: &Shader) -> Option<String> {
+    /// What it lacks to run a shader. Only as a `last_resort` does one run in subgroups whose size is not promised.
+    pub fn missing(&self, shader: &Shader, last_resort: bool) -> Option<String> {
         let (declared, shape) = (shader.declarations(), shader.requires.matrix_shape);
         let has_sums = || self.half_sums.iter().any(|it| Some((it.m, it.n)) == shape.map(|shape| (shape.m, shape.n)));
-        (self.info.capabilities.missing(&shader.requires))
-            .or_else(|| self.subgroups.request(shader).err())
+        let (mut needs, request) = (shader.requires.clone(), self.subgroups.request(shader));
+        if last_resort && self.subgroups.shuffles && request.is_ok() {
+            needs.features.retain(|&feature| feature != Feature::Subgroups);
+        }
+        (self.info.capabilities.missing(&needs))
+            .or_else(|| request.map_or_else(Some, |it| (it.unknown && !last_resort).then(|| "full subgroups".into())))
             .or_else(|| (declared.rounds_halves && !self.rounds_halves).then(|| "shaderRoundingModeRTEFloat16".into()))
             .or_else(|| (declared.half_sums && !has_sums()).then(|| "cooperative matrices with f16 sums".into()))
     }

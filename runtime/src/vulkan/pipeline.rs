@@ -73,12 +73,13 @@ impl Pipeline {
     /// The shader must be from a verified program, fit `layout`, and require nothing that the device lacks.
     pub fn new(shader: &Shader, layout: Arc<Layout>, cache: Option<&PipelineCache>) -> Result<Self> {
         let gpu = &layout.pipeline.gpu;
-        let info = vk::ShaderModuleCreateInfo::default().code(&shader.spirv);
+        let request = gpu.physical.subgroups.request(shader).map_err(Error::Unsupported)?;
+        let held = request.unknown.then(|| shader.for_least_subgroups());
+        let info = vk::ShaderModuleCreateInfo::default().code(held.as_ref().unwrap_or(&shader.spirv));
         // SAFETY: a program's SPIR-V is trusted to be valid, as the crate's documentation says.
         let module = gpu.own(unsafe { gpu.raw.create_shader_module(&info, None) }.doing("loading a shader")?);
         let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(COMPUTE).module(module.raw).name(c"main");
         let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
-        let request = gpu.physical.subgroups.request(shader).map_err(Error::Unsupported)?;
         if request.full {
             stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
         }

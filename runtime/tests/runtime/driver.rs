@@ -44,6 +44,8 @@ pub struct State {
     pub refusals: usize,
     /// The flags and the required subgroup size of the last pipeline.
     pub last_stage: (vk::PipelineShaderStageCreateFlags, Option<u32>),
+    /// Whether `gl_SubgroupSize` is other than the number of live lanes, as on Intel's GPUs.
+    pub misstates_lanes: bool,
     /// Another vendor's subgroups. Pipelines are then compiled with the real ones.
     pub subgroups: Option<Subgroups>,
     pub rounds_no_halves: bool,
@@ -152,7 +154,7 @@ intercept! {
         vkCreateBuffer / vkDestroyBuffer, vkCreateImage / vkDestroyImage, vkCreateImageView / vkDestroyImageView,
         vkCreateFence / vkDestroyFence, vkCreateCommandPool / vkDestroyCommandPool,
         vkCreateQueryPool / vkDestroyQueryPool, vkCreateDescriptorPool / vkDestroyDescriptorPool,
-        vkCreateDescriptorSetLayout / vkDestroyDescriptorSetLayout, vkCreateShaderModule / vkDestroyShaderModule,
+        vkCreateDescriptorSetLayout / vkDestroyDescriptorSetLayout,
         vkCreatePipelineLayout / vkDestroyPipelineLayout, vkCreatePipelineCache / vkDestroyPipelineCache
     }
     fallible {
@@ -183,7 +185,8 @@ intercept! {
         vkGetDeviceProcAddr, vkGetPhysicalDeviceProperties, vkGetPhysicalDeviceMemoryProperties,
         vkGetBufferMemoryRequirements, vkAllocateMemory, vkFreeMemory, vkMapMemory, vkFlushMappedMemoryRanges,
         vkInvalidateMappedMemoryRanges, vkCreateComputePipelines, vkDestroyPipeline, vkWaitForFences,
-        vkGetPhysicalDeviceProperties2, vkGetPhysicalDeviceFeatures2, vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
+        vkGetPhysicalDeviceProperties2, vkGetPhysicalDeviceFeatures2, vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR,
+        vkCreateShaderModule, vkDestroyShaderModule
     }
 }
 
@@ -359,6 +362,28 @@ unsafe extern "system" fn vkInvalidateMappedMemoryRanges(
     range: &vk::MappedMemoryRange,
 ) -> vk::Result {
     synchronize("vkInvalidateMappedMemoryRanges", range, |real, seen, bytes| seen.copy_from(real, bytes))
+}
+
+unsafe extern "system" fn vkCreateShaderModule(
+    device: vk::Device,
+    info: &vk::ShaderModuleCreateInfo,
+    with: Pointer,
+    out: Pointer,
+) -> vk::Result {
+    let mut code = std::slice::from_raw_parts(info.p_code, info.code_size / 4).to_vec();
+    // The decoration that makes a variable gl_SubgroupSize then makes it gl_NumSubgroups.
+    let size = code.windows(4).position(|words| matches!(words, [0x4_0047, _, 11, 36]));
+    if let Some(at) = size.filter(|_| state().misstates_lanes) {
+        code[at + 3] = 38;
+    }
+    let info = info.code(&code);
+    let create = || real!(vkCreateShaderModule(device, &raw const info, with, out) -> vk::Result);
+    made(enter("vkCreateShaderModule", true).unwrap_or_else(create))
+}
+
+unsafe extern "system" fn vkDestroyShaderModule(device: vk::Device, module: u64, with: Pointer) {
+    state().live -= 1;
+    real!(vkDestroyShaderModule(device, module, with) -> ())
 }
 
 unsafe extern "system" fn vkCreateComputePipelines(

@@ -1,10 +1,11 @@
 //! What pipelines ask of each vendor's subgroups.
 
 use latite_runtime::ash::vk::PipelineShaderStageCreateFlags as Flags;
-use latite_runtime::{Capabilities, Feature};
+use latite_runtime::{Capabilities, DType, Error, Feature, Program, Tensor};
 use pretty_assertions::assert_eq;
 
 use crate::driver::{Driver, Subgroups, state};
+use crate::format1::vector;
 use crate::kit::*;
 use crate::variants::{numbered, one_word};
 
@@ -51,4 +52,46 @@ fn a_shader_from_format_1_may_leave_its_last_subgroup_short_if_the_size_is_known
     assert_eq!(request(ADRENO, 32, BY_INDEX), Some((false, Some(64))));
     assert_eq!(request(OLD_AMD, 96, BY_INDEX), Some((false, None)));
     assert_eq!(request(MOLTEN, 24, BY_INDEX), None);
+}
+
+#[test]
+fn where_no_size_is_promised_a_shader_from_format_1_is_held_to_the_least_as_a_last_resort() {
+    // The size that a shader sees, or `None` if the program is refused.
+    let seen = |device: Subgroups, value: &str, has_plain: bool, disable: &[Feature]| {
+        let (driver, mut options) = (Driver::new(false), validated());
+        (state().subgroups, options.disable) = (Some(device), disable.into());
+        state().misstates_lanes = true;
+        let mut kit = numbered(&[(&[][..], &[Feature::Subgroups][..]), (&[], &[])][..1 + usize::from(has_plain)]);
+        let shader = kit.first_dispatch(0, 0).shader as usize;
+        kit.program.shaders[shader].spirv =
+            compile(&one_word("#extension GL_KHR_shader_subgroup_basic : require", 128, value));
+        match Program::new(&driver.open(&options).unwrap(), kit.file()) {
+            Err(Error::Unsupported(_)) => None,
+            loaded => Some(loaded.unwrap().session().unwrap().run(&[]).unwrap().remove(0)),
+        }
+    };
+    let (size, loose) = ("int(gl_SubgroupSize)", Subgroups { fills: false, ..INTEL });
+    for device in [loose, Subgroups { least: 0, ..loose }] {
+        assert_eq!(seen(device, size, false, &[]), Some(ints([8])));
+        assert_eq!(state().last_stage, (Flags::empty(), None));
+        assert_eq!(seen(device, size, true, &[]), Some(ints([1])), "a plain variant is the safer");
+    }
+    assert_eq!(seen(Subgroups { fills: false, ..OLD_AMD }, BY_INDEX, false, &[]), Some(ints([0])));
+    assert_eq!(seen(loose, BY_LANE, false, &[]), None);
+    assert_eq!(seen(loose, size, false, &[Feature::Subgroups]), None);
+    assert_eq!(seen(Subgroups { least: 4, ..loose }, size, false, &[]), None);
+}
+
+/// Version 0.1.0 lowered this for `desktop`: ONNX's `ReduceSum` and `ArgMax` along the rows of `f32[2, 4096]`.
+#[test]
+fn a_released_program_that_needs_subgroups_is_right_where_their_size_is_misstated() {
+    let driver = Driver::new(false);
+    state().subgroups = Some(Subgroups { fills: false, ..INTEL });
+    state().misstates_lanes = true;
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format1/desktop.ltp");
+    let program = Program::load(&driver.open(&validated()).unwrap(), path).unwrap();
+    let x = Tensor::from_values(DType::F32, [2, 4096], (0..8192).map(|at| at * 37 % 8191 - 4000)).unwrap();
+    // NumPy's.
+    let expected = [vector(DType::F32, "164887 609258"), vector(DType::I64, "1771 1217")];
+    assert_eq!(program.session().unwrap().run(&[x]).unwrap(), expected);
 }

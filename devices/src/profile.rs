@@ -37,7 +37,7 @@ impl Profile {
 }
 
 impl Target {
-    /// In order of preference. The last has the target's own promises, no matrix cores and no class.
+    /// In order of preference. The last has only the target's own promises, no matrix cores and no class.
     pub fn profiles(&self) -> Vec<Profile> {
         let own = |class, matrix| Profile::new(class, self.capabilities.clone(), matrix);
         let mut classes: Vec<&Class> = Class::all().iter().collect();
@@ -55,7 +55,13 @@ impl Target {
             profiles.push(own(class_with(unit), Some(unit)).for_every_class());
         }
         profiles.sort_by_key(|profile| profile.matrix.is_none());
-        profiles.push(own(Class::plainest(), None).for_every_class());
+        let mut plainest = own(Class::plainest(), None).for_every_class();
+        // Kernels need their subgroups full, which a target that names no size does not promise.
+        if self.has(Feature::Subgroups) && self.capabilities.subgroup_sizes.is_empty() {
+            profiles.push(plainest.clone());
+            plainest.capabilities.features.retain(|&feature| feature != Feature::Subgroups);
+        }
+        profiles.push(plainest);
         profiles
     }
 

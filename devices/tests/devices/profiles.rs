@@ -45,7 +45,11 @@ fn each_class_takes_matrix_cores_then_its_own_profile_then_the_target_s() {
 #[test]
 fn a_closed_target_s_profiles_use_only_what_it_has() {
     for target in Target::built_in_names().filter_map(Target::built_in).filter(|target| !target.open) {
-        assert!(target.profiles().iter().all(|profile| profile.capabilities == target.capabilities));
+        let mut profiles = target.profiles();
+        let (last, mut rest) = (profiles.pop().unwrap(), target.capabilities.clone());
+        assert!(profiles.iter().all(|profile| profile.capabilities == target.capabilities));
+        rest.features.retain(|&feature| feature != Feature::Subgroups);
+        assert_eq!(last.capabilities, rest, "none of them promises full subgroups");
     }
     assert_eq!(Target::built_in("android-2022").unwrap().profiles().len(), 1);
     for (side, subgroup, emulated) in [(8, 8, true), (16, 16, false), (16, 64, false)] {
@@ -54,6 +58,7 @@ fn a_closed_target_s_profiles_use_only_what_it_has() {
         target.capabilities.matrix_shapes.push(MatrixShape { m: side, n: side, k: side });
         target.capabilities.subgroup_sizes.push(subgroup);
         assert_eq!(target.profiles()[0].character.has(Fault::EmulatesMatrices), emulated);
+        assert!(target.profiles().iter().all(|profile| profile.capabilities == target.capabilities));
         assert_eq!(taken(&target, "discrete")[1], (cores("discrete"), None));
     }
 }

@@ -100,6 +100,17 @@ fn isolate(whole: &latite_schema::Program) -> Vec<Isolated> {
     found
 }
 
+/// A CPU driver has no excuse but what it does not list, or a workgroup that its subgroups cannot fill. Otherwise a
+/// fault that refused good variants would leave them untested, and the tests green.
+fn may_be_refused(program: &latite_schema::Program) -> bool {
+    let offered = &device().info().capabilities;
+    let is_beyond = |shader: &Shader| {
+        offered.missing(&shader.requires).is_some()
+            || offered.subgroup_sizes.iter().all(|&size| !shader.declarations().threads.is_multiple_of(size))
+    };
+    device().info().kind != DeviceKind::Cpu || program.shaders.iter().any(is_beyond)
+}
+
 enum Verdict {
     Agrees,
     /// For want of this.
@@ -125,7 +136,7 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) {
         latite_schema::write(program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob)))?;
         let mut session = match Program::new(device(), ProgramFile::from_bytes(bytes)?) {
             // All that was lowered for this very device must run on it.
-            Err(Error::Unsupported(why)) if setup != Setup::HostHalf => {
+            Err(Error::Unsupported(why)) if setup != Setup::HostHalf && may_be_refused(program) => {
                 return Ok(Verdict::NotRun(why.split(" needs ").last().unwrap().split(';').next().unwrap().into()));
             }
             loaded => loaded?.session()?,

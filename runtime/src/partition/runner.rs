@@ -351,10 +351,18 @@ impl Runner {
         usable.flat_map(|candidate| &candidate.launches).map(|launch| launch.pipeline).collect()
     }
 
-    /// Takes what a kernel wrote, after a run that stopped there.
+    /// Takes what a kernel wrote for others to read, after a run that stopped there.
     pub fn take_written(&self, Context { loaded, partition, .. }: Context, kernel: usize) -> Result<Vec<Tensor>> {
         let written = partition.kernels[kernel].operands().into_iter().filter(|slot| slot.written);
         let reports = [partition.status, partition.overflow];
+        // Variants may share a scratch tensor, and each leave something else in it.
+        let others = partition.kernels[kernel + 1..].iter().flat_map(|it| &it.variants).flat_map(Variant::slots);
+        let mut read = vec![false; partition.tensors.len()];
+        for tensor in others.map(|slot| slot.tensor).chain(partition.exports.iter().map(|&(_, tensor)| tensor)) {
+            read[tensor as usize] = true;
+        }
+        let lasts = |tensor: usize| read[tensor] || matches!(partition.tensors[tensor].place, Place::Pool { .. });
+        let written = written.filter(|slot| lasts(slot.tensor as usize));
         let take = |tensor: usize| {
             let dtype = partition.tensors[tensor].dtype.unwrap_or(DType::U8);
             probe::take(&loaded.gpu, self.recordings[0].homes[tensor], dtype, self.needed[tensor])

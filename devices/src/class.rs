@@ -32,7 +32,7 @@ pub struct Character {
     /// The usual size of a subgroup.
     pub lanes: u32,
     pub threads_per_core: u32,
-    /// The 32-bit registers that a thread can have without spilling.
+    /// The 32-bit registers that a thread can have without spilling, on which some drivers fail.
     pub registers_per_thread: u32,
     pub registers_per_core: u32,
     pub shared_bytes_per_core: u32,
@@ -45,8 +45,6 @@ pub struct Character {
 pub enum Fault {
     /// It spells out each matrix op, and takes many seconds to compile a large tile.
     EmulatesMatrices,
-    /// It may refuse a shader that needs more registers than it has, or end the process.
-    FailsOnSpills,
     /// One workgroup may not see what another of the same dispatch wrote, whatever barriers stand between.
     WeakCoherence,
 }

@@ -103,7 +103,16 @@ impl Plan {
     }
 
     pub fn stored_bytes(&self, value: Value) -> Dim {
-        self.storage(value).format.bytes(&self.graph.ty(value).elements())
+        self.storage(value).format.bytes(&self.stored_shape(value).iter().product())
+    }
+
+    /// The part of a value's shape that lies in memory.
+    pub fn stored_shape(&self, value: Value) -> Vec<Dim> {
+        let mut shape = self.graph.shape(value).to_vec();
+        if let Some((axis, len)) = self.storage(value).prefix {
+            shape[axis] = shape[axis].minimum(&len.into());
+        }
+        shape
     }
 
     /// Whether any value in the kernel has a dtype for which `holds` is true.

@@ -56,6 +56,7 @@ pub struct Plan {
     /// For each node, its axes from outermost to innermost in memory, should it be stored.
     pub orders: Vec<Vec<usize>>,
     pub copies: HashMap<Value, CopyKind>,
+    pub(crate) homes: Vec<Value>,
 
     pub roles: Vec<Role>,
     /// In the order that they run.
@@ -99,11 +100,8 @@ impl Plan {
     }
 
     /// The value whose memory this one shares: a scatter writes into its data, and an update into its state.
-    pub fn home(&self, mut value: Value) -> Value {
-        while let Op::Scatter { .. } = self.graph.op(value) {
-            value = self.node(value).inputs[0];
-        }
-        self.updated_state(value).unwrap_or(value)
+    pub fn home(&self, value: Value) -> Value {
+        self.homes[value.index()]
     }
 
     /// The `State` node that this copy overwrites.
@@ -145,19 +143,6 @@ impl Plan {
         let is_norm =
             |&value: &Value| matches!(self.graph.op(value), Op::Norm { .. }) && self.role(value) == Role::Inline;
         self.behind(product).into_iter().find(is_norm)
-    }
-
-    /// How many of a sort's first positions are read, if that has a bound: all its readers are slices of them.
-    pub fn wanted_positions(&self, sort: Value) -> Option<i64> {
-        let Op::ArgSort { axis: sorted, .. } = *self.graph.op(sort) else { return None };
-        let later = self.graph.values().skip(sort.index());
-        let mut readers = later.filter(|&value| self.is_computed(value) && self.node(value).inputs.contains(&sort));
-        readers.try_fold(1, |most: i64, reader| match self.graph.op(reader) {
-            Op::Slice { axis, start, step, len } if *axis == sorted && step.is(1) => {
-                Some(most.max((start + len).range().1))
-            }
-            _ => None,
-        })
     }
 
     /// An attention's mask, and its limit on the keys. No key at or past the limit is seen, whatever the mask says.

@@ -19,7 +19,7 @@ impl Plan {
 
     /// Such as `f16[1, 64, 56, 56] in order [0, 2, 3, 1]`.
     pub(crate) fn stored_type(&self, value: Value) -> String {
-        let (shape, storage) = (self.graph.shape(value), self.storage(value));
+        let (shape, storage) = (self.stored_shape(value), self.storage(value));
         let mut text = format!("{}{shape:?}", storage.format);
         if !storage.order.iter().filter(|&&axis| !shape[axis].is(1)).is_sorted() {
             text += &format!(" in order {:?}", storage.order);

@@ -74,18 +74,20 @@ struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    /// Keeps the variants that fit. One of them must serve at every size, on every device of a closed target.
+    /// Keeps the variants that fit. They must serve at every size, on every device of a closed target.
     fn kernel(
         &mut self,
         kernel: &latite_plan::Kernel,
         all: Vec<(kernels::Variant, Vec<String>)>,
     ) -> Result<Kernel, String> {
         let (plan, mut variants, mut missing, mut served) = (self.plan, Vec::new(), String::new(), false);
-        for (kernels::Variant { name, when, dispatches, .. }, classes) in all {
+        for (kernels::Variant { name, when, completes, dispatches, .. }, classes) in all {
             let on_matrices = dispatches.iter().any(|dispatch| dispatch.needs(Feature::CooperativeMatrix));
             match dispatches.into_iter().map(|dispatch| self.dispatch(dispatch)).collect::<Result<Vec<_>, _>>() {
                 Ok(bound) => {
-                    served |= when.is_empty() && !on_matrices && (classes.is_empty() || self.settings.target.open);
+                    served |= (when.is_empty() || completes)
+                        && !on_matrices
+                        && (classes.is_empty() || self.settings.target.open);
                     let number = |(source, dispatch)| Dispatch {
                         shader: self.sources.add(source, &plan.node(kernel.head).origin.name),
                         ..dispatch

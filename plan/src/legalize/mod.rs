@@ -67,7 +67,15 @@ pub fn run(source: &Graph) -> Result<Plan> {
     for (value, operand) in this.key_limits {
         graph.nodes[value.index()].inputs.push(operand);
     }
-    Ok(Plan { graph, origins, orders: this.orders, copies: this.copies, ..Plan::default() })
+    let mut plan = Plan { graph, origins, orders: this.orders, copies: this.copies, ..Plan::default() };
+    for value in plan.graph.values() {
+        let home = match plan.graph.op(value) {
+            Op::Scatter { .. } => plan.home(plan.node(value).inputs[0]),
+            _ => plan.updated_state(value).unwrap_or(value),
+        };
+        plan.homes.push(home);
+    }
+    Ok(plan)
 }
 
 impl Legalizer {

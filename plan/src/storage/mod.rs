@@ -19,11 +19,14 @@ pub struct Storage {
     /// For a matrix: its rows are cut into blocks of this many elements, and all rows' first blocks come first. Threads
     /// that take neighbouring rows then read neighbouring words.
     pub block: Option<i64>,
+    /// For a sort of which only the first positions are read, as by top-k: its axis, and how many are stored.
+    pub prefix: Option<(usize, i64)>,
     pub texture: Option<Texture>,
 }
 
 pub fn run(plan: &mut Plan, settings: &Settings, weights: &mut Weights) -> Result<()> {
     plan.storage = pack_weights(plan, weights)?;
+    shorten_sorts(plan);
     half::choose(plan, settings, weights)?;
     // An earlier method may have settled a state's format.
     for value in plan.graph.values() {
@@ -41,13 +44,30 @@ pub fn run(plan: &mut Plan, settings: &Settings, weights: &mut Weights) -> Resul
     Ok(())
 }
 
+fn shorten_sorts(plan: &mut Plan) {
+    let graph = &plan.graph;
+    let users = graph.users();
+    for sort in graph.values() {
+        let Op::ArgSort { axis: sorted, .. } = *graph.op(sort) else { continue };
+        let mut readers = users[sort.index()].iter().filter(|&&user| plan.is_computed(user));
+        let read = readers.try_fold(1, |most: i64, &reader| match graph.op(reader) {
+            Op::Slice { axis, start, step, len } if *axis == sorted && step.is(1) => {
+                Some(most.max((start + len).range().1))
+            }
+            _ => None,
+        });
+        let longest = graph.shape(sort)[sorted].range().1.min(i32::MAX.into());
+        plan.storage[sort.index()].prefix = read.filter(|&len| len < longest).map(|len| (sorted, len));
+    }
+}
+
 /// Activations keep their dtype and their natural order, and weights are laid out for the kernels that read them.
 fn pack_weights(plan: &Plan, weights: &mut Weights) -> Result<Vec<Storage>> {
     let graph = &plan.graph;
     let plain = |value: Value| {
         let weight = plan.role(value) == Role::Weight;
         let order = if weight { (0..graph.rank(value)).collect() } else { plan.orders[value.index()].clone() };
-        Storage { format: Format::Plain(graph.dtype(value)), order, block: None, texture: None }
+        Storage { format: Format::Plain(graph.dtype(value)), order, block: None, prefix: None, texture: None }
     };
     let mut storage: Vec<Storage> = graph.values().map(plain).collect();
     for (value, node) in graph.values().zip(&graph.nodes) {

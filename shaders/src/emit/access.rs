@@ -96,7 +96,7 @@ impl Function<'_, '_> {
     fn elements(&self, value: Value, lanes: &[Coords]) -> Elements {
         let plan = self.shader.plan;
         let (storage, ty) = (plan.storage(value), plan.graph.ty(value));
-        let shape = permuted(&ty.shape, &storage.order);
+        let shape = permuted(&plan.stored_shape(value), &storage.order);
         let offset = |at: Coords| match storage.block.map(Dim::from) {
             Some(block) => (at[1].floor_div(&block) * &shape[0] + &at[0]) * &block + at[1].modulo(&block),
             None => flatten(&at, &shape),

@@ -31,6 +31,8 @@ pub struct Variant {
     pub name: String,
     /// It is for the sizes at which each of these is at least 0.
     pub when: Vec<Dim>,
+    /// It takes all the sizes that the variants before it leave, and those fit wherever it does.
+    pub completes: bool,
     /// At its sizes it beats the variants on matrix cores, which otherwise come first.
     pub beats_matrices: bool,
     /// No class with this fault may borrow it.
@@ -40,7 +42,14 @@ pub struct Variant {
 
 impl Variant {
     fn new(name: impl Into<String>, dispatches: impl Into<Vec<Dispatch>>) -> Self {
-        Self { name: name.into(), when: Vec::new(), beats_matrices: false, avoids: None, dispatches: dispatches.into() }
+        Self {
+            name: name.into(),
+            when: Vec::new(),
+            completes: false,
+            beats_matrices: false,
+            avoids: None,
+            dispatches: dispatches.into(),
+        }
     }
 
     /// For the sizes at which each of `when` is at least 0.

@@ -8,6 +8,7 @@ mod random;
 mod random_graph;
 mod rows;
 mod spread;
+mod tuning;
 mod variants;
 
 use std::collections::BTreeSet;

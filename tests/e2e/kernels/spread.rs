@@ -2,7 +2,8 @@
 
 use latite::ir::{DType, Tensor};
 
-use super::{Setup, Suite};
+use super::{Setup, Suite, compiles_only, differences};
+use crate::support::{device, graph, run_cpu};
 
 #[track_caller]
 fn assert_ran(suite: &Suite, setup: Setup, scale: f64, wanted: &str) {
@@ -142,4 +143,58 @@ fn many_updates_are_added_in_parallel() {
     }
     let variants = suite.check(Setup::Default, 0.0);
     assert!(variants.contains("parallel") && !variants.contains("serial"), "{variants:?}");
+}
+
+#[test]
+fn sizes_that_vary_may_lie_at_the_edge_of_a_variant() {
+    let graph = graph(
+        "symbol n 0..40 hint 20
+         graph(%x: f32[2, n]) {
+           %spectrum = fourier %x type=f32[2, n, 2]
+           %weights = softmax %x axis=1; %normed = norm %x kind=layer axes=[1] epsilon=1e-5
+           %sorted = arg_sort %x axis=1; %top = slice %sorted axis=1 start=0 len=min(n, 9)
+           return %spectrum, %weights, %normed, %top
+         }",
+    );
+    let mut session = Setup::Default.session(&graph).unwrap();
+    for len in [8, 9, 32, 33, 1] {
+        let inputs = [Suite::default().random(DType::F32, &[2, len])];
+        let failures =
+            differences(&graph, &session.run(&inputs).unwrap(), &run_cpu(&graph, &inputs), Setup::Default, 8.0);
+        assert!(failures.is_empty(), "at {len}: {failures:?}");
+    }
+    let outputs = session.run(&[Suite::default().random(DType::F32, &[2, 0])]).unwrap();
+    assert!(outputs.iter().all(|output| output.shape()[..2] == [2, 0]));
+}
+
+#[test]
+fn transposed_convolutions_take_groups_padding_and_any_length() {
+    let mut suite = Suite::with_symbols("symbol n 4..64 hint 16");
+    let x = suite.random_input_as(DType::F32, &[2, 8, 5], "[2, 8, n]");
+    for (groups, spread, taps, before, after) in [(2, 3, 4, 3, 5), (8, 2, 5, -1, 2), (1, 4, 2, 1, -2)] {
+        let weight = suite.random_constant(DType::F32, &[8, 8 / groups, taps]);
+        let axis = format!("(stride=1 dilation=1 spread={spread} before={before} after={after})");
+        suite.case(format!("conv {x}, {weight} axes=[{axis}] groups={groups}"));
+    }
+    suite.check(Setup::Default, 4.0);
+}
+
+#[test]
+fn many_updates_are_added_to_a_state_that_another_method_narrowed() {
+    let state = "state table = f32[2, 2] [1.0, 2.0, 3.0, 4.0]";
+    let read = "graph(%x: f32[2, 2]) { %table = state table; %y = matmul %x, %table; return %y }";
+    let add = "graph(%rows: f32[300, 2], %at: i32[300]) {
+        %old = state table; %new = scatter %old, %rows, %at axis=0 combine=sum
+        update table = %new
+        return %at }";
+    let methods = [("read", read), ("add", add)].map(|(name, text)| (name, graph(&format!("{state}\n{text}")).into()));
+    let lowered = latite::lower_methods(methods, &Setup::Half.options()).unwrap();
+    let program = lowered.load(device()).unwrap();
+    assert_eq!(program.file().program().states[0].dtype, DType::F16);
+    let mut session = program.session().unwrap();
+    session.select("add").unwrap();
+    let rows = Tensor::from_vec(DType::F32, [300, 2], vec![1.0_f32; 600]).unwrap();
+    session.run(&[rows, Tensor::from_values(DType::I32, [300], (0..300).map(|at| at % 3 % 2)).unwrap()]).unwrap();
+    let sums = Vec::from_iter(session.state("table").unwrap().values().map(|sum| sum.to_f64()));
+    assert!(compiles_only() || sums == [201.0, 202.0, 103.0, 104.0], "{sums:?}");
 }

@@ -56,7 +56,10 @@ pub fn variants(context: &mut Context, inverse: bool) -> Vec<Variant> {
     let class = |power: u32| {
         let variant =
             transform.variant(context, &[Stage::Spectra, Stage::Products], &radices(4_i64.pow(power), widest));
-        variant.only(Vec::from_iter((power < most).then(|| Dim::from(4_i64.pow(power) / 2) - len)))
+        // Its passes are for exactly that many points, so it serves no shorter signal either.
+        let from = (power > fewest).then(|| len - (4_i64.pow(power) / 8 + 1));
+        let to = (power < most).then(|| Dim::from(4_i64.pow(power) / 2) - len);
+        Variant { completes: power == most, ..variant }.only(from.into_iter().chain(to).collect())
     };
     (fewest..=most).map(class).collect()
 }

@@ -23,6 +23,7 @@ Partial shuffled(Partial partial, uint mask) { return subgroupShuffleXor(partial
 #define FOR_SPANS for (int other = member; other < SPANS; other += TEAM)
 
 void run(int group, int thread) {
+    if (LEN == 0) return;
     int item = group * (THREADS / TEAM) + thread / TEAM, member = thread % TEAM;
     int row = min(item, ITEMS - 1) / SPANS, start = min(item, ITEMS - 1) % SPANS * SPAN;
     int first = start + member, end = min(start + SPAN, LEN / LANES);

@@ -1,6 +1,7 @@
 //! Scatters, which write into their data.
 
 use latite_ir::{Combine, Dim, Op};
+use latite_plan::Format;
 
 use super::{Context, Variant, one_item_each};
 
@@ -14,9 +15,12 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let (Op::Scatter { combine, .. }, dtype) = (&node.op, node.ty.dtype) else { unreachable!("the head is a scatter") };
     // There is no 64-bit compare-and-swap without a device feature, but a sum of integers needs none.
     let has_atomics = dtype.size() < 8 || dtype.is_int() && *combine == Some(Combine::Sum);
+    // Another method may have had a state stored in f16, and atomics take elements as their type has them.
+    let format = context.plan.storage(context.kernel.head).format;
+    let has_atomics = has_atomics && format == Format::Plain(dtype);
     let serial = combine.is_some() && (!has_atomics || updates.range().1 <= MOST_SERIAL_UPDATES);
     // A thread takes a whole word where it can.
-    let per_word = (32 / context.plan.storage(context.kernel.head).format.bits()).max(1);
+    let per_word = (32 / format.bits()).max(1);
     let lanes = if inner.common_factor() % per_word == 0 { per_word } else { 1 };
     let inner = inner.floor_div(&lanes.into());
     let threads = context.threads(128);

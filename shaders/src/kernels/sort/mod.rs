@@ -27,7 +27,7 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let merges_for = |len: i64| (0..).find(|&merges| run * WAYS.pow(merges) >= len.min(i32::MAX.into())).unwrap_or(0);
     let mut classes = MERGE_CLASSES.map(|merges| merges.clamp(merges_for(shortest), merges_for(longest))).to_vec();
     classes.dedup();
-    let wanted = context.plan.wanted_positions(context.kernel.head).unwrap_or(i64::MAX).min(i32::MAX.into());
+    let wanted = context.plan.storage(context.kernel.head).prefix.map_or(i64::MAX, |(_, len)| len).min(i32::MAX.into());
     let variant = |merges: u32| {
         let when = (merges < merges_for(longest)).then(|| Dim::from(run * WAYS.pow(merges)) - &len);
         sort(context, &rows, [run, wanted], merges).only(Vec::from_iter(when))

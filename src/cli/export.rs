@@ -57,6 +57,11 @@ pub struct Export {
 impl Export {
     pub fn execute(self, exporter: Option<&dyn Exporter>) -> Result<()> {
         let exporter = require(exporter)?;
+        // Python reads a checkpoint's files, so no importer hears of them. An earlier export may lie among them.
+        let files = std::fs::read_dir(&self.model).into_iter().flatten().flatten().map(|entry| entry.path());
+        for path in files.filter(|path| path.is_file() && latite_runner::open_program(path).is_err()) {
+            latite_io::sources::protect(&path);
+        }
         let (methods, mut options) = self.arguments.trace(&self.model, &self.output, exporter)?;
         options.dump_plan = self.dump_plan;
         if self.self_test {

@@ -1,5 +1,8 @@
 """The forms that an ONNX file takes, and the files that are refused."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -75,6 +78,13 @@ def test_no_output_replaces_what_is_read(cli):
             with pytest.raises(Refused, match="both read and written"):
                 cli.call(command, *reads, option, cli.folder / name)
     assert {name: (cli.folder / name).read_bytes() for name in files} == files
+
+
+def test_no_export_replaces_a_file_of_its_checkpoint(tmp_path):
+    (weights := tmp_path / "model.safetensors").write_bytes(b"weights")
+    command = [sys.executable, "-m", "latite", "export", tmp_path, "-o", weights]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "both read and written" in done.stderr, done.stderr
 
 
 def test_external_data_stays_in_the_models_folder(cli):

@@ -128,7 +128,13 @@ def test_fused_layers():
 def test_a_fused_sum_may_be_beyond_f16():
     x, gain = (Data().normal(1, 2, 8) * 9000 + 36_000).astype("f2"), weight(np.ones(8), "f2")
     ops = ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"]
-    check({op: replace(node(f"ms.{op}", x, x, gain), rtol=2e-3, atol=1e-3) for op in ops}, "--strict")
+    cases = {op: node(f"ms.{op}", x, x, gain) for op in ops}
+    ids, table = np.array([[0, 1]], "i4"), weight(x[0])
+    embedded = node("ms.EmbedLayerNormalization", ids, None, table, table, None, gain, weight(np.zeros(8), "f2"))
+    wide = x.astype("f8")
+    normal = (wide - wide.mean(2, keepdims=True)) / wide.std(2, keepdims=True)
+    cases["embedded"] = replace(embedded, expected=[{"y0": normal.astype("f2")}])
+    check({name: replace(case, rtol=2e-3, atol=1e-3) for name, case in cases.items()}, "--strict")
 
 
 def test_mixtures_of_experts():

@@ -5,7 +5,7 @@
 Each test keeps its own tolerance. It has one of these outcomes:
 
     vulkan    it passes, wholly on Vulkan
-    frozen    the same, once inputs that latite must know when lowering (axes, scales) are made constants
+    frozen    the same, once a resize's scales, and inputs that latite must know when lowering (axes), are constants
     cpu       it passes, with a CPU segment
     refused   lowering refuses it, and says why
     rounding  it misses its tolerance, by no more than a few roundings of its largest value
@@ -73,8 +73,15 @@ def collect(patterns: Sequence[str]) -> list[NodeTest]:
     return tests
 
 
+def freeze(test: NodeTest, name: str) -> None:
+    test.case.model.graph.initializer.append(numpy_helper.from_array(np.asarray(test.case.runs[0].pop(name)), name))
+    test.outcome = "frozen"
+
+
 def classify(test: NodeTest, options: Sequence[str]) -> None:
-    """Asks for a report, and freezes each input that latite says it must know."""
+    """Asks for a report, and freezes each input that latite says it must know, or that would split a resize."""
+    if test.case.model.graph.node[0].op_type in ("Resize", "Upsample") and "scales" in test.case.runs[0]:
+        freeze(test, "scales")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(test.case.model, path)
@@ -84,9 +91,7 @@ def classify(test: NodeTest, options: Sequence[str]) -> None:
             message = " ".join(str(refusal).rpartition(f"{path}: ")[2].split())
             needed = re.search("`([^`]*)` must be known when lowering", message)
             if needed and needed[1] in test.case.runs[0] and len(test.case.runs) == 1:
-                frozen = np.asarray(test.case.runs[0].pop(needed[1]))
-                test.case.model.graph.initializer.append(numpy_helper.from_array(frozen, needed[1]))
-                test.outcome = "frozen"
+                freeze(test, needed[1])
                 return classify(test, options)
             nameless = re.sub("^(node|input|output) `[^`]*`", r"\1", message)
             test.outcome, test.reason = "refused", re.sub("`[^`]*` must be known", "a value must be known", nameless)

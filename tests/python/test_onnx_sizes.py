@@ -79,6 +79,36 @@ def test_nearest_neighbours_at_ties():
     check(cases, "--strict")
 
 
+def test_scales_that_only_a_run_knows():
+    def scales(*runs):
+        return [np.array(values, "f4") for values in runs]
+
+    data = Data()
+    matting = parsed(
+        """g (float[1, 2, h, w] x, float[1] ratio) => (float[] y) {
+            scales = Concat<axis = 0>(ones, ratio, ratio)
+            y = Resize<mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel">(x, "", scales)
+        }""",
+        ones=np.ones(2, "f4"),
+    )
+    pictures, ratios = data.normals((1, 2, 16, 24), (1, 2, 18, 31), (1, 2, 5, 6)), scales([0.25], [0.4], [1.1])
+    rows, both = data.normals((9, 14), (9, 10), (9, 5)), scales([0.4, 1.7], [1, 0.7], [2.5, 1.1])
+    lines, lengthwise = ramps(20, 90, 7), scales([1.3], [0.7], [1.14])
+    masked = data.normal(1, 2, 3, 4)
+    masked[0, 1] = np.nan
+    cases = {
+        "matting": Case(matting, [{"x": x, "ratio": ratio} for x, ratio in zip(pictures, ratios, strict=True)]),
+        "nearest": node("Resize", lines, None, lengthwise),
+        "opset 10": node("Resize", lines, lengthwise, opset=10),
+        "smooth": node("Resize", rows, None, both, mode="linear", antialias=1),
+        "smooth and fixed": node("Resize", rows[2], None, weight(both[2]), mode="linear", antialias=1),
+        "channels stay apart": node("Resize", masked, None, scales([1, 1, 2, 1.5]), mode="linear"),
+    }
+    check(cases)
+    with pytest.raises(Refused, match="-1"):
+        run(cases["nearest"].model, [{"x0": lines[0], "x2": np.zeros(1, "f4")}])
+
+
 def test_empty_axes():
     data = Data()
     x = data.normals((3, 2), (0, 2), (1, 2))

@@ -72,6 +72,8 @@ pub struct ResizeAxis {
     pub len: Dim,
     /// Result over source. Without it, the ratio of the lengths.
     pub scale: Option<f64>,
+    /// In place of `scale`, an f32 scalar that only a run knows.
+    pub run_scale: Option<Value>,
     pub crop: Option<Crop>,
 }
 
@@ -86,7 +88,7 @@ pub struct Crop {
 
 impl ResizeAxis {
     pub fn new(axis: usize, len: Dim, scale: Option<f64>) -> Self {
-        Self { axis, len, scale: scale.filter(|&scale| scale > 0.0), crop: None }
+        Self { axis, len, scale: scale.filter(|&scale| scale > 0.0), run_scale: None, crop: None }
     }
 
     /// 1 where the result is `factor` times as long as an axis of this extent, which has elements.
@@ -114,8 +116,9 @@ impl Resize {
         const SMALL: i64 = 128;
         let is_multiple = |factor| axes[at].is_multiple(&extents[at], factor);
         match (self.filter, axes) {
-            _ if axes[at].scale.is_none_or(|scale| scale == 1.0) => 1.into(),
-            // ONNX Runtime copies a tensor that keeps its shape.
+            _ if axes[at].run_scale.is_none() && axes[at].scale.is_none_or(|scale| scale == 1.0) => 1.into(),
+            // ONNX Runtime copies a tensor that keeps its shape, and with antialiasing an axis that keeps its length.
+            _ if !self.by_inverse && self.antialias => is_multiple(1),
             _ if !self.by_inverse => axes
                 .iter()
                 .zip(extents)
@@ -188,10 +191,18 @@ impl Step<'_> {
             _ if self.how.antialias || self.how.exclude_outside => self.normalised(b, x)?,
             _ => self.interpolated(b, x)?,
         };
-        let Some(crop) = self.axis.crop else { return Ok(y) };
+        let Some(crop) = self.axis.crop else { return self.unless_scale_is_one(b, x, y) };
         let (source, last) = (self.source(b)?, self.last(b)?);
         let source = along(b, source, self.axis.axis, b.rank(y))?;
         formula(b, [y, source, last], |[y, at, last]| y.unless(at.lt(0.0) | at.gt(last), crop.fill))
+    }
+
+    /// An axis that a run does not scale is copied, so that an infinity does not reach the next channel as `0 * inf`.
+    fn unless_scale_is_one(&self, b: &mut Builder, x: Value, y: Value) -> Result<Value> {
+        let Some(scale) = self.axis.run_scale else { return Ok(y) };
+        let copy = positions(b, &self.axis.len, 0, 1).and_then(|at| take(b, x, at, self.axis.axis, Bounds::Ignore))?;
+        let (copy, is_one) = (b.cast(copy, b.dtype(y))?, b.binary_scalar(Binary::Eq, scale, 1)?);
+        b.select(is_one, copy, y)
     }
 
     fn last(&self, b: &mut Builder) -> Result<Value> {
@@ -211,9 +222,17 @@ impl Step<'_> {
         if self.needs_every_bit() { ieee::quotient(a, b) } else { a / b }
     }
 
+    /// The scale that the model gives, if any, or its inverse.
+    fn given(&self, b: &mut Builder, inverse: bool) -> Result<Option<Value>> {
+        let Some(scale) = self.axis.run_scale else {
+            return Ok(self.axis.scale.map(|scale| b.scalar(self.float, if inverse { scale.recip() } else { scale })));
+        };
+        let scale = b.cast(scale, self.float)?;
+        formula(b, [scale], |[scale]| if inverse { 1.0 / scale } else { scale }).map(Some)
+    }
+
     /// `given` where the scale counts, and else the quotient of two sizes.
-    fn ratio(&self, b: &mut Builder, given: Option<f64>, sizes: [&Dim; 2]) -> Result<Value> {
-        let given = given.map(|given| b.scalar(self.float, given));
+    fn ratio(&self, b: &mut Builder, given: Option<Value>, sizes: [&Dim; 2]) -> Result<Value> {
         let [above, below] = sizes.map(|size| b.size_scalar(self.float, size));
         let quotient = formula(b, [above?, below?], |[above, below]| self.over(above, below))?;
         match (given, self.unscaled.as_const()) {
@@ -227,11 +246,11 @@ impl Step<'_> {
 
     /// How far apart in the source two results are.
     fn stride(&self, b: &mut Builder) -> Result<Value> {
-        let ResizeAxis { len, scale, .. } = self.axis;
+        let len = &self.axis.len;
         if self.how.coordinates == Coordinates::AlignCorners && self.how.by_inverse {
             return self.ratio(b, None, [&((&self.extent - 1) * (len - 2).step()), &(len - 1).maximum(&1.into())]);
         }
-        self.ratio(b, scale.map(f64::recip), [&self.extent, len])
+        self.given(b, true).and_then(|given| self.ratio(b, given, [&self.extent, len]))
     }
 
     /// Each result's coordinate in the source.
@@ -246,7 +265,7 @@ impl Step<'_> {
             });
         }
         let stride = self.stride(b)?;
-        let scale = self.ratio(b, self.axis.scale, [&self.axis.len, &self.extent])?;
+        let scale = self.given(b, false).and_then(|given| self.ratio(b, given, [&self.axis.len, &self.extent]))?;
         formula(b, [result, extent, len, stride, scale], |[at, extent, len, stride, scale]| {
             let scaled = |x| if self.how.by_inverse { self.times(x, stride) } else { self.over(x, scale) };
             match self.how.coordinates {

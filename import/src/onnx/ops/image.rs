@@ -99,26 +99,44 @@ fn constant_element(b: &Builder, scale: Value) -> Option<f64> {
     Some(f64::from(above.as_const()? as f32 / below.as_const()? as f32))
 }
 
+/// An axis whose scale only a run knows. That run fails unless the scale is positive.
+fn by_run_scale(b: &mut Builder, axis: usize, extent: &Dim, scale: Value) -> Result<ResizeAxis> {
+    let (before, scale) = (b.size_scalar(DType::F32, extent)?, b.cast(scale, DType::F32)?);
+    let len = formula(b, [before, scale], |[before, scale]| {
+        (before * scale).floor().when(scale.gt(0.0), -1.0).cast(DType::I64)
+    })?;
+    let len = b.item_within(len, 0, None, extent.hint())?;
+    Ok(ResizeAxis { run_scale: Some(scale), ..ResizeAxis::new(axis, len, None) })
+}
+
 fn by_scales(b: &mut Builder, n: &Node, x: Value, axes: &[usize], index: usize) -> Result<Vec<ResizeAxis>> {
-    let literal = match n.optional(index)? {
+    let literal: Option<Vec<f64>> = match n.optional(index)? {
         Some(scales) => constant(b, scales).map(|scales| scales.values().map(|scale| scale.to_f64()).collect()),
         None => Some(n.floats("scales")),
     };
+    let count = match &literal {
+        Some(scales) => Some(scales.len()),
+        None => b.ty(n.input(index)?).elements().as_usize(),
+    };
+    if count.is_some_and(|count| count != axes.len()) {
+        return Err(Error::malformed(format!("there must be {} scales or sizes", axes.len())));
+    }
     let mut resized = Vec::new();
     for (at, &axis) in axes.iter().enumerate() {
         let extent = b.extent(x, axis)?;
-        let (len, scale) = match &literal {
-            Some(scales) if scales.len() == axes.len() => (scaled_len(b, &extent, scales[at])?, Some(scales[at])),
-            Some(_) => return Err(Error::malformed(format!("there must be {} scales or sizes", axes.len()))),
+        let fixed =
+            |b: &mut Builder, scale| Ok::<_, Error>(ResizeAxis::new(axis, scaled_len(b, &extent, scale)?, Some(scale)));
+        resized.push(match &literal {
+            Some(scales) => fixed(b, scales[at])?,
             None => {
                 let scale = pick(b, n.input(index)?, 0, at)?;
-                match constant_element(b, scale) {
-                    Some(scale) => (scaled_len(b, &extent, scale)?, Some(scale)),
-                    None => (len_from_ratio(b, scale, &extent).ok_or_else(|| n.not_known(index))?, None),
+                match (constant_element(b, scale), len_from_ratio(b, scale, &extent)) {
+                    (Some(scale), _) => fixed(b, scale)?,
+                    (None, Some(len)) => ResizeAxis::new(axis, len, None),
+                    (None, None) => by_run_scale(b, axis, &extent, scale)?,
                 }
             }
-        };
-        resized.push(ResizeAxis::new(axis, len, scale));
+        });
     }
     Ok(resized)
 }

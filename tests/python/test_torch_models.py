@@ -40,6 +40,23 @@ def test_llama_prefills_and_decodes_with_a_cache(cli, form):
     cli.check(decoder, *runs, dynamic={"input_ids": {1: count}, "cache_position": {0: count}}, atol=5e-5, **form)
 
 
+def test_llama_takes_one_token_at_batch_one_with_every_size_dynamic(cli):
+    def step(ids, mask, keys, values, model):
+        cache = transformers.DynamicCache()
+        for layer in range(len(keys)):
+            cache.update(keys[layer], values[layer], layer)
+        return model(ids, attention_mask=mask, past_key_values=cache).logits
+
+    def inputs(batch, count, past):
+        keys, values = torch.randn(2, 2, batch, 2, past, 16)
+        mask = (torch.arange(past + count) > 0).long().repeat(batch, 1)
+        return {"ids": tokens(batch, count), "mask": mask, "keys": keys, "values": values}
+
+    new, cached = {0: Dim.AUTO, 1: Dim.AUTO}, {1: Dim.AUTO, 3: Dim.AUTO}
+    dynamic = {"ids": new, "mask": new, "keys": cached, "values": cached}
+    cli.check(Function(step, model=llama()), inputs(3, 4, 5), inputs(1, 1, 6), dynamic=dynamic, atol=5e-5)
+
+
 @pytest.mark.parametrize("form", ["subclass", "unwrapped", "decomposed"])
 def test_llama_with_four_bit_weights_stays_packed(cli, form):
     model = llama(use_cache=False)

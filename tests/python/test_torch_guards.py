@@ -119,16 +119,29 @@ def test_an_output_that_keeps_a_squeezed_axis_is_a_warning(cli):
     assert "where x.1 is 1, an output keeps the axis" in warning(cli, lambda x: x.squeeze(1).exp())
 
 
-def test_a_squeeze_that_would_renumber_axes_is_refused_at_size_one(cli):
-    def harmless(x):
-        rows = (x.squeeze(0).tanh() + 1).softmax(-1)
-        return rows.reshape(-1, 2).sum(1), F.linear(x[..., None].squeeze(), torch.ones(2, 4).cumsum(1)).flatten()
+def test_a_squeezed_batch_of_one_runs_where_later_ops_work_alike(cli):
+    def model(x):
+        rows, weights = (x.squeeze(0).tanh() + 1).softmax(-1), torch.arange(8.0).view(2, 4)
+        lacking = [F.linear(x[..., None].squeeze(), weights), rows @ weights.T, rows.mean(-1), rows.topk(2)[1]]
+        lacking += [torch.cat([rows, rows.exp()], -1), rows.gather(-1, rows.argsort())]
+        restored = [(rows * x).sum(0), (x[:, :1].squeeze() - x[:, 1]).cumsum(0), (rows + weights[:, None]).sum(0)]
+        return rows.reshape(-1, 2).sum(1), [y.flatten() for y in lacking], restored
 
-    def renumbers(x):
-        return x.squeeze(0).tanh().sum(0)
+    cli.check(model, *({"x": torch.rand(batch, 4)} for batch in (3, 1)), dynamic={"x": {0: Dim.AUTO}})
 
-    runs, dynamic = [{"x": torch.rand(batch, 4)} for batch in (3, 1)], {"x": {0: Dim.AUTO}}
-    cli.check(harmless, *runs, dynamic=dynamic)
-    program = cli.lower(cli.check(renumbers, runs[0], dynamic=dynamic))
+
+RENUMBERING = {
+    "from the front": lambda x: x.squeeze(0).tanh().sum(0),
+    "from both ends": lambda x: x.squeeze(0).sum((0, -1)),
+    "after a cast": lambda x: x.squeeze(0).half().type_as(x).sum(0),
+    "after a product": lambda x: (x.squeeze(0) @ torch.ones(5, 2)).sum(0),
+    "by a batched product": lambda x: (x[:, 0].squeeze(0) @ torch.ones(2, 5, 3)).sum(1),
+}
+
+
+@pytest.mark.parametrize("name", RENUMBERING)
+def test_a_squeeze_that_would_renumber_axes_is_refused_at_size_one(cli, name):
+    many, one = ({"x": torch.rand(batch, 4, 5)} for batch in (3, 1))
+    cli.check(RENUMBERING[name], many, dynamic={"x": {0: Dim.AUTO}})
     with pytest.raises(Refused, match="squeeze"):
-        cli.run(program, runs[1])
+        cli.run(cli.folder / "model.ltp", one)

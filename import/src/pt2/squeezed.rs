@@ -12,11 +12,12 @@ use super::schema::{Argument, Node, SymInt};
 use crate::Result;
 use crate::aten::Target;
 
-const COPIES: [&str; 7] = ["alias", "clone", "contiguous", "detach", "dropout", "to", "_to_copy"];
+const COPIES: [&str; 8] = ["alias", "clone", "contiguous", "detach", "dropout", "to", "_to_copy", "type_as"];
 const RESHAPES: [&str; 4] = ["view", "view_copy", "reshape", "_unsafe_view"];
 /// Given no other argument, these take the elements in order, whatever the shape.
 const OVER_ALL: [&str; 7] = ["flatten", "ravel", "sum", "mean", "max", "min", "argmax"];
-const OVER_LAST_AXES: [&str; 3] = ["linear", "layer_norm", "rms_norm"];
+/// Given no `dim`, these work on the last axes of their first operand.
+const OVER_LAST_AXES: [&str; 6] = ["linear", "layer_norm", "rms_norm", "topk", "sort", "argsort"];
 
 /// The axes that a tensor may lack in PyTorch, and their extents.
 type Open = Vec<(usize, Dim)>;
@@ -37,14 +38,13 @@ impl<'a> Squeezed<'a> {
         let held = Vec::from_iter(operands.iter().filter_map(|name| self.0.get(name)));
         let ends = RESHAPES.contains(&target.name) && node.argument("dtype").is_none()
             || OVER_ALL.contains(&target.name) && node.inputs.len() == 1;
-        let mut open = match held.first() {
-            Some(&open) if !ends && self.works_alike(importer, scope, node, open, first) => open.clone(),
-            Some(_) if !ends => {
-                held.into_iter().flatten().try_for_each(|(_, extent)| refuse_one(importer, extent))?;
-                Open::new()
+        let mut open = Open::new();
+        if !ends && !held.is_empty() {
+            match self.passed_on(importer, scope, node, &operands, first) {
+                Some(axes) => open = axes,
+                None => held.into_iter().flatten().try_for_each(|(_, extent)| refuse_one(importer, extent))?,
             }
-            _ => Open::new(),
-        };
+        }
         if squeezes {
             open.extend(kept_axes(importer, scope, node)?);
         }
@@ -53,25 +53,43 @@ impl<'a> Squeezed<'a> {
         Ok(())
     }
 
-    fn works_alike(&self, importer: &Importer, scope: &Scope, node: &Node, open: &Open, first: usize) -> bool {
+    /// The axes that the results may lack in turn. `None` unless the node works alike with and without its operands'.
+    fn passed_on(
+        &self,
+        importer: &Importer,
+        scope: &Scope,
+        node: &Node,
+        operands: &[&str],
+        first: usize,
+    ) -> Option<Open> {
         let rank = |name: &str| scope.meta(name).map_or(0, |meta| meta.sizes.len());
-        let operands = Vec::from_iter(node.inputs.iter().flat_map(|input| input.arg.names()).flatten());
         let (held, others): (Vec<&str>, Vec<&str>) = operands.iter().partition(|name| self.0.contains_key(*name));
-        let (whole, name) = (rank(held[0]), Target::parse(&node.target).name);
+        let (open, whole, name) = (&self.0[held[0]], rank(held[0]), Target::parse(&node.target).name);
+        if name.starts_with("higher_order.") || held.iter().any(|name| self.0[name] != *open || rank(name) != whole) {
+            return None;
+        }
         // Broadcasting, and counting from the end, do not tell a leading axis of extent 1 from none.
         let leads = matches!(open[..], [(0, _)]);
+        let widest = others.iter().map(|name| rank(name)).max().unwrap_or(0);
+        let is_behind = |axis: i128| axis < 0 && axis.unsigned_abs() < whole as u128 && widest == 0;
         let from_end = match node.argument("dim") {
-            Some(&Argument::Int(axis)) => axis < 0 && axis.unsigned_abs() < whole as u128 && operands.len() == 1,
-            _ => OVER_LAST_AXES.contains(&name) && whole > 1 && held == operands[..1],
+            Some(&Argument::Int(axis)) => is_behind(axis),
+            Some(Argument::Ints(axes)) => !axes.is_empty() && axes.iter().all(|&axis| is_behind(axis.into())),
+            _ => {
+                (OVER_LAST_AXES.contains(&name) || name == "matmul" && widest <= 2)
+                    && whole > 1
+                    && held == operands[..1]
+            }
         };
-        let added = || importer.b.nodes[first..].iter();
-        let elementwise = added().all(|node| node.op.is_elementwise() || matches!(node.op, Op::Const(_)))
-            && (added().next().is_some() || COPIES.contains(&name))
-            && !name.starts_with("higher_order.")
-            && node.argument("dim").is_none()
-            && held.iter().all(|name| self.0[name] == *open && rank(name) == whole)
-            && others.iter().all(|name| rank(name) == 0 || leads && rank(name) < whole);
-        elementwise || leads && from_end
+        let (added, copies) = (&importer.b.nodes[first..], COPIES.contains(&name));
+        let elementwise = added.iter().all(|node| node.op.is_elementwise() || matches!(node.op, Op::Const(_)))
+            && (!added.is_empty() || copies)
+            && node.argument("dim").is_none();
+        if leads && from_end || elementwise && (widest == 0 || leads && widest < whole) {
+            return Some(open.clone());
+        }
+        // Another operand has the axis, and so the result has it too.
+        (elementwise && leads && !copies).then(Open::new)
     }
 
     /// An output has one rank, and so keeps the axis. What an inner graph gives may go to any op.

@@ -98,7 +98,7 @@ fn missing(device: &DeviceInfo, lacks: &[Option<String>], partition: &Partition,
 
 /// Puts the variants that a device can run in the order in which it tries them. Those of other classes come last,
 /// unless it cannot run its own: then they are still better than the plainest.
-fn preferred(kernel: &Kernel, class: &str, usable: impl Iterator<Item = usize>) -> Vec<usize> {
+fn preferred(partition: &Partition, kernel: &Kernel, class: &str, usable: impl Iterator<Item = usize>) -> Vec<usize> {
     let is_own = |variant: &Variant| variant.classes.iter().any(|marked| marked == class);
     let (mut order, others): (Vec<_>, Vec<_>) =
         usable.partition(|&index| is_own(&kernel.variants[index]) || kernel.variants[index].classes.is_empty());
@@ -108,8 +108,16 @@ fn preferred(kernel: &Kernel, class: &str, usable: impl Iterator<Item = usize>) 
     };
     let served = kernel.variants.iter().filter(|variant| is_own(variant)).all(is_served);
     let at = order.len().saturating_sub(usize::from(!served));
-    order.splice(at..at, others);
+    order.splice(at..at, others.into_iter().filter(|&index| !keeps_counters(partition, kernel, index)));
     order
+}
+
+/// Whether a variant writes lasting memory that others of its kernel do not. Its workgroups then pass each other data,
+/// which only the classes that it is for are trusted with.
+fn keeps_counters(partition: &Partition, kernel: &Kernel, variant: usize) -> bool {
+    let lasts = |tensor: u32| matches!(partition.tensors[tensor as usize].place, Place::Pool { .. });
+    let all_use = |tensor: u32| kernel.variants.iter().all(|other| other.slots().any(|slot| slot.tensor == tensor));
+    kernel.variants[variant].slots().any(|slot| slot.written && lasts(slot.tensor) && !all_use(slot.tensor))
 }
 
 /// Names a kernel in a message.
@@ -209,7 +217,7 @@ impl Prepared {
                 .push(kernel.variants.iter().map(|variant| missing(device, lacks, partition, variant)).collect());
             let usable = |&index: &usize| prepared.lacks[number][index].is_none();
             let (mut candidates, mut most_uses) = (Vec::new(), HashMap::new());
-            for index in preferred(kernel, device.class, (0..kernel.variants.len()).filter(usable)) {
+            for index in preferred(partition, kernel, device.class, (0..kernel.variants.len()).filter(usable)) {
                 let variant = &kernel.variants[index];
                 let mut launches = Vec::new();
                 for dispatch in &variant.dispatches {

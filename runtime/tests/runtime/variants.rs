@@ -101,6 +101,24 @@ fn a_device_takes_its_own_class_s_variant_or_another_s_if_it_cannot_run_that() {
 }
 
 #[test]
+fn no_other_class_takes_a_variant_that_keeps_counters() {
+    let mut kit = numbered(&[(&["phone"], &[Feature::Float16]), (&["discrete"], &[]), (&[], &[])]);
+    kit.program.pools.push(latite_schema::Pool { mutable: true, bytes: 256, ..Default::default() });
+    let tensors = &mut kit.first_partition().tensors;
+    let place = latite_schema::Place::Pool { pool: 0, offset: 0 };
+    tensors.push(latite_schema::DeviceTensor { place, ..tensors[0].clone() });
+    let counters = latite_schema::Slot { tensor: tensors.len() as u32 - 1, written: true };
+    let dispatch = kit.first_dispatch(0, 1);
+    dispatch.slots.push(counters);
+    dispatch.bindings.push(latite_schema::Binding { slots: vec![1], pages: 1 });
+    for (class, expected) in [("discrete", 1), ("phone", 2)] {
+        let mut options: Options = validated();
+        (options.class, options.disable) = (Some(class.into()), vec![Feature::Float16]);
+        assert_eq!(kit.load(&Device::open(&options).unwrap()).session().unwrap().run(&[]).unwrap(), [ints([expected])]);
+    }
+}
+
+#[test]
 fn a_variant_that_the_driver_refuses_gives_way_to_the_next_with_a_warning() {
     let (driver, kit) = (Driver::new(false), numbered(&[(&[], &[]), (&[], &[]), (&[], &[])]));
     let device = driver.open(&validated()).unwrap();

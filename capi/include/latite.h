@@ -262,6 +262,13 @@ enum LatiteStatus latite_program_load_bytes(const struct LatiteDevice *device,
                                             size_t bytes,
                                             struct LatiteProgram **out);
 
+// Loads a program that is in memory, with no copy. The bytes must stay valid and unchanged until the program and all
+// its sessions are freed. They need no alignment.
+enum LatiteStatus latite_program_load_in_place(const struct LatiteDevice *device,
+                                               const void *data,
+                                               size_t bytes,
+                                               struct LatiteProgram **out);
+
 // Maps a program that lies inside a larger file, as `AAsset_openFileDescriptor64` describes one. The caller may close
 // `fd` afterwards. On Windows this is LATITE_STATUS_UNSUPPORTED.
 enum LatiteStatus latite_program_load_fd(const struct LatiteDevice *device,

@@ -103,6 +103,19 @@ pub unsafe extern "C" fn latite_program_load_bytes(
     unsafe { create(out, || load(device, ProgramFile::from_bytes(slice(data.cast::<u8>(), bytes, "data")?.to_vec()))) }
 }
 
+/// Loads a program that is in memory, with no copy. The bytes must stay valid and unchanged until the program and all
+/// its sessions are freed. They need no alignment.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn latite_program_load_in_place(
+    device: Option<&LatiteDevice>,
+    data: *const c_void,
+    bytes: usize,
+    out: *mut *mut LatiteProgram,
+) -> LatiteStatus {
+    // SAFETY: the crate's contract, and the caller's promise that the bytes outlive all that reads them.
+    unsafe { create(out, || load(device, ProgramFile::from_bytes(slice::<u8>(data.cast(), bytes, "data")?))) }
+}
+
 /// Maps a program that lies inside a larger file, as `AAsset_openFileDescriptor64` describes one. The caller may close
 /// `fd` afterwards. On Windows this is LATITE_STATUS_UNSUPPORTED.
 #[unsafe(no_mangle)]

@@ -11,6 +11,7 @@ mod complex;
 mod complex_functions;
 mod conv;
 mod create;
+mod executorch;
 mod gradient;
 mod index;
 mod linear;
@@ -40,6 +41,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use args::{Arg, Args, Expected};
+pub use executorch::MUTATING;
 use latite_ir::{Builder, Result, Value};
 pub use number::Number;
 pub use scalar_type::ScalarType;
@@ -71,6 +73,7 @@ const FAMILIES: &[&[Row]] = &[
     signal::OPS,
     complex::OPS,
     quant::OPS,
+    executorch::OPS,
     gradient::OPS,
 ];
 

@@ -10,7 +10,8 @@ use crate::compose::branch::Branch;
 use crate::compose::index::{pick, stack};
 use crate::{Error, Result};
 
-pub const NAMES: [&str; 8] = [
+pub const NAMES: [&str; 9] = [
+    "auto_functionalized_v2",
     "cond",
     "invoke_subgraph",
     "map_impl",
@@ -42,6 +43,7 @@ impl<'a> Importer<'a> {
             return results.map(Some);
         }
         let results = match (name, &arguments[..]) {
+            ("auto_functionalized_v2", _) => self.functionalized(scope, node)?,
             ("cond", [predicate, Argument::Graph(if_true), Argument::Graph(if_false), operands @ ..]) => {
                 let (predicate, operands) = (self.bindings(scope, &[predicate])?, self.bindings(scope, operands)?);
                 self.branch(&predicate, [&if_true.graph, &if_false.graph], operands)?

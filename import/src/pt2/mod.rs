@@ -4,6 +4,7 @@ mod archive;
 mod curve;
 mod effects;
 mod expression;
+mod functionalized;
 mod guards;
 mod higher_order;
 mod memory;

@@ -21,7 +21,7 @@ pub struct Sizes<'a> {
 
 impl<'a> Sizes<'a> {
     /// Makes a symbol for each dynamic size of the inputs, named after the first place where it appears.
-    pub fn new(program: &'a Program, inputs: &[(&str, &TensorMeta)], settings: &[DimSetting]) -> Result<Self> {
+    pub fn new(program: &'a Program, inputs: &[(&str, &'a TensorMeta)], settings: &[DimSetting]) -> Result<Self> {
         let mut sizes = Self { ranges: &program.range_constraints, symbols: HashMap::new(), evaluated: HashMap::new() };
         let (mut names, mut dynamic, mut fixed) = (Vec::<String>::new(), Vec::<DynamicSize>::new(), Vec::new());
         for (input, axis, size) in inputs
@@ -44,6 +44,15 @@ impl<'a> Sizes<'a> {
             }
         }
         sizes.symbols = names.into_iter().zip(dims::resolve(settings, &dynamic, &fixed)?).collect();
+        // A part cut from a model may take an extent such as `(n - 1) // 2` without any input of extent `n`.
+        for (input, meta) in inputs {
+            for (axis, size) in meta.sizes.iter().enumerate() {
+                if let (SymInt::Expression { expr_str, .. }, None) = (size, sizes.dim(size)) {
+                    let symbol = Symbol::new(format!("{input}.{axis}"), 0, None, size.hint().unwrap_or(1));
+                    sizes.evaluated.insert(expr_str, symbol.into());
+                }
+            }
+        }
         Ok(sizes)
     }
 

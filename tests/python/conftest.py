@@ -1,11 +1,15 @@
 """Fixtures for the tests that drive the `latite` command."""
 
+import logging
 import zlib
 from pathlib import Path
 
 import pytest
 import torch
 from harness import Latite
+
+# pytest gives a handler to each logger that does not propagate, and with one here PyTorch prints every graph it traces.
+logging.getLogger("torch.__trace").propagate = True
 
 
 @pytest.fixture

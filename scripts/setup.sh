@@ -67,13 +67,15 @@ need_vulkan() {
     export SHADERC_LIB_DIR=$vulkan/lib PATH=$PATH:$vulkan/bin
 }
 
-# Python with CPU-only PyTorch, ONNX Runtime and the test tools: about 2 GB.
+# Python with CPU-only PyTorch, ONNX Runtime, ExecuTorch and the test tools: about 2 GB.
 need_python() {
     export PY=$torch/bin/python
     if ! cmp -s scripts/requirements.txt "$torch/requirements.txt"; then
         [ -x "$torch/bin/torchrun" ] || from_conda_forge "$torch" python=3.12 pytorch-cpu=2.13 torchvision pip
         say "installing scripts/requirements.txt from PyPI into $torch"
         "$PY" -m pip install --quiet --requirement scripts/requirements.txt
+        # It asks for another PyTorch, and for the tools of backends that are not used here.
+        "$PY" -m pip install --quiet --no-deps executorch==1.6.0
         cp scripts/requirements.txt "$torch/"
     fi
 }

@@ -15,9 +15,12 @@ from .errors import ProgramError
 MAX_BYTES = 4 << 30
 
 
+def home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "latite")
+
+
 def _folder() -> Path | None:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    chosen = os.environ.get("LATITE_PROGRAM_CACHE") or os.path.join(home, "latite", "programs")
+    chosen = os.environ.get("LATITE_PROGRAM_CACHE") or home() / "programs"
     return None if chosen == "off" else Path(chosen)
 
 

@@ -8,10 +8,12 @@ class LatiteError(Exception):
 class ModelError(LatiteError):
     """The model is missing, damaged or of another format, or one of its nodes cannot be imported."""
 
-    def __init__(self, message: str, op: str | None = None) -> None:
+    def __init__(self, message: str, op: str | None = None, node: str | None = None) -> None:
         super().__init__(message)
         self.op = op
         """The op of the node at fault, if there is one."""
+        self.node = node
+        """That node's name."""
 
 
 class UnsupportedError(LatiteError):

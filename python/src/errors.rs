@@ -24,7 +24,10 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
             latite_import::Error::UnknownDim { .. } | latite_import::Error::BadDim { .. } => {
                 OptionError::new_err(message)
             }
-            _ => ModelError::new_err((message, op_at_fault(&error))),
+            _ => {
+                let (op, node) = node_at_fault(&error).map(|node| (node.op.clone(), node.name.clone())).unzip();
+                ModelError::new_err((message, op, node))
+            }
         },
         Error::Refused(_) => UnsupportedError::new_err(message),
         Error::Option(_) | Error::Target(_) => OptionError::new_err(message),
@@ -53,10 +56,10 @@ pub fn raise_chat(error: latite_chat::Error) -> PyErr {
     }
 }
 
-fn op_at_fault(error: &latite_import::Error) -> Option<String> {
+fn node_at_fault(error: &latite_import::Error) -> Option<&latite::ir::Origin> {
     match error {
-        latite_import::Error::InFile { cause, .. } => op_at_fault(cause),
-        latite_import::Error::AtNode { origin, .. } => Some(origin.op.clone()),
+        latite_import::Error::InFile { cause, .. } => node_at_fault(cause),
+        latite_import::Error::AtNode { origin, .. } => Some(origin),
         _ => None,
     }
 }

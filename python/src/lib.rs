@@ -11,6 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use latite::runtime::ProgramFile;
 use latite::{Event, Model, Options};
+// The ExecuTorch backend calls the C interface in this library.
+use latite_c as _;
 // Linking it makes this library an ONNX Runtime plugin too.
 use latite_ort as _;
 use pyo3::exceptions::PyUserWarning;

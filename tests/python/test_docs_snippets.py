@@ -26,6 +26,7 @@ example_inputs = input_ids, attention_mask = torch.ones(2, 3).long(), torch.ones
 PAGES = {
     "README.md": "",
     "docs/cli.md": "",
+    "docs/executorch.md": MODEL,
     "docs/models.md": MODEL,
     "docs/onnx.md": "",
     "docs/onnxruntime.md": "",

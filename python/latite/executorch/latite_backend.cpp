@@ -1,0 +1,1 @@
+../../../executorch/latite_backend.cpp

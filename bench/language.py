@@ -35,7 +35,13 @@ def export_pt2(case: Case) -> None:
 
 
 def latite(case: Case, weights: str) -> Figures:
-    program = Program(case, weights, "--precision", "f16", *([] if weights == "f16" else ["--quantize", weights]))
+    program = Program(
+        case,
+        weights,
+        "--precision",
+        "f16",
+        *([] if weights == "f16" else ["--quantize", weights, f"--quantize-layer=*={weights}"]),
+    )
     prefill, decode = program.bench(run=0), program.bench(run=1)
     figures = decode | {"prefill": PROMPT * 1e3 / prefill["median_ms"], "decode": 1e3 / decode["median_ms"]}
     if case.settings.profile:

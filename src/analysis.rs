@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use latite_ir::{Graph, Symbol, Value};
+use latite_ir::{Graph, Symbol, Tensor, Value};
 use latite_passes::registry::Reason;
-use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Pieces, Ranges, Statistics};
+use latite_passes::{Backend, Hidden, PartitionOptions, Partitioning, Pieces, Quantizer, Ranges, Statistics};
 use latite_schema::Partition;
 use latite_shaders::{Compiler, Misfit, Settings};
 
-use crate::options::check_group_size;
 use crate::patterns::Patterns;
+use crate::quantization::{Guidance, quantizer};
 use crate::report::{self, Facts, Report};
-use crate::{Error, Event, Model, Options, Precision, Quantization, Result, Storage, calibration, operators};
+use crate::{Error, Event, Model, Options, Precision, Result, Storage, calibration, operators};
 
 pub(crate) struct Analysis {
     name: String,
@@ -46,22 +46,26 @@ impl Analysis {
         }
         warn_of_idle_options(&graphs, options)?;
         let runs = calibration::runs(&graphs, options)?;
+        let mut quantizer = quantizer(options)?;
         let analyse = |(((label, name), graph), runs): (((String, String), Graph), Vec<_>)| {
             options.tell(Event::Graph { stage: "imported", graph: &graph });
             options.custom_ops.check(&graph)?;
-            let mut analysis = Self::of_graph(name, graph, options)?;
+            let mut analysis = Self::of_graph(name, graph, options, quantizer.as_mut(), &runs)?;
             if options.precision != Precision::F32 && !runs.is_empty() {
                 calibration::observe(&analysis.graph, &runs, options, analysis.ranges.recorder(&analysis.graph))?;
-            }
-            if options.quantize.is_some() && analysis.statistics.quantized.is_empty() {
-                let warning =
-                    format!("--quantize changed nothing: {} has no float linear layer or embedding", analysis.name);
-                options.tell(Event::Warning(&warning));
             }
             options.tell(Event::Graph { stage: "optimised", graph: &analysis.graph });
             Ok((label, analysis))
         };
-        labels.into_iter().zip(graphs).zip(runs).map(analyse).collect()
+        let methods: Vec<(String, Self)> =
+            labels.into_iter().zip(graphs).zip(runs).map(analyse).collect::<Result<_>>()?;
+        if options.quantize.is_some() && methods.iter().all(|(_, method)| method.statistics.quantized.is_empty()) {
+            for (_, Self { name, .. }) in &methods {
+                let warning = format!("--quantize changed nothing: {name} has no float linear layer or embedding");
+                options.tell(Event::Warning(&warning));
+            }
+        }
+        Ok(methods)
     }
 
     /// The same model where each of `sizes` is 1, unless its shapes do not allow that.
@@ -71,18 +75,27 @@ impl Analysis {
         let hidden = Hidden::hide(&mut general, &options.keep_on_cpu, &|_| false);
         let graph = latite_passes::specialize(&general, &ones).ok();
         let graph = graph.and_then(|mut graph| hidden.show(&mut graph).is_ok().then_some(graph));
-        let step = graph.map(|graph| Self::of_graph(self.name.clone(), graph, options)).transpose()?;
+        let step = graph.map(|graph| Self::of_graph(self.name.clone(), graph, options, None, &[])).transpose()?;
         Ok(step.map(|step| Self { ranges: self.ranges.clone(), ..step }))
     }
 
-    fn of_graph(name: String, mut graph: Graph, options: &Options) -> Result<Self> {
+    fn of_graph(
+        name: String,
+        mut graph: Graph,
+        options: &Options,
+        quantizer: Option<&mut Quantizer>,
+        runs: &[Vec<Tensor>],
+    ) -> Result<Self> {
         options.begin("optimising");
         let mut passes = latite_passes::Options::default();
-        passes.quantize = quantization(options)?;
         passes.verify_each_pass = cfg!(debug_assertions);
         let in_f32 = Patterns::new(&options.keep_f32)?;
         let hidden = Hidden::hide(&mut graph, &options.keep_on_cpu, &|origin| in_f32.matches(origin));
-        let (mut graph, statistics) = latite_passes::optimize(graph, &passes)?;
+        let guidance = Guidance::new(options, runs, &hidden)?;
+        let (mut graph, statistics) = match latite_passes::optimize_quantized(graph, &passes, quantizer, &guidance) {
+            Err(latite_passes::Error::Samples(problem)) => return Err(Error::Option(problem)),
+            optimized => optimized?,
+        };
         hidden.show(&mut graph)?;
         let partition_options = PartitionOptions {
             keep_on_cpu: options.keep_on_cpu.clone(),
@@ -173,25 +186,17 @@ impl Analysis {
 }
 
 fn warn_of_idle_options(graphs: &[Graph], options: &Options) -> Result<()> {
-    for text in &options.keep_f32 {
+    let kept = options.keep_f32.iter().map(|text| ("--keep-f32", text));
+    for (flag, text) in kept.chain(options.quantize_layers.iter().map(|(text, _)| ("--quantize-layer", text))) {
         let pattern = Patterns::new(std::slice::from_ref(text))?;
         if !graphs.iter().flat_map(|graph| &graph.nodes).any(|node| pattern.matches(&node.origin)) {
-            options.tell(Event::Warning(&format!("--keep-f32 {text} matches no module or node; --dump-ir names them")));
+            options.tell(Event::Warning(&format!("{flag} {text} matches no module or node; --dump-ir names them")));
         }
     }
-    if !options.calibration.is_empty() && options.precision == Precision::F32 {
-        options.tell(Event::Warning("--calibrate changes nothing without --precision f16"));
+    if !options.calibration.is_empty() && options.precision == Precision::F32 && options.quantize.is_none() {
+        options.tell(Event::Warning("--calibrate changes nothing without --precision f16 or --quantize"));
     }
     Ok(())
-}
-
-fn quantization(options: &Options) -> Result<Option<latite_passes::Quantization>> {
-    let group_size = check_group_size(options.group_size)?;
-    Ok(options.quantize.map(|scheme| match scheme {
-        Quantization::Q4 => latite_passes::Quantization::Q4 { group_size },
-        Quantization::Dq8Q4 => latite_passes::Quantization::Dq8Q4 { group_size },
-        Quantization::Q8 => latite_passes::Quantization::Q8,
-    }))
 }
 
 pub(crate) fn compiler_for(options: &Options) -> Compiler {

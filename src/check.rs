@@ -100,7 +100,8 @@ fn find_culprit(
     tolerance: f64,
 ) -> Result<Option<Culprit>> {
     let keep_on_cpu = options.keep_on_cpu.clone();
-    let mut options = Options { quantize: None, strict: false, max_partitions: None, ..options };
+    let mut options =
+        Options { quantize: None, quantize_layers: Vec::new(), strict: false, max_partitions: None, ..options };
     let (mut agreeing, mut differing, mut culprit) = (0, graph.nodes.len() + 1, None);
     while agreeing + 1 < differing {
         let count = agreeing.midpoint(differing);

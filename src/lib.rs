@@ -29,6 +29,7 @@ mod model;
 pub mod operators;
 mod options;
 mod patterns;
+mod quantization;
 pub mod report;
 mod self_test;
 

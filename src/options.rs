@@ -42,12 +42,16 @@ pub enum Storage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum Quantization {
-    /// 4-bit weights in groups
+    /// 4-bit weights in groups, and 6 bits for embeddings and the projections that attention reads
     Q4,
-    /// 4-bit weights in groups, and 8-bit activations scaled for each token
+    /// As q4, with 8-bit activations scaled for each token
     Dq8Q4,
     /// 8-bit weights with a scale for each channel
     Q8,
+    /// 5-bit weights in groups, and 6 bits where q4 has them
+    Q5,
+    /// 6-bit weights in groups, and 8 bits where q4 has 6
+    Q6,
 }
 
 /// The inputs that a program carries, with the CPU's outputs, so that a device can be tested.
@@ -90,7 +94,8 @@ pub struct Options {
     /// Modules and nodes that [`Precision::F16`] and quantization leave in f32. `*` stands for any text.
     pub keep_f32: Vec<String>,
     /// Sample inputs by name, which are run in order on the CPU. [`Precision::F16`] then goes by the ranges that they
-    /// give. Each method takes the samples that have all its inputs.
+    /// give, and quantized weights are fitted to them. Each method takes the samples that have all its
+    /// inputs.
     pub calibration: Vec<Vec<(String, Tensor)>>,
     pub storage: Storage,
     pub dims: Vec<DimSetting>,
@@ -100,7 +105,9 @@ pub struct Options {
     pub keep_islands_on_cpu: bool,
     pub custom_ops: CustomOps,
     pub quantize: Option<Quantization>,
-    /// How many 4-bit weights share a scale.
+    /// Patterns, as in `keep_f32`, for layers that get just the bits of another scheme. The last that matches counts.
+    pub quantize_layers: Vec<(String, Quantization)>,
+    /// How many weights of under 8 bits share a scale.
     pub group_size: usize,
     /// Whether neighbouring ops may share a dispatch.
     pub fuse: bool,
@@ -129,6 +136,7 @@ impl Default for Options {
             keep_islands_on_cpu: false,
             custom_ops: CustomOps::default(),
             quantize: None,
+            quantize_layers: Vec::new(),
             group_size: 32,
             fuse: true,
             tunable: false,

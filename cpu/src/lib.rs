@@ -28,5 +28,5 @@ mod walk;
 pub use error::{Error, Result};
 pub use evaluate::evaluate;
 pub use interpreter::{Interpreter, evaluate_value};
-pub use quantize::{Quantized, quantize};
+pub use quantize::{Moments, Quantized, code_bits, quantize};
 pub use sizes::Sizes;

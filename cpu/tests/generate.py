@@ -206,19 +206,9 @@ def suppression() -> None:
     case("suppress symbol=n", *operands, *onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed))
 
 
-def quantization() -> None:
-    """Not an op: the results are the values and the scales."""
-    weight = normal(3, 32)
-    for bits, group in ((4, 16), (8, 32)):
-        least, most, block = -(1 << bits - 1), (1 << bits - 1) - 1, (1, group)
-        scale, zero = ao.choose_qparams_affine(weight, ao.MappingType.SYMMETRIC, block, torch.int8, least, most)
-        levels = ao.quantize_affine(weight, block, scale, zero, torch.int8, least, most)
-        case(f"quantize {bits} {group}", weight, levels, scale.reshape(3, -1))
-
-
 if __name__ == "__main__":
     torch.manual_seed(0)
     with np.errstate(all="ignore"):
-        for write in (float_ops, integer_ops, casts, movement, along_axes, layers, suppression, quantization):
+        for write in (float_ops, integer_ops, casts, movement, along_axes, layers, suppression):
             write()
     Path(__file__).with_name("cases.txt").write_text("\n".join(lines) + "\n")

@@ -9,10 +9,10 @@ mod rewrite;
 mod rules;
 
 pub use latite_devices::{DeviceDescription, Target, TargetError};
-pub use optimize::{Error, Options, Statistics, optimize, specialize};
+pub use optimize::{Error, Options, Statistics, optimize, optimize_quantized, specialize};
 pub use partition::{
     Backend, Hidden, PartitionOptions, Partitioning, PassedValue, Piece, Pieces, Segment, flops, partition,
 };
 pub use precision::{Ranges, kept_in_f32};
-pub use quantize::{Quantization, QuantizedLayer};
+pub use quantize::{Guide, QuantizedLayer, Quantizer, Scheme};
 pub use rewrite::Merge;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use latite_ir::{Dim, Graph, Guard, Symbol};
 
-use crate::quantize::{Quantization, QuantizedLayer, quantize};
+use crate::quantize::{Guide, QuantizedLayer, Quantizer};
 use crate::rewrite::{Merge, Rewriter, Rule, sweep};
 use crate::rules::*;
 
@@ -21,12 +21,14 @@ pub enum Error {
     Size { symbol: String, value: i64, reason: String },
     #[error("pass `{pass}` broke the graph, which is a bug in latite: {cause}")]
     BrokenPass { pass: &'static str, cause: latite_ir::Error },
+    /// The sample inputs cannot be run.
+    #[error("{0}")]
+    Samples(String),
 }
 
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    pub quantize: Option<Quantization>,
     /// Runs the verifier after each pass, and not only after the last.
     pub verify_each_pass: bool,
 }
@@ -38,7 +40,7 @@ pub struct Statistics {
     pub rewrites: BTreeMap<&'static str, usize>,
     pub nodes_before: usize,
     pub nodes_after: usize,
-    /// The weights that [`Options::quantize`] changed, in the graph's order.
+    /// The weights that were quantized, in the graph's order.
     pub quantized: Vec<QuantizedLayer>,
     /// In the order in which they were made.
     pub merges: Vec<Merge>,
@@ -91,6 +93,16 @@ impl Pipeline<'_> {
 
 /// Rewrites a graph into the form that the backend expects, with the same inputs, states and results.
 pub fn optimize(graph: Graph, options: &Options) -> Result<(Graph, Statistics), Error> {
+    optimize_quantized(graph, options, None, &())
+}
+
+/// As [`optimize`], and a `quantizer` takes the linear layers once they have their canonical form.
+pub fn optimize_quantized(
+    graph: Graph,
+    options: &Options,
+    quantizer: Option<&mut Quantizer>,
+    guide: &dyn Guide,
+) -> Result<(Graph, Statistics), Error> {
     let nodes_before = graph.nodes.len();
     let mut pipeline = Pipeline { graph: sweep(graph), options, statistics: Statistics::default() };
     let dead = nodes_before - pipeline.graph.nodes.len();
@@ -101,9 +113,9 @@ pub fn optimize(graph: Graph, options: &Options) -> Result<(Graph, Statistics), 
     // These ask how many users a value has, which is true only once the graph is tidy.
     pipeline.settle("layers", &[SIMPLIFY, &[conv::RULES, linear::RULES]])?;
     let mut quantized = Vec::new();
-    if let Some(scheme) = options.quantize {
+    if let Some(quantizer) = quantizer {
         pipeline
-            .round("quantize", &[SIMPLIFY], |rw, old| quantize(rw, old, scheme).map(|layers| quantized = layers))?;
+            .round("quantize", &[SIMPLIFY], |rw, old| quantizer.run(rw, old, guide).map(|layers| quantized = layers))?;
     }
     pipeline.round("siblings", &[SIMPLIFY], siblings::merge)?;
 

@@ -50,11 +50,8 @@ pub struct Plane {
 impl Packing {
     /// The narrowest that holds a tensor of i8 or u8.
     pub fn narrowest(codes: &Tensor) -> Option<Self> {
-        let signed = codes.dtype().is_signed_int();
-        // A negative value needs as many bits as its complement does.
-        let magnitude = |byte: u8| if signed { (byte ^ ((byte as i8) >> 7) as u8) << 1 } else { byte };
-        let used = codes.bytes().iter().fold(0, |bits, &byte| bits | magnitude(byte));
-        let encoding = *ENCODINGS.iter().find(|encoding| used >> encoding.bits() == 0)?;
+        let (signed, used) = (codes.dtype().is_signed_int(), latite_cpu::code_bits(codes));
+        let encoding = *ENCODINGS.iter().find(|encoding| encoding.bits() >= used.into())?;
         Some(Self { encoding, bias: if signed { 1 << (encoding.bits() - 1) } else { 0 } })
     }
 

@@ -55,6 +55,17 @@ pub fn fits_half(tensor: &Tensor) -> bool {
     most <= rank(&0.0) || (rank(&LEAST_NORMAL_HALF)..=rank(&LARGEST_HALF)).contains(&most)
 }
 
+/// Whether a weight is of f32, and each element is zero or a normal value of f16.
+pub fn is_exactly_half(graph: &Graph, value: Value) -> Result<bool> {
+    const BITS_DROPPED: u32 = 13;
+    let is_half = |x: &f32| {
+        *x == 0.0
+            || x.to_bits().trailing_zeros() >= BITS_DROPPED && (LEAST_NORMAL_HALF..=LARGEST_HALF).contains(&x.abs())
+    };
+    let recipe = recipe_in_any_order(graph, value)?;
+    Ok(graph.dtype(value) == DType::F32 && evaluate(&recipe)?.as_slice().iter().all(is_half))
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Location {
     pub pool: u32,

@@ -32,7 +32,8 @@ class Options(TypedDict, total=False):
     dims: Mapping[str, int | tuple[int, int]]
     keep_on_cpu: str | Sequence[str]
     keep_islands_on_cpu: bool
-    quantize: Literal["q4", "dq8-q4", "q8"] | None
+    quantize: Literal["q4", "dq8-q4", "q5", "q6", "q8"] | None
+    quantize_layers: Mapping[str, Literal["q4", "dq8-q4", "q5", "q6", "q8"]]
     group_size: int
     fuse: bool
     tunable: bool
@@ -50,6 +51,8 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
         if name == "dims":
             bounds = {dim: size if isinstance(size, tuple | list) else [size] for dim, size in value.items()}
             flags += [f"--dim={dim}={'..'.join(map(str, sizes))}" for dim, sizes in bounds.items()]
+        elif name == "quantize_layers":
+            flags += [f"--quantize-layer={pattern}={scheme}" for pattern, scheme in value.items()]
         elif name == "fuse":
             flags += [] if value else ["--no-fuse"]
         elif isinstance(value, bool):

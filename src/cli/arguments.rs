@@ -26,7 +26,7 @@ pub struct OptionArguments {
     /// Leave this module or node in f32; * stands for any text
     #[arg(long, value_name = "PATTERN")]
     keep_f32: Vec<String>,
-    /// Sample inputs, whose measured ranges decide what is stored in f16
+    /// Sample inputs, whose measured ranges decide what is stored in f16, and to which quantized weights are fitted
     #[arg(long, value_name = "IN")]
     calibrate: Vec<PathBuf>,
     /// Where activations live
@@ -44,7 +44,10 @@ pub struct OptionArguments {
     /// Quantize the weights of a float model's linear layers and embeddings
     #[arg(long, value_enum)]
     quantize: Option<Quantization>,
-    /// How many 4-bit weights share a scale
+    /// Give the layers that match just the bits of another scheme, as in '*.down_proj=q6'
+    #[arg(long, value_name = "PATTERN=SCHEME", requires = "quantize", value_parser = parse_layer_choice)]
+    quantize_layer: Vec<(String, Quantization)>,
+    /// How many weights of under 8 bits share a scale
     #[arg(long, value_name = "N", default_value_t = Options::default().group_size, requires = "quantize", value_parser = parse_group_size)]
     group_size: usize,
     /// Give every op a dispatch of its own, to find a fault
@@ -53,6 +56,11 @@ pub struct OptionArguments {
     /// Add more kernel variants, for `latite tune` to choose from
     #[arg(long)]
     tunable: bool,
+}
+
+fn parse_layer_choice(text: &str) -> Result<(String, Quantization), &'static str> {
+    let parse = |(pattern, scheme): (&str, _)| Some((pattern.into(), clap::ValueEnum::from_str(scheme, false).ok()?));
+    text.rsplit_once('=').and_then(parse).ok_or("give a pattern, `=`, and one of q4, dq8-q4, q5, q6 and q8")
 }
 
 fn parse_group_size(text: &str) -> Result<usize, Box<dyn std::error::Error + Send + Sync>> {
@@ -77,6 +85,7 @@ impl OptionArguments {
         options.keep_on_cpu = self.keep_on_cpu;
         options.keep_islands_on_cpu = self.keep_islands_on_cpu;
         options.quantize = self.quantize;
+        options.quantize_layers = self.quantize_layer;
         options.group_size = self.group_size;
         options.fuse = !self.no_fuse;
         options.tunable = self.tunable;

@@ -78,6 +78,7 @@ impl Report {
             ),
             ("memory", memory),
             ("quantize", self.quantization().unwrap_or_default()),
+            ("bits", self.costs_by_bits()),
             ("kernels", commonest_first(&self.kernels, width)),
             ("fusions", commonest_first(&self.fusions, width)),
             ("rewrites", commonest_first(&self.rewrites, width)),
@@ -104,6 +105,18 @@ impl Report {
             "{layers}, {saved} saved; largest error {percent:.1}%, in {} (--json and --html have each)",
             worst.name
         ))
+    }
+
+    /// For each width of code: how many layers have it, their size, and their mean error.
+    fn costs_by_bits(&self) -> String {
+        let mut layers: Vec<_> = self.quantized.iter().collect();
+        layers.sort_by_key(|layer| layer.bits);
+        let costs = layers.chunk_by(|a, b| a.bits == b.bits).map(|layers| {
+            let size = bytes(layers.iter().map(|layer| layer.bytes_after).sum());
+            let percent = 100.0 * layers.iter().map(|layer| layer.relative_error).sum::<f64>() / layers.len() as f64;
+            format!("{} in {}: {size}, error {percent:.1}%", layers[0].bits, counted(layers.len(), "layer", "layers"))
+        });
+        costs.collect::<Vec<_>>().join("; ")
     }
 
     pub(super) fn gain_of(&self, blocker: &Blocker) -> String {

@@ -1,6 +1,6 @@
 //! The kernels against results that `generate.py` took from PyTorch, NumPy and ONNX Runtime.
 
-use latite_cpu::{evaluate_value, quantize};
+use latite_cpu::evaluate_value;
 use latite_ir::{Binary, DType, Graph, Scalar, Tensor, Unary};
 use pretty_assertions::assert_eq;
 
@@ -43,7 +43,7 @@ fn cases() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
 #[test]
 fn every_op_gives_the_reference_result() {
     let mut failures = Vec::new();
-    for (op, tensors) in cases().filter(|(op, _)| !op.starts_with("quantize")) {
+    for (op, tensors) in cases() {
         let (want, operands) = tensors.split_last().unwrap();
         let (got, want) = (evaluate(op, operands), tensor(want));
         let sums =
@@ -59,15 +59,6 @@ fn every_op_gives_the_reference_result() {
 fn every_elementwise_op_has_a_case() {
     let names = Unary::ALL.iter().map(|op| op.name()).chain(Binary::ALL.iter().map(|op| op.name()));
     assert_eq!(names.filter(|name| cases().all(|(op, _)| op != *name)).collect::<Vec<_>>(), [""; 0]);
-}
-
-#[test]
-fn weights_quantize_as_in_torchao() {
-    for (op, bits, group) in [("quantize 4 16", 4, 16), ("quantize 8 32", 8, 32)] {
-        let (_, tensors) = cases().find(|case| case.0 == op).unwrap();
-        let quantized = quantize(&tensor(tensors[0]), bits, group).unwrap();
-        assert_eq!([quantized.values, quantized.scales], [tensor(tensors[1]), tensor(tensors[2])]);
-    }
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl<'a> Patterns<'a> {
 
 /// Hides kept nodes from rewriting, which might else make one part of an op that runs on Vulkan.
 #[must_use = "the graph cannot run until the nodes are shown again"]
+#[derive(Clone)]
 pub struct Hidden(Vec<Op>);
 
 impl Hidden {

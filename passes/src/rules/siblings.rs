@@ -46,7 +46,7 @@ pub fn merge(rw: &mut Rewriter, old: &Graph) -> Result<(), Error> {
     old.results().for_each(|result| uses.is_result[result.index()] = true);
     let mut groups: BTreeMap<_, Vec<Layer>> = BTreeMap::new();
     for layer in uses.layers() {
-        groups.entry((layer.left, layer.packing)).or_default().push(layer);
+        groups.entry((layer.left, layer.packing, code_bits(old, layer.weight))).or_default().push(layer);
     }
     let by_first: BTreeMap<Value, _> = groups.into_values().map(|layers| (layers[0].product, layers)).collect();
     for value in old.values() {
@@ -58,6 +58,12 @@ pub fn merge(rw: &mut Rewriter, old: &Graph) -> Result<(), Error> {
         rw.copy(value)?;
     }
     Ok(())
+}
+
+/// Joined codes are all stored as wide as the widest, so only those of one width are joined. None counts as under 4.
+fn code_bits(graph: &Graph, weight: Value) -> Option<u32> {
+    let codes = graph.constant_of(packing(graph, weight)?.1[0]).filter(|codes| codes.dtype().size() == 1)?;
+    Some(latite_cpu::code_bits(codes).max(4))
 }
 
 fn merge_group(rw: &mut Rewriter, uses: &Uses, layers: &[Layer]) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 use latite_cpu::Interpreter;
 use latite_ir::{Binary, DType, Graph, Op, Symbol, Tensor, Unary};
-use latite_passes::{Options, Quantization, specialize};
+use latite_passes::{Options, Quantizer, Scheme, optimize_quantized, specialize};
 use pretty_assertions::assert_eq;
 
 use crate::random_graph::{LARGEST_SIZE, RandomGraph};
@@ -87,18 +87,25 @@ fn quantizing_packs_each_weight_once_and_reports_its_error() {
     let inputs = random_inputs(&graph, 0);
     let floats = |graph: &Graph| Interpreter::new(graph).run(&inputs).unwrap()[0].as_slice::<f32>().to_vec();
     let norm = |values: &mut dyn Iterator<Item = f32>| f64::from(values.map(|x| x * x).sum::<f32>().sqrt());
-    // Rounding uniform values to steps of 1 / 7.5 of their range's half leaves an error of 1 / 15.
-    for (scheme, bytes_per_row, error, rounds_activations) in [
-        (Quantization::Q4 { group_size: 16 }, 20 + 3 * 4, 1.0 / 15.0, false),
-        (Quantization::Dq8Q4 { group_size: 32 }, 20 + 2 * 4, 1.0 / 15.0, true),
-        (Quantization::Q8, 40 + 4, 1.0 / 255.0, false),
+    // Rounding uniform values to 2^bits steps leaves an error of about 1 / 2^bits. The table has 6 bits or more.
+    for (bits, rounds_activations, group, row_bytes) in [
+        (4, false, 16, [30 + 6, 20 + 6]),
+        (4, true, 32, [30 + 4, 20 + 4]),
+        (5, false, 32, [34, 29]),
+        (8, false, 32, [44; 2]),
     ] {
-        let mut options = Options::default();
-        options.quantize = Some(scheme);
-        let (quantized, statistics) = optimized(&graph, options);
+        let (scheme, error) = (Scheme { bits, rounds_inputs: rounds_activations }, 0.5f64.powi(bits as i32));
+        let mut quantizer = Quantizer::new(scheme, group);
+        let (quantized, statistics) =
+            optimize_quantized(graph.clone(), &Options::default(), Some(&mut quantizer), &()).unwrap();
         let layers = statistics.quantized.iter().map(|layer| (&*layer.name, layer.bytes_before, layer.bytes_after));
-        assert_eq!(Vec::from_iter(layers), [("tokens", 8000, 50 * bytes_per_row), ("layer", 6400, 40 * bytes_per_row)]);
-        assert!(statistics.quantized.iter().all(|layer| (0.8..1.2).contains(&(layer.relative_error / error))));
+        assert_eq!(Vec::from_iter(layers), [("tokens", 8000, 50 * row_bytes[0]), ("layer", 6400, 40 * row_bytes[1])]);
+        assert!(
+            statistics
+                .quantized
+                .iter()
+                .all(|layer| (0.7..1.1).contains(&(layer.relative_error * f64::from(1 << layer.bits))))
+        );
 
         let tables =
             quantized.nodes.iter().filter(|node| matches!(&node.op, Op::Const(tensor) if tensor.len() == 2000));

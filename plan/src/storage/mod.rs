@@ -7,6 +7,7 @@ use latite_ir::{Op, Value};
 
 pub use textures::Texture;
 
+use crate::weights::is_exactly_half;
 use crate::{Format, Plan, Result, Role, Settings, Weights};
 
 /// A block of 4-bit codes is one 16-byte word.
@@ -84,6 +85,10 @@ fn pack_weights(plan: &Plan, weights: &mut Weights) -> Result<Vec<Storage>> {
                     if plan.role(packed) == Role::Weight && graph.dtype(packed).size() == 1 {
                         storage[packed.index()].format = weights.narrowest_format(graph, packed)?;
                     }
+                }
+                let scale = node.inputs[1];
+                if plan.role(scale) == Role::Weight && is_exactly_half(graph, scale)? {
+                    storage[scale.index()].format = Format::HALF;
                 }
             }
             _ => {}

@@ -167,9 +167,9 @@ function fillQuantized(section) {
   for (const node of nodes.toSorted((a, b) => a.work - b.work)) named.set(node.module || node.name, node.index);
   add(section, "h2", "Quantized layers, largest error first");
   const layers = report.quantized.toSorted((a, b) => b.relative_error - a.relative_error);
-  addTable(section, ["layer", "shape", "error"], layers.map(({ name, shape, relative_error }) => [
+  addTable(section, ["layer", "shape", "bits", "error"], layers.map(({ name, shape, bits, relative_error }) => [
     (cell) => (named.has(name) ? addNodeLink(cell, named.get(name), name) : cell.append(name)),
-    shape.join(" × "), `${(100 * relative_error).toFixed(1)}%`,
+    shape.join(" × "), `${bits}`, `${(100 * relative_error).toFixed(1)}%`,
   ]));
 }
 

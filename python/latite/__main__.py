@@ -3,6 +3,7 @@
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
 from . import _export, _native
 from .errors import LatiteError
@@ -14,11 +15,11 @@ class Exporter:
     cache_path = staticmethod(_export.cache_path)
 
     @staticmethod
-    def trace(model: str, folder: Path, capacity: int | None) -> tuple[_export.Files, _export.Files]:
+    def trace(model: str, folder: Path, *how: Any) -> _export.Traced:
         # An interrupt must return to the command, which removes the folder.
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            return _export.trace(model, folder, capacity)
+            return _export.trace(model, folder, _export.Tracing(*how))
         except KeyboardInterrupt:
             raise LatiteError("interrupted") from None
         finally:

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use latite::cli::{Exporter, Traced};
+use latite::cli::{Exporter, Traced, Tracing};
 use latite_chat::Message;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -82,12 +82,13 @@ impl Chat {
 pub struct PythonExporter(pub Py<PyAny>);
 
 impl Exporter for PythonExporter {
-    fn trace(&self, model: &str, folder: &Path, capacity: Option<usize>) -> Result<Traced, String> {
+    fn trace(&self, model: &str, folder: &Path, how: &Tracing) -> Result<Traced, String> {
         Python::attach(|py| {
-            let files = self.0.call_method1(py, "trace", (model, folder, capacity));
-            let (methods, attachments) =
+            let arguments = (model, folder, how.capacity, how.quantize_cache, how.calibrate_text.as_deref());
+            let files = self.0.call_method1(py, "trace", arguments);
+            let (methods, attachments, samples) =
                 files.and_then(|files| files.extract(py)).map_err(|error| message(py, error))?;
-            Ok(Traced { methods, attachments })
+            Ok(Traced { methods, attachments, samples })
         })
     }
 

@@ -15,7 +15,7 @@ use crate::{Model, Options, SelfTest};
 #[doc(hidden)]
 pub trait Exporter {
     /// Writes the parts of a chat program into `folder`.
-    fn trace(&self, model: &str, folder: &Path, capacity: Option<usize>) -> Result<Traced, String>;
+    fn trace(&self, model: &str, folder: &Path, how: &Tracing) -> Result<Traced, String>;
     /// Where the export of a model with some options is kept, unless the cache is off.
     fn cache_path(&self, model: &str, options: &str) -> Result<Option<PathBuf>, String>;
 }
@@ -25,6 +25,8 @@ pub trait Exporter {
 pub struct Traced {
     pub methods: Vec<(String, PathBuf)>,
     pub attachments: Vec<(String, PathBuf)>,
+    /// Inputs to calibrate with.
+    pub samples: Vec<PathBuf>,
 }
 
 pub fn require(exporter: Option<&dyn Exporter>) -> Result<&dyn Exporter> {
@@ -78,23 +80,40 @@ impl Export {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Exporting")]
 pub struct ExportArguments {
-    /// The most tokens in a conversation [default: 4096, or the model's limit if that is less]
-    #[arg(long, value_name = "N")]
-    capacity: Option<usize>,
+    #[command(flatten)]
+    tracing: Tracing,
     #[command(flatten)]
     options: OptionArguments,
+}
+
+#[doc(hidden)]
+#[derive(Args, Debug)]
+pub struct Tracing {
+    /// The most tokens in a conversation [default: 4096, or the model's limit if that is less]
+    #[arg(long, value_name = "N")]
+    pub capacity: Option<usize>,
+    /// Keep keys and values in 8 bits
+    #[arg(long)]
+    pub quantize_cache: bool,
+    /// Calibrate on the text in this file
+    #[arg(long, value_name = "FILE")]
+    pub calibrate_text: Option<PathBuf>,
 }
 
 impl ExportArguments {
     /// Gives the program's methods, and the options to lower them with.
     fn trace(self, model: &str, output: &Path, exporter: &dyn Exporter) -> Result<(Vec<(String, Model)>, Options)> {
-        check_destination(output)?;
+        self.tracing.calibrate_text.iter().for_each(|path| latite_io::sources::protect(path));
         let mut options = self.options.resolve()?;
+        check_destination(output)?;
         // The graphs map their weights, so the folder can go before the long work that an interrupt may end.
         let folder = tempfile::tempdir()?;
-        let traced = exporter.trace(model, folder.path(), self.capacity).map_err(Failure::Refused)?;
+        let traced = exporter.trace(model, folder.path(), &self.tracing).map_err(Failure::Refused)?;
         for (name, path) in traced.attachments {
             options.attachments.insert(name, std::fs::read(path)?.into());
+        }
+        for path in traced.samples {
+            options.calibration.push(latite_io::tensors::read(&path)?);
         }
         let mut methods = Vec::new();
         for (name, path) in traced.methods {

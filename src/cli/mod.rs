@@ -15,7 +15,7 @@ use latite_runner::{Result, say};
 use crate::{Error, Options, operators};
 use arguments::OptionArguments;
 #[doc(hidden)]
-pub use export::{Exporter, Traced};
+pub use export::{Exporter, Traced, Tracing};
 
 /// Lowers PyTorch and ONNX models to one Vulkan partition, and runs them.
 #[derive(Parser)]

@@ -1,8 +1,13 @@
 """Architectures that `latite.export` must give transformers' own greedy tokens for."""
 
+import json
+import subprocess
+
 import latite
 import pytest
+import torch
 from chat_kit import byte_tokenizer, greedy, random_model
+from harness import BINARY
 
 GROUPED = {"num_key_value_heads": 2, "head_dim": 16}
 WINDOWED = GROUPED | {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
@@ -30,3 +35,19 @@ def test_greedy_tokens_are_those_of_transformers(kind):
         chat.send(question)
         assert chat.tokens == greedy(model, tokenizer, chat.messages[:-1], 20)[0]
         assert len(set(chat.tokens[chat.statistics["prompt_tokens"] :])) > 4
+
+
+def test_a_cache_and_weights_of_few_bits_choose_likely_tokens(tmp_path):
+    model, tokenizer, path = random_model("qwen3", **GROUPED), byte_tokenizer(), tmp_path / "m.ltp"
+    (tmp_path / "text").write_text("\ufeff" + "The quick brown fox jumps over the lazy dog. " * 7)
+    options = {"quantize": "q6", "quantize_cache": True, "calibrate_text": tmp_path / "text", "target": "host"}
+    program = latite.export(model, path, tokenizer=tokenizer, capacity=256, strict=True, **options)
+    chat = latite.Chat(program, max_tokens=20)
+    chat.send("Hello")
+    start = chat.statistics["prompt_tokens"]
+    logits = model(torch.tensor([chat.tokens[:-1]])).logits[0, start - 1 :]
+    shortfalls = logits.amax(1) - logits[range(20), chat.tokens[start:]]
+    assert shortfalls.max() < 0.5 and (shortfalls == 0).sum() > 12
+
+    states = json.loads(subprocess.check_output([BINARY, "inspect", path, "--json"]))["states"]
+    assert [state["dtype"] for state in states if state["name"].startswith(("keys", "values"))] == ["i8"] * 4

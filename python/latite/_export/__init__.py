@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from .. import _cache, _native, _program
 from .._lower import Options, flags_with_samples
@@ -12,13 +12,25 @@ from ..errors import ModelError
 Files = list[tuple[str, Path]]
 
 
-def trace(model: Any, folder: Path, capacity: int | None, tokenizer: Any = None) -> tuple[Files, Files]:
-    """Writes the program's methods and attachments into `folder`, and names them."""
+class Tracing(NamedTuple):
+    capacity: int | None
+    quantize_cache: bool
+    calibrate_text: _program.Path | None
+
+
+class Traced(NamedTuple):
+    methods: Files
+    attachments: Files
+    samples: list[Path]
+
+
+def trace(model: Any, folder: Path, how: Tracing, tokenizer: Any = None) -> Traced:
+    """Writes the parts of a program into `folder`."""
     try:
         from .checkpoint import write
     except ImportError as error:
         raise ModelError(f"exporting needs PyTorch and transformers: pip install 'latite[export]' ({error})") from error
-    return write(model, tokenizer, folder, capacity)
+    return write(model, tokenizer, folder, how)
 
 
 def cache_path(model: str, options: str) -> Path | None:
@@ -37,6 +49,8 @@ def export(
     *,
     tokenizer: Any = None,
     capacity: int | None = None,
+    quantize_cache: bool = False,
+    calibrate_text: _program.Path | None = None,
     strict: bool = False,
     device: int | str | None = None,
     **options: Unpack[Options],
@@ -44,9 +58,12 @@ def export(
     """Compiles a causal language model, with its tokenizer, chat template and stop tokens, to a program for `Chat`.
 
     `model` is a name on Hugging Face, a folder, or a model of transformers. `tokenizer` defaults to the model's own.
-    `capacity` is the most tokens in a conversation. The other arguments are those of `lower`.
+    `capacity` is the most tokens in a conversation, `quantize_cache` keeps keys and values in 8 bits, and
+    `calibrate_text` is a file of text to calibrate on. The other arguments are those of `lower`.
     """
     with flags_with_samples(options) as flags, tempfile.TemporaryDirectory() as folder:
-        methods, attachments = trace(model, Path(folder), capacity, tokenizer)
+        how = Tracing(capacity, quantize_cache, calibrate_text)
+        methods, attachments, samples = trace(model, Path(folder), how, tokenizer)
+        flags += [f"--calibrate={path}" for path in samples] + ["--strict"] * strict
         contents = [(name, path.read_bytes()) for name, path in attachments]
-        return _program.unopened(_native.lower(methods, flags + ["--strict"] * strict, False, output, contents), device)
+        return _program.unopened(_native.lower(methods, flags, False, output, contents), device)

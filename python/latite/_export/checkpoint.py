@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ..errors import LatiteError, ModelError, OptionError
-from . import Files
-from .decoder import Step, methods
+from . import Traced, Tracing
+from .decoder import Step, methods, samples
 
 DEFAULT_CAPACITY = 4096
 LEAST_CAPACITY = 8
@@ -74,7 +75,16 @@ def _tokenizer_json(tokenizer: Any) -> str:
     return json.dumps(json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None})
 
 
-def write(model: Any, tokenizer: Any, folder: Path, capacity: int | None) -> tuple[Files, Files]:
+def _calibration_text(path: Any) -> str:
+    with _doing(f"read {path} as UTF-8 text"):
+        text = Path(path).read_text(encoding="utf-8-sig")
+    if not text.strip():
+        raise OptionError(f"{path} has no text to calibrate on")
+    return text
+
+
+def write(model: Any, tokenizer: Any, folder: Path, how: Tracing) -> Traced:
+    calibration = None if how.calibrate_text is None else _calibration_text(how.calibrate_text)
     is_loaded = isinstance(model, torch.nn.Module)
     name = (model.name_or_path or type(model).__name__) if is_loaded else os.fspath(model)
     if is_loaded and model.training:
@@ -87,11 +97,19 @@ def write(model: Any, tokenizer: Any, folder: Path, capacity: int | None) -> tup
             tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
         texts = {"tokenizer.json": _tokenizer_json(tokenizer)}
     with _doing(f"export {name}"), torch.no_grad():
-        step = Step(model, _capacity(model, capacity))
+        step = Step(model, _capacity(model, how.capacity), how.quantize_cache)
         texts["chat.json"] = json.dumps(_description(step, tokenizer))
         programs = methods(step)
         for method, program in programs.items():
             torch.export.save(program, folder / f"{method}.pt2")
         for file, text in texts.items():
             (folder / file).write_text(text, encoding="utf-8")
-    return [(method, folder / f"{method}.pt2") for method in programs], [(file, folder / file) for file in texts]
+        paths = []
+        for number, sample in enumerate(
+            samples(step, tokenizer(calibration, verbose=False).input_ids if calibration else [])
+        ):
+            paths.append(folder / f"sample.{number}.npz")
+            np.savez(paths[-1], **sample)
+    return Traced(
+        [(name, folder / f"{name}.pt2") for name in programs], [(file, folder / file) for file in texts], paths
+    )

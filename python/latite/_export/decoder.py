@@ -28,19 +28,41 @@ def _slots(layers: list[Any]) -> Iterator[tuple[str, dict[Any, Tensor], Any]]:
                 yield from ((f"{name}_{index}_{key}", member, key) for key in member if torch.is_tensor(member[key]))
 
 
+class ByteLayer(StaticLayer):
+    """Keeps keys and values in 8 bits, with a scale for each token of each head."""
+
+    def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
+        super().lazy_initialization(key_states.char(), value_states.char())
+        shape = (*key_states.shape[:2], self.max_cache_len, 1)
+        self.key_scales, self.value_scales = key_states.new_zeros(shape), value_states.new_zeros(shape)
+
+    def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        if not self.is_initialized:
+            self.lazy_initialization(key_states, value_states)
+        places = torch.arange(key_states.shape[2]) + self.cumulative_length
+        self.cumulative_length.add_(key_states.shape[2])
+
+        def store(new: Tensor, codes: Any, scales: Tensor) -> Tensor:
+            scale = (new.abs().amax(-1, keepdim=True) / 127).clamp(min=torch.finfo(new.dtype).tiny)
+            codes.index_copy_(2, places, (new / scale).round().clamp(-127, 127).char())
+            return codes.to(new.dtype) * scales.index_copy_(2, places, scale)
+
+        return store(key_states, self.keys, self.key_scales), store(value_states, self.values, self.value_scales)
+
+
 class Step(nn.Module):
     """Writes tokens into the cache from a position on, and chooses the token after them."""
 
     logits: Tensor
     history: Tensor
 
-    def __init__(self, model: Any, capacity: int) -> None:
+    def __init__(self, model: Any, capacity: int, quantize_cache: bool) -> None:
         super().__init__()
         self.model, self.capacity = model, capacity
         self.cache = StaticCache(model.config, capacity)
         # A window that rolls could not go back. The model's mask still hides what lies outside it.
-        layers = self.cache.layers
-        layers[:] = [StaticLayer(capacity) if type(layer) is StaticSlidingWindowLayer else layer for layer in layers]
+        layers, whole = self.cache.layers, ByteLayer if quantize_cache else StaticLayer
+        layers[:] = [whole(capacity) if type(it) in (StaticLayer, StaticSlidingWindowLayer) else it for it in layers]
         self.recurrent = any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in layers)
 
         # One run makes each layer allocate its state, in whatever shapes the architecture has.
@@ -85,6 +107,15 @@ class Sample(nn.Module):
         # Only a buffer that is written becomes a state, which methods share.
         self.logits.copy_(self.logits.clone())
         return sample_sorted(self.logits, sampling)
+
+
+def samples(step: Step, tokens: list[int]) -> Iterator[dict[str, Any]]:
+    """The inputs with which `forward` reads a text. It starts afresh whenever the cache is full."""
+    chunk = min(TYPICAL_CHUNK, step.capacity - 1)
+    for start in range(0, len(tokens), chunk):
+        position = start % (step.capacity // chunk * chunk)
+        inputs = {"tokens": tokens[start : start + chunk], "position": position, "sampling": [1.0, 1.0, 1.0, 0.0]}
+        yield {name: torch.tensor(value).numpy() for name, value in inputs.items()}
 
 
 def methods(step: Step) -> dict[str, ExportedProgram]:

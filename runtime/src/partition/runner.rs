@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use latite_ir::{DType, Dim, Tensor};
+use latite_ir::{Dim, Tensor};
 use latite_schema::{ALIGNMENT, Partition, Place, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
@@ -363,11 +363,15 @@ impl Runner {
         }
         let lasts = |tensor: usize| read[tensor] || matches!(partition.tensors[tensor].place, Place::Pool { .. });
         let written = written.filter(|slot| lasts(slot.tensor as usize));
+        // Format 1 states no types, and floats cannot be compared by their bytes.
         let take = |tensor: usize| {
-            let dtype = partition.tensors[tensor].dtype.unwrap_or(DType::U8);
-            probe::take(&loaded.gpu, self.recordings[0].homes[tensor], dtype, self.needed[tensor])
+            let dtype = partition.tensors[tensor].dtype?;
+            Some(probe::take(&loaded.gpu, self.recordings[0].homes[tensor], dtype, self.needed[tensor]))
         };
-        written.filter(|slot| !reports.contains(&Some(slot.tensor))).map(|slot| take(slot.tensor as usize)).collect()
+        written
+            .filter(|slot| !reports.contains(&Some(slot.tensor)))
+            .filter_map(|slot| take(slot.tensor as usize))
+            .collect()
     }
 }
 

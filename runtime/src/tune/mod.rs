@@ -19,7 +19,7 @@ use crate::{Argument, Error, Program, Result, Session};
 pub struct Trial {
     pub kernel: String,
     pub nodes: Vec<String>,
-    /// Names and median times, in the program's old order: the first is the one that ran before.
+    /// Names and median times, the first of which is the one that ran before.
     pub variants: Vec<(String, Duration)>,
     /// The fastest, as an index into `variants`.
     pub winner: usize,
@@ -99,11 +99,12 @@ impl Program {
                     // Hashing a kernel's variants at every turn would leave the device idle.
                     let group = *timed.entry((sample.segment, number)).or_insert_with(|| {
                         *groups.entry(likeness(kernel)).or_insert_with(|| {
-                            samples.push(vec![Vec::new(); kernel.variants.len()]);
+                            // Rank 0 comes first, and is what runs untuned.
+                            samples.push((variant, vec![Vec::new(); kernel.variants.len()]));
                             samples.len() - 1
                         })
                     });
-                    samples[group][variant].push(sample.time);
+                    samples[group].1[variant].push(sample.time);
                 }
             }
         }
@@ -113,12 +114,13 @@ impl Program {
             let segment = &mut program.methods[method].plans[specialization].segments[segment];
             let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = (segment, work) else { continue };
             let kernel = &mut partition.kernels[number];
-            let mut times = samples[group].clone();
+            let (mut incumbent, mut times) = samples[group].clone();
             for variant in (0..times.len()).rev().filter(|&it| prepared.ruling(number, it) == Some(Ruling::Disagrees)) {
                 kernel.variants.remove(variant);
                 times.remove(variant);
+                incumbent -= usize::from(variant < incumbent);
             }
-            dispatches.extend(promote(kernel, &mut times));
+            dispatches.extend(promote(kernel, &mut times, incumbent, self.device().info().class));
         }
         Ok(Tuning { program, dispatches, discarded })
     }
@@ -190,18 +192,26 @@ fn disagreements(
     Ok(found)
 }
 
-/// Moves the fastest variant first, given each variant's times. `None` if there was no choice.
-fn promote(kernel: &mut Kernel, times: &mut [Vec<Duration>]) -> Option<Trial> {
+/// Makes the fastest variant the first for `class`, given each variant's times. `None` if there was no choice.
+fn promote(kernel: &mut Kernel, times: &mut [Vec<Duration>], incumbent: usize, class: &str) -> Option<Trial> {
     let median = |(variant, times): (usize, &mut Vec<Duration>)| {
         times.sort_unstable();
         Some((variant, *times.get(times.len() / 2)?))
     };
-    let medians: Vec<_> = times.iter_mut().enumerate().filter_map(median).collect();
+    let mut medians: Vec<_> = times.iter_mut().enumerate().filter_map(median).collect();
+    let first = medians.first()?.0;
+    medians.sort_by_key(|&(variant, _)| variant != incumbent);
     let [(_, incumbent), _, ..] = medians[..] else { return None };
     let fastest = (0..medians.len()).min_by_key(|&index| medians[index].1)?;
     let winner = if medians[fastest].1 < incumbent.mul_f64(1.0 - MARGIN) { fastest } else { 0 };
     let variants = medians.iter().map(|&(variant, time)| (kernel.variants[variant].name.clone(), time)).collect();
     // Variants that could not run here, and came before all that could, stay in front for the devices that can.
-    kernel.variants[medians[0].0..=medians[winner].0].rotate_right(1);
+    if winner != 0 {
+        let classes = &mut kernel.variants[medians[winner].0].classes;
+        if !classes.is_empty() && !classes.iter().any(|marked| marked == class) {
+            classes.push(class.into());
+        }
+        kernel.variants[first..=medians[winner].0].rotate_right(1);
+    }
     Some(Trial { kernel: kernel.kind.clone(), nodes: kernel.nodes.clone(), variants, winner })
 }

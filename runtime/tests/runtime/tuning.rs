@@ -23,6 +23,7 @@ fn tuning_moves_the_fastest_usable_variant_first() {
     let named = |name: &str, variants: Vec<Variant>| Variant { name: name.into(), ..variants[0].clone() };
     let (slow, fast) =
         (named("slow", kit.variants(&[x, y], &n, slow)), named("fast", kit.variants(&[x, y], &n, "B(i) = 0;")));
+    let fast = Variant { classes: vec!["another".into()], ..fast };
     let never = Variant { name: "never".into(), when: vec![-&n], ..fast.clone() };
     kit.push(&[x], &[y], &n, vec![never, slow, fast]);
     kit.output(output);
@@ -36,6 +37,7 @@ fn tuning_moves_the_fastest_usable_variant_first() {
         kit.first_partition().kernels[0].variants.iter().map(|v| &v.name).collect::<Vec<_>>(),
         ["never", "fast", "slow"]
     );
+    assert_eq!(kit.first_partition().kernels[0].variants[1].classes, ["another", device().info().class]);
     assert!(!program.session().unwrap().gpu_time(&[(&input).into()]).unwrap().is_zero());
 }
 
@@ -81,4 +83,12 @@ fn tuning_discards_and_names_each_variant_that_disagrees() {
             assert_eq!(left, ["plain", "rounds"]);
         }
     }
+}
+
+#[test]
+fn tuning_keeps_variants_whose_results_have_no_stated_type() {
+    let mut kit = layers(&[("last bit", "Y(X * 1.0000002);"), ("plain", "Y(X);")]);
+    kit.first_partition().tensors.iter_mut().for_each(|tensor| tensor.dtype = None);
+    let input = latite_runtime::Tensor::from_values(DType::F32, [200], [3.0; 200]).unwrap();
+    assert!(kit.load(&device()).tune("forward", &[(&input).into()], 1).unwrap().discarded.is_empty());
 }

@@ -47,13 +47,25 @@ impl<'a> Sizes<'a> {
         // A part cut from a model may take an extent such as `(n - 1) // 2` without any input of extent `n`.
         for (input, meta) in inputs {
             for (axis, size) in meta.sizes.iter().enumerate() {
-                if let (SymInt::Expression { expr_str, .. }, None) = (size, sizes.dim(size)) {
+                if let (SymInt::Expression { expr_str, .. }, None) = (size, sizes.dim(size))
+                    && sizes.has_unknown_symbol(expr_str)
+                {
                     let symbol = Symbol::new(format!("{input}.{axis}"), 0, None, size.hint().unwrap_or(1));
                     sizes.evaluated.insert(expr_str, symbol.into());
                 }
             }
         }
         Ok(sizes)
+    }
+
+    fn has_unknown_symbol(&self, expression: &str) -> bool {
+        let mut unknown = false;
+        evaluate(&mut Builder::new(), expression, &mut |name: Name| {
+            let Name::Symbol(name) = name else { return None };
+            unknown |= !self.symbols.contains_key(name);
+            self.symbols.get(name).cloned()
+        });
+        unknown
     }
 
     fn input_symbol(&self, name: &str, label: String, hint: i64) -> Symbol {

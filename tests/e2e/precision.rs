@@ -140,3 +140,16 @@ fn samples_choose_by_measured_range() {
     let message = latite::report(plain, &lacking).unwrap_err().to_string();
     assert_eq!(message, "--calibrate: sample 1 lacks the input `z`");
 }
+
+#[test]
+fn an_infinity_does_not_hide_an_overflow_beside_it() {
+    let graph = graph("graph(%x: f32[8, 16], %w: f32[16, 16]) { %y = matmul %x, %w; return %y }");
+    let mut session = session(graph, &in_half(|_| {}));
+    let inputs = |second: f32| {
+        let x = Tensor::from_values(DType::F32, [8, 16], [f32::NEG_INFINITY, second].repeat(64));
+        [x.unwrap(), Tensor::from_values(DType::F32, [16, 16], [1.0; 256]).unwrap()]
+    };
+    session.run(&inputs(65_504.0)).unwrap();
+    let error = session.run(&inputs(-1e5)).unwrap_err().to_string();
+    assert!(error.contains("overflowed f16"), "{error}");
+}

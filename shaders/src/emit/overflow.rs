@@ -1,7 +1,8 @@
 //! Notices an f32 value that is rounded to f16 and does not fit.
 //!
-//! A thread keeps the greatest magnitude that it has rounded, which takes one instruction a value and no branch, and
-//! looks at it as it ends. An infinity was one before it was rounded, and is not reported.
+//! A thread keeps the least *excess* of a magnitude's bits over those of the first that does not fit, and looks at it as
+//! it ends. A magnitude that fits wraps round to a huge excess. That takes two instructions a value and no branch. An
+//! infinity was one before it was rounded, and is not reported.
 
 use latite_ir::{DType, Op, Value};
 use latite_plan::{Format, Resource, Role};
@@ -49,23 +50,24 @@ impl Function<'_, '_> {
         );
         let number = self.shader.tables.overflows.insert_full(message).0;
         if self.shader.interface.watched.insert(number) {
-            self.shader.append(format_args!("float greatest{number} = 0.0;"));
+            self.shader.append(format_args!("uint excess{number} = ~0u;"));
         }
-        names.iter().for_each(|name| self.line(format_args!("greatest{number} = max(greatest{number}, abs({name}));")));
+        // Doubling the bits drops the sign.
+        let beyond = 2 * BEYOND_HALF.to_bits();
+        for name in names {
+            self.line(format_args!("excess{number} = min(excess{number}, 2u * floatBitsToUint({name}) - {beyond}u);"));
+        }
     }
 }
 
 impl Shader<'_> {
     /// Writes `void report_overflows()`.
     pub(super) fn overflow_reporter(&mut self) {
-        let finite_and_beyond = BEYOND_HALF.to_bits()..f32::INFINITY.to_bits();
-        let (least, count) = (finite_and_beyond.start, finite_and_beyond.len());
+        let infinite = 2 * (f32::INFINITY.to_bits() - BEYOND_HALF.to_bits());
         self.function("void report_overflows()", |f| {
             for number in f.shader.interface.watched.clone() {
                 let raise = f.accessor(Resource::Overflow, Accessor::Raise);
-                f.line(format_args!(
-                    "if (floatBitsToUint(greatest{number}) - {least}u < {count}u) {raise}(~{number}u);"
-                ));
+                f.line(format_args!("if (excess{number} < {infinite}u) {raise}(~{number}u);"));
             }
         });
     }

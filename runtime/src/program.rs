@@ -41,6 +41,7 @@ impl Signature {
 }
 
 /// A segment, made ready for this device.
+#[allow(clippy::large_enum_variant, reason = "without the CPU kernels, all work is on Vulkan")]
 pub(crate) enum Work {
     Vulkan(Prepared),
     Cpu(CpuWork),

@@ -1,14 +1,13 @@
 //! The ops that ExecuTorch adds: copies between dim orders, quantized tables, and its decoders' cache and attention.
 
-use latite_ir::{Binary, Bounds, Builder, Combine, DType, Dim, Float, Op, Result, Value};
+use latite_ir::{Binary, Bounds, Builder, DType, Dim, Float, Op, Result, Value};
 
 use super::activation::training_mode;
 use super::args::invalid;
-use super::{Args, Many, Row, many, one};
+use super::{Args, Many, Row, one};
 use crate::compose::index::{self, positions};
 use crate::compose::quant::dequantize;
-use crate::compose::reduce::reduce;
-use crate::compose::{axis_of, formula, with_rank};
+use crate::compose::with_rank;
 
 pub(super) const OPS: &[Row] = &[
     // A value has no order in memory until kernels are planned.
@@ -20,8 +19,6 @@ pub(super) const OPS: &[Row] = &[
     one("quantized_decomposed.embedding_2bit", |b, a| {
         unpack(b, a.input()?, &[0, 2, 4, 6]).and_then(|q| embedding(b, a, q))
     }),
-    many("quantized_decomposed.choose_qparams quantized_decomposed.choose_qparams_symmetric", choose_per_tensor),
-    many("quantized_decomposed.choose_qparams_per_token_asymmetric", choose_per_token),
     one("llama.custom_sdpa", |b, a| attend(b, a, [a.tensor("query")?, a.tensor("key")?, a.tensor("value")?])),
     one("llama.custom_quantized_sdpa", quantized_attention),
 ];
@@ -61,44 +58,6 @@ fn embedding(b: &mut Builder, a: &Args, levels: Value) -> Result<Value> {
     let scales = b.reshape(scales, &shape).and_then(|scales| b.cast(scales, dtype))?;
     let table = dequantize(b, levels, scales, zeros, &[1, group])?;
     index::take(b, table, a.tensor("indices")?, 0, Bounds::Strict)
-}
-
-/// The least and the greatest value along `axes`, widened to include zero.
-fn span(b: &mut Builder, x: Value, axes: &[usize]) -> Result<[Value; 2]> {
-    let low = reduce(b, x, Combine::Min, axes).and_then(|least| b.binary_scalar(Binary::Min, least, 0))?;
-    Ok([low, reduce(b, x, Combine::Max, axes).and_then(|most| b.binary_scalar(Binary::Max, most, 0))?])
-}
-
-fn as_parameters(b: &mut Builder, scale: Value, zero: Value, shape: &[Dim]) -> Result<Vec<Value>> {
-    let typed = |(table, dtype)| b.reshape(table, shape).and_then(|table| b.cast(table, dtype));
-    [(scale, DType::F64), (zero, DType::I64)].into_iter().map(typed).collect()
-}
-
-fn choose_per_tensor(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
-    let x = b.cast(a.input()?, DType::F32)?;
-    let [low, high] = span(b, x, &Vec::from_iter(0..b.rank(x)))?;
-    let (least, most, eps) = (a.int("quant_min")? as f64, a.int("quant_max")? as f64, a.float_or("eps", 0.0)?);
-    let (scale, zero) = if a.op.ends_with("symmetric") {
-        let scale = formula(b, [low, high], |[low, high]| ((-low).max(high) / ((most - least) / 2.0)).max(eps))?;
-        (scale, b.scalar(DType::I64, if a.dtype("dtype")? == Some(DType::U8) { 128 } else { 0 }))
-    } else {
-        let scale = formula(b, [low, high], |[low, high]| ((high - low) / (most - least)).max(eps))?;
-        (scale, formula(b, [low, scale], |[low, scale]| (least - (low / scale).round()).clamp(least, most))?)
-    };
-    as_parameters(b, scale, zero, &[1.into()])
-}
-
-fn choose_per_token(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
-    let (x, least, most) = (a.input()?, -128.0, 127.0);
-    let (mut shape, last) = (b.shape(x).to_vec(), axis_of(-1, b.rank(x))?);
-    shape[last] = 1.into();
-    let [low, high] = span(b, x, &[last])?;
-    let scale = formula(b, [low, high], |[low, high]| ((high - low) / (most - least)).max(f64::from(f32::EPSILON)))?;
-    let zero = formula(b, [low, high, scale], |[low, high, scale]| {
-        let (low, high) = (low / scale, high / scale);
-        (least - low).when(((low + least) + (high + most)).gt(0.0), most - high).clamp(least, most).round()
-    })?;
-    as_parameters(b, scale, zero, &shape)
 }
 
 /// `count` positions from `start_pos` on, along the first of `rank` axes.

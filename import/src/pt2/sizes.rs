@@ -48,7 +48,7 @@ impl<'a> Sizes<'a> {
         for (input, meta) in inputs {
             for (axis, size) in meta.sizes.iter().enumerate() {
                 if let (SymInt::Expression { expr_str, .. }, None) = (size, sizes.dim(size))
-                    && sizes.has_unknown_symbol(expr_str)
+                    && sizes.lacks_only_symbols(expr_str)
                 {
                     let symbol = Symbol::new(format!("{input}.{axis}"), 0, None, size.hint().unwrap_or(1));
                     sizes.evaluated.insert(expr_str, symbol.into());
@@ -58,14 +58,15 @@ impl<'a> Sizes<'a> {
         Ok(sizes)
     }
 
-    fn has_unknown_symbol(&self, expression: &str) -> bool {
-        let mut unknown = false;
-        evaluate(&mut Builder::new(), expression, &mut |name: Name| {
+    /// Whether an expression could be evaluated, but for symbols that no input gives.
+    fn lacks_only_symbols(&self, expression: &str) -> bool {
+        let mut lacks = false;
+        let value = evaluate(&mut Builder::new(), expression, &mut |name: Name| {
             let Name::Symbol(name) = name else { return None };
-            unknown |= !self.symbols.contains_key(name);
-            self.symbols.get(name).cloned()
+            lacks |= !self.symbols.contains_key(name);
+            Some(self.symbols.get(name).cloned().unwrap_or_else(|| Symbol::new(name, 1, None, 2).into()))
         });
-        unknown
+        lacks && value.and_then(|value| value.size()).is_some()
     }
 
     fn input_symbol(&self, name: &str, label: String, hint: i64) -> Symbol {

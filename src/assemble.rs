@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use indexmap::IndexSet;
-use latite_ir::{Dim, Graph, Input, Tensor};
+use latite_ir::{Dim, Flow, Graph, Input, Tensor};
 use latite_passes::{Backend, Piece};
 use latite_schema::{
     Attachment, CpuSegment, Method, Partition, Program, Segment, SelfTest, Specialization, Stored, Value,
@@ -45,12 +45,14 @@ impl Assembler<'_> {
         analysis.meets_demands(self.options)?;
         let (graph, specializations) = (&analysis.graph, self.step(analysis)?.into_iter().chain([general]).collect());
         let outputs = graph.outputs.iter().map(|out| Input { name: out.name.clone(), ty: graph.ty(out.value).clone() });
+        // A guard on a size from data goes with the segment that finds it.
+        let flow = Flow::of(graph);
         let method = Method {
             name,
             inputs: graph.inputs.clone(),
             input_values: graph.input_values.clone(),
             outputs: outputs.collect(),
-            guards: graph.guards.clone(),
+            guards: graph.guards.iter().filter(|guard| flow.checked_after(guard).is_none()).cloned().collect(),
             plans: specializations,
             self_test: self.self_test(graph)?,
         };

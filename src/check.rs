@@ -3,7 +3,7 @@
 use std::fmt;
 
 use latite_io::samples;
-use latite_ir::{Graph, Op, Origin, Output, Scalar, Tensor, Type, Value};
+use latite_ir::{Control, Flow, Graph, Op, Origin, Output, Scalar, Tensor, Type, Value};
 use latite_runtime::Device;
 
 use crate::analysis::Analysis;
@@ -71,7 +71,9 @@ pub fn check(
     options.begin("running on the GPU and the CPU");
     let (mut gpu, mut cpu) = (program.session()?, options.custom_ops.interpreter(reference));
     options.custom_ops.install(&mut gpu);
-    let mut results = compare_outputs(reference, &gpu.run(&inputs)?, &cpu.run(&inputs)?);
+    // The CPU goes first, as it gives up on an endless loop.
+    let expected = cpu.run(&inputs)?;
+    let mut results = compare_outputs(reference, &gpu.run(&inputs)?, &expected);
     for update in &optimised.updates {
         let name = &optimised.states[update.state].name;
         results.push(Comparison::of(format!("state {name}"), &gpu.state(name)?, &cpu.states()[update.state]));
@@ -124,20 +126,24 @@ fn find_culprit(
     Ok(culprit)
 }
 
-/// The first `count` nodes, giving as outputs the computed values that the rest of the graph would need.
+/// The first `count` nodes, giving as outputs the computed values that the rest of the graph would need. A branch or a
+/// loop counts only once it is whole.
 fn cut_after(graph: &Graph, count: usize) -> Graph {
-    let (kept, dropped) = graph.nodes.split_at(count);
+    let (flow, is_kept) = (Flow::of(graph), |value: Value| value.index() < count);
     let mut varies = Vec::with_capacity(count);
-    for node in kept {
+    for node in &graph.nodes[..count] {
         varies.push(matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.index()]));
     }
-    let mut needed: Vec<Value> = dropped.iter().flat_map(|node| node.inputs.clone()).chain(graph.results()).collect();
-    needed.retain(|value| value.index() < count && varies[value.index()] && !graph.node(*value).inputs.is_empty());
+    let is_inside = |value: Value| flow.loop_of(value).is_some() || !flow.need(value).is(1);
+    let later = graph.values().filter(|&value| !is_kept(value) || is_inside(value));
+    let mut needed: Vec<Value> = later.flat_map(|value| graph.node(value).inputs.clone()).chain(graph.results()).collect();
+    needed.retain(|&value| is_kept(value) && varies[value.index()] && !graph.node(value).inputs.is_empty());
+    needed.retain(|&value| !is_inside(value) && !matches!(graph.op(value).control(), Some(Control::Repeat { .. })));
     needed.sort();
     needed.dedup();
-    let undefined: Vec<_> = dropped.iter().filter_map(|node| node.op.defined_symbol()).collect();
-    let mut part = Graph { nodes: kept.to_vec(), updates: Vec::new(), ..graph.clone() };
-    part.guards.retain(|guard| guard.must_be_zero.symbols().iter().all(|symbol| !undefined.contains(&symbol)));
+    let is_known = |definition: Value| is_kept(definition) && flow.loops_around(definition).all(is_kept);
+    let mut part = Graph { nodes: graph.nodes[..count].to_vec(), updates: Vec::new(), ..graph.clone() };
+    part.guards.retain(|guard| guard.must_be_zero.symbols().iter().filter_map(|it| flow.definition(it)).all(is_known));
     part.outputs = needed.into_iter().map(|value| Output { name: format!("%{}", value.index()), value }).collect();
     part
 }

@@ -10,6 +10,9 @@ use latite_runtime::Session;
 
 use crate::{Error, Result};
 
+/// The CPU takes a loop to be endless after this many passes, as it may be on generated inputs.
+const MAX_PASSES: u32 = 1 << 20;
+
 type Callback = Arc<dyn Fn(&Foreign, &[&Tensor]) -> Result<Tensor, String> + Send + Sync>;
 
 #[derive(Clone)]
@@ -76,8 +79,8 @@ impl CustomOps {
     }
 
     pub(crate) fn interpreter<'g>(&self, graph: &'g Graph) -> Interpreter<'g> {
-        let callbacks = self.callbacks();
-        Interpreter::new(graph).with_foreign(move |foreign, operands| {
+        let (callbacks, mut passes) = (self.callbacks(), 0..MAX_PASSES);
+        Interpreter::new(graph).with_limit(move || passes.next().is_some()).with_foreign(move |foreign, operands| {
             callbacks.get(&foreign.name).ok_or("no CPU callback is registered for it")?(foreign, operands)
         })
     }

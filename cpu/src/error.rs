@@ -22,6 +22,8 @@ pub enum Error {
     Guard(String),
     #[error("`{0}` has no value outside a run")]
     NotConstant(&'static str),
+    #[error("the loop did not end in time; give inputs on which it does")]
+    Stopped,
     #[error("op `{name}`: {problem}")]
     Foreign { name: String, problem: String },
     #[error("node `{name}`: {cause}")]

@@ -7,9 +7,9 @@ use crate::{Error, Result, Sizes, composite, elementwise, index, layers, matmul,
 
 /// The result of `op`. It reads its symbols from `sizes`, and writes there the one that it defines.
 ///
-/// Inputs, states and custom ops have a value only in an [`Interpreter`](crate::Interpreter).
+/// Inputs, states, control flow and custom ops have a value only in an [`Interpreter`](crate::Interpreter).
 pub fn evaluate(op: &Op, operands: &[&Tensor], sizes: &mut Sizes) -> Result<Tensor> {
-    if matches!(op, Op::Input(_) | Op::State(_)) || op.custom().is_some() {
+    if matches!(op, Op::Input(_) | Op::State(_)) || op.custom().is_some() || op.control().is_some() {
         return Err(Error::NotConstant(op.name()));
     }
     let mut unknown = None;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{Float, Foreign, Op, Type};
+use crate::{Control, Float, Foreign, Op, Type};
 
 const PREFIX: &str = "latite.composite.";
 
@@ -13,6 +13,7 @@ pub enum Composite {
     /// `re[..., N]` and an optional `im` give `[..., bins, 2]`: the first bins of the discrete Fourier transform, as
     /// real and imaginary parts, with no scaling. The first and middle bins of a real signal are exactly real.
     Fourier { inverse: bool },
+    Control(Control),
 }
 
 impl Composite {
@@ -20,12 +21,14 @@ impl Composite {
     pub fn name(self) -> &'static str {
         match self {
             Self::Fourier { .. } => "fourier",
+            Self::Control(control) => control.name(),
         }
     }
 
     fn attributes(self) -> Vec<(&'static str, i64)> {
         match self {
             Self::Fourier { inverse } => vec![("inverse", inverse.into())],
+            Self::Control(control) => control.attributes(),
         }
     }
 
@@ -34,7 +37,7 @@ impl Composite {
         let value = |key: &str| attribute(key).unwrap_or(0);
         Some(match name {
             "fourier" => Self::Fourier { inverse: value("inverse") != 0 },
-            _ => return None,
+            _ => Self::Control(Control::named(name, value)?),
         })
     }
 
@@ -47,6 +50,7 @@ impl Composite {
                 let holds = alike && re.dtype.is_float() && re.shape.split_last().is_some_and(sized);
                 (holds, "one or two floats `[..., N]` give `[..., bins, 2]`, with at most N bins")
             }
+            (Self::Control(control), ..) => control.rule(operands, result),
             _ => (false, "its operands or axes are too few"),
         };
         if holds { Ok(()) } else { Err(format!("cannot give {result}: {rule}")) }

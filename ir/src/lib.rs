@@ -5,9 +5,11 @@
 
 mod builder;
 mod composite;
+mod control;
 mod dim;
 mod dtype;
 mod error;
+mod flow;
 mod graph;
 mod infer;
 mod op;
@@ -17,9 +19,12 @@ mod verify;
 
 pub use builder::Builder;
 pub use composite::Composite;
+pub use control::{Control, MAX_LOOP_DEPTH};
 pub use dim::{Atom, Dim, Symbol, Term};
 pub use dtype::DType;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use flow::Flow;
 pub use graph::{Graph, Guard, Input, InputValue, Node, Origin, Output, State, Type, Update, Value};
 pub use op::*;
 pub use tensor::{Scalar, Tensor};

@@ -4,11 +4,12 @@
 //! - inputs have different names, as do states, and every index names something;
 //! - a state has at most one update, of its own type;
 //! - a name stands for one symbol, which at most one node defines, before any use;
+//! - loops nest, and only their last values leave them;
 //! - shapes stay within [`MAX_RANK`] and the limits on size expressions.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::{Atom, Dim, Error, Graph, MAX_RANK, Op, Result, Symbol, Type, Value};
+use crate::{Atom, Dim, Error, Flow, Graph, MAX_RANK, Op, Result, Symbol, Type, Value};
 
 /// How deep `div`, `mod`, `min` and `max` may nest in a size.
 pub(crate) const MAX_DEPTH: usize = 64;
@@ -64,7 +65,8 @@ impl Graph {
             self.verify_node(value).map_err(|problem| self.blame(value, &problem))?;
         }
         self.verify_results()?;
-        self.verify_symbols()
+        self.verify_symbols()?;
+        Flow::nesting(self).map(drop).map_err(|(value, problem)| self.blame(value, problem))
     }
 
     /// Every symbol that the graph mentions.

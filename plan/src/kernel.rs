@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use latite_ir::{DType, Dim, Op, Value};
 
-use crate::{Plan, Role, is_anchor};
+use crate::{Plan, Role, finds_survivors, is_anchor};
 
 #[derive(Debug, Clone)]
 pub struct Kernel {
@@ -29,6 +29,7 @@ impl Plan {
     pub fn label(&self, kernel: &Kernel) -> &'static str {
         match self.graph.op(kernel.head) {
             Op::MatMul if self.behind(kernel.head).into_iter().any(|value| self.is_inline_windows(value)) => "conv",
+            op if finds_survivors(op) => "suppress",
             op if is_anchor(op) => op.name(),
             _ => "map",
         }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use latite_ir::{DType, Graph, Node, Op, Scalar, Value};
+use latite_ir::{Control, DType, Dim, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
-use crate::{Kernel, Memory, Resource, Result, Scratch, Step, Storage, Weights, fusion, legalize, memory, storage};
+use crate::{Kernel, Memory, Resource, Result, Scratch, Stage, Step, Storage, Weights, fusion, legalize, memory, storage};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -27,7 +27,7 @@ pub enum Role {
     Literal(Scalar),
     /// Evaluated when lowering, and stored in the program.
     Weight,
-    /// An input or a state.
+    /// An input, a state, or a variable of a branch or a loop.
     External,
     /// Computed again wherever it is read.
     Inline,
@@ -42,7 +42,7 @@ pub enum CopyKind {
     Layout,
     /// Row-major and of its own dtype.
     Dense,
-    /// Overwrites this `State` node once nothing needs the old value.
+    /// Overwrites this state or carried value once nothing needs the old value.
     Update(Value),
 }
 
@@ -57,6 +57,10 @@ pub struct Plan {
     pub orders: Vec<Vec<usize>>,
     pub copies: HashMap<Value, CopyKind>,
     pub(crate) homes: Vec<Value>,
+    /// For each node, its stage, and a size that is 1 when it is needed and else 0.
+    pub(crate) places: Vec<(usize, Dim)>,
+    /// There is at least one.
+    pub stages: Vec<Stage>,
 
     pub roles: Vec<Role>,
     /// In the order that they run.
@@ -99,12 +103,42 @@ impl Plan {
         &self.storage[self.home(value).index()]
     }
 
-    /// The value whose memory this one shares: a scatter writes into its data, and an update into its state.
+    /// The value whose memory this one shares: a scatter writes into its data, and a copy into its state or variable.
     pub fn home(&self, value: Value) -> Value {
         self.homes[value.index()]
     }
 
-    /// The `State` node that this copy overwrites.
+    /// Whether the host has more to do than to submit the kernels once.
+    pub fn is_staged(&self) -> bool {
+        self.stages.len() > 1 || !self.stages[0].readbacks.is_empty()
+    }
+
+    pub fn stage(&self, value: Value) -> usize {
+        self.places[value.index()].0
+    }
+
+    /// A size that is 1 when a node is needed, and else 0.
+    pub fn need(&self, value: Value) -> &Dim {
+        &self.places[value.index()].1
+    }
+
+    /// The copies that give a variable its value: one for each side of a choice, or a carried value's first.
+    pub fn assignments(&self, value: Value) -> &[Value] {
+        match self.graph.op(value).control() {
+            Some(Control::Choose) => &self.node(value).inputs[1..],
+            Some(Control::Carry { .. }) => &self.node(value).inputs,
+            _ => &[],
+        }
+    }
+
+    /// What is wanted although no kernel may read it.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = Value> + '_ {
+        let is_loop = |&value: &Value| matches!(self.graph.op(value).control(), Some(Control::Repeat { .. }));
+        let read_back = self.stages.iter().flat_map(|stage| &stage.readbacks).map(|&(value, _)| value);
+        self.graph.results().chain(read_back).chain(self.graph.values().filter(is_loop))
+    }
+
+    /// The state or carried value that this copy overwrites.
     pub fn updated_state(&self, value: Value) -> Option<Value> {
         if let Some(&CopyKind::Update(state)) = self.copies.get(&value) { Some(state) } else { None }
     }

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use latite_ir::{Op, Value};
-use latite_schema::Place;
+use latite_schema::{Loop, Place};
 
-use crate::{Kernel, Plan, Resource, Role};
+use crate::{Kernel, Plan, Resource, Role, finds_survivors};
 
 impl Plan {
     /// What the user knows a stored value by.
@@ -67,7 +67,9 @@ impl Plan {
     }
 
     fn write_kernel(&self, f: &mut fmt::Formatter<'_>, kernel: &Kernel) -> fmt::Result {
-        writeln!(f, "level {}: {}{} {{", kernel.level, self.label(kernel), if kernel.half { " in half" } else { "" })?;
+        let (need, half) = (self.need(kernel.head), if kernel.half { " in half" } else { "" });
+        let need = if need.is(1) { String::new() } else { format!(" if {need}") };
+        writeln!(f, "level {}: {}{half}{need} {{", kernel.level, self.label(kernel))?;
         for value in self.computed_by(kernel) {
             let part = match value {
                 _ if value == kernel.head => "head",
@@ -76,7 +78,8 @@ impl Plan {
             };
             let node = self.node(value);
             let operands: Vec<String> = node.inputs.iter().map(|&input| self.operand(input)).collect();
-            let (label, op, name) = (self.operand(value), node.op.with_attributes(), quoted(&node.origin.name));
+            let (label, name) = (self.operand(value), quoted(&node.origin.name));
+            let op = if finds_survivors(&node.op) { "survivors".into() } else { node.op.with_attributes().to_string() };
             writeln!(f, "  {part:8} {label} = {op} ({}) : {}{name}", operands.join(", "), node.ty)?;
         }
         for &value in &kernel.stores {
@@ -95,7 +98,21 @@ fn quoted(name: &str) -> String {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_tensors(f)?;
-        self.kernels.iter().try_for_each(|kernel| self.write_kernel(f, kernel))?;
+        let mut kernels = self.kernels.iter().peekable();
+        for (number, stage) in self.stages.iter().enumerate() {
+            match &stage.repeats {
+                Some(Loop { stages, count, goes_on }) => {
+                    let last = number + *stages as usize - 1;
+                    writeln!(f, "stage {number}: repeat to stage {last}, {count} times while {goes_on}")?;
+                }
+                None if self.is_staged() => writeln!(f, "stage {number}")?,
+                None => {}
+            }
+            while let Some(kernel) = kernels.next_if(|kernel| kernel.level < stage.levels.end) {
+                self.write_kernel(f, kernel)?;
+            }
+            stage.readbacks.iter().try_for_each(|(value, symbol)| writeln!(f, "read {symbol} = {}", self.operand(*value)))?;
+        }
         let mut outputs = self.graph.outputs.iter();
         outputs.try_for_each(|output| writeln!(f, "return {}{}", self.operand(output.value), quoted(&output.name)))
     }

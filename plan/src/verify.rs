@@ -64,7 +64,8 @@ impl Plan {
             require(typed, value, "does not have the type that its op gives")?;
         }
         let mut outputs = graph.outputs.iter().map(|output| self.home(output.value));
-        outputs.try_for_each(|value| require(self.copies.get(&value) == Some(&CopyKind::Dense), value, "is not dense"))
+        let is_dense = |value| self.copies.get(&value) == Some(&CopyKind::Dense) || graph.op(value).control().is_some();
+        outputs.try_for_each(|value| require(is_dense(value), value, "is not dense"))
     }
 
     fn check_kernels(&self) -> Checked {
@@ -87,8 +88,8 @@ impl Plan {
                 require(!(fused && is_anchor(op)) || applied, value, "needs a kernel of its own")?;
             }
             for &read in &kernel.reads {
-                let ready = self.role(read) != Role::Stored || written.get(&read).is_some_and(|&at| at < level);
-                require(ready, read, "is read before it is stored")?;
+                let is_written = |it: &Value| self.role(*it) != Role::Stored || written.get(it).is_some_and(|&at| at < level);
+                require(self.assignments(read).iter().chain([&read]).all(is_written), read, "is read before it is stored")?;
             }
             for &stored in &kernel.stores {
                 require(own(&stored), stored, "is stored by a kernel that does not compute it")?;
@@ -101,7 +102,7 @@ impl Plan {
         {
             require(overwritten.get(&read).is_none_or(|&at| kernel.level < at), read, "is read after its update")?;
         }
-        let mut results = self.graph.results().filter(|&value| self.role(value) != Role::External);
+        let mut results = self.roots().filter(|&value| self.role(value) != Role::External);
         results.try_for_each(|value| require(written.contains_key(&value), value, "is a result, and is not stored"))
     }
 

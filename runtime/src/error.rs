@@ -38,7 +38,8 @@ pub enum Error {
     /// Nothing more runs on this [`Device`](crate::Device). Open another, and load the program again.
     #[error("the Vulkan device was lost; open it again")]
     DeviceLost,
-    /// The work goes on, as Vulkan cannot stop it. The session's next use, or its drop, waits for it.
+    /// A loop takes no further pass. What was submitted goes on, as Vulkan cannot stop it, and the session's next use, or
+    /// its drop, waits for that.
     #[error("the device did not finish within {0:?}")]
     Timeout(Duration),
     #[error("Vulkan failed with error {code} while {doing}")]

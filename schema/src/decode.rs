@@ -216,9 +216,7 @@ impl Decoder {
                 Ok(InputValue { symbol, input: value.input() as usize, element: value.element() as usize })
             })?,
             outputs: each(method.outputs(), |port| self.port(port))?,
-            guards: each(method.guards(), |guard| {
-                Ok(Guard { must_be_zero: self.dim(guard.must_be_zero())?, message: guard.message().into() })
-            })?,
+            guards: each(method.guards(), |guard| self.guard(guard))?,
             plans: each(method.specializations(), |specialization| self.specialization(specialization))?,
             self_test: method.self_test().map(self_test).transpose()?,
         })
@@ -257,7 +255,27 @@ impl Decoder {
             overflow: partition.overflow(),
             sizes: self.dims(partition.sizes())?,
             kernels: each(partition.kernels(), |kernel| self.kernel(kernel))?,
+            stages: each(partition.stages().unwrap_or_default(), |stage| self.stage(stage))?,
+            lifetimes: partition.lifetimes().into_iter().flatten().map(|it| it.first()..=it.last()).collect(),
         }))
+    }
+
+    fn guard(&self, guard: wire::Guard) -> Result<Guard> {
+        Ok(Guard { must_be_zero: self.dim(guard.must_be_zero())?, message: guard.message().into() })
+    }
+
+    fn stage(&self, stage: wire::Stage) -> Result<Stage> {
+        let repeats = |it: wire::Loop| -> Result<Loop> {
+            Ok(Loop { stages: it.stages(), count: self.dim(it.count())?, goes_on: self.dim(it.goes_on())? })
+        };
+        Ok(Stage {
+            end: stage.end(),
+            readbacks: each(stage.readbacks(), |it| {
+                Ok(Readback { tensor: it.tensor(), symbol: item(&self.symbols, it.symbol(), "symbol")?.clone() })
+            })?,
+            guards: each(stage.guards(), |guard| self.guard(guard))?,
+            repeats: stage.repeats().map(repeats).transpose()?,
+        })
     }
 
     fn tensor(&self, tensor: wire::DeviceTensor) -> Result<DeviceTensor> {
@@ -283,6 +301,7 @@ impl Decoder {
             flops: self.dim(kernel.flops())?,
             bytes_moved: self.dim(kernel.bytes_moved())?,
             overflows: texts(kernel.overflows().unwrap_or_default()),
+            when: self.dims(kernel.when().unwrap_or_default())?,
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, Push, Vector, WIPOffset};
-use latite_ir::{Atom, DType, Dim, Input, Symbol, Term};
+use latite_ir::{Guard, Atom, DType, Dim, Input, Symbol, Term};
 
 use crate::error::{Result, require};
 use crate::partition::*;
@@ -176,9 +176,7 @@ impl Encoder {
         let input_values = self.list(&method.input_values, |e, value| {
             wire::InputValue::new(e.symbol(&value.symbol), value.input as u32, value.element as u32)
         });
-        let guards = self.list(&method.guards, |e, guard| {
-            table!(e, Guard, GuardArgs { must_be_zero: e.dim(&guard.must_be_zero), message: e.text(&guard.message) })
-        });
+        let guards = self.list(&method.guards, Self::guard);
         table!(
             self,
             Method,
@@ -244,8 +242,25 @@ impl Encoder {
                 sizes: self.dims(&partition.sizes),
                 kernels: self.list(&partition.kernels, Self::kernel),
                 overflow: partition.overflow,
+                stages: self.list(&partition.stages, Self::stage),
+                lifetimes: self.list(&partition.lifetimes, |_, it| wire::Lifetime::new(*it.start(), *it.end())),
             }
         )
+    }
+
+    fn guard(&mut self, guard: &Guard) -> Table<wire::Guard<'static>> {
+        table!(self, Guard, GuardArgs { must_be_zero: self.dim(&guard.must_be_zero), message: self.text(&guard.message) })
+    }
+
+    fn stage(&mut self, stage: &Stage) -> Table<wire::Stage<'static>> {
+        let readbacks = self.list(&stage.readbacks, |e, it| {
+            table!(e, Readback, ReadbackArgs { tensor: it.tensor, symbol: e.symbol(&it.symbol) })
+        });
+        let repeats = stage.repeats.as_ref().map(|Loop { stages, count, goes_on }| {
+            table!(self, Loop, LoopArgs { stages: *stages, count: self.dim(count), goes_on: self.dim(goes_on) })
+        });
+        let guards = self.list(&stage.guards, Self::guard);
+        table!(self, Stage, StageArgs { end: stage.end, readbacks, guards, repeats })
     }
 
     fn tensor(&mut self, tensor: &DeviceTensor) -> Table<wire::DeviceTensor<'static>> {
@@ -279,6 +294,7 @@ impl Encoder {
                 flops: self.dim(&kernel.flops),
                 bytes_moved: self.dim(&kernel.bytes_moved),
                 overflows: self.texts(&kernel.overflows),
+                when: self.dims(&kernel.when),
                 single_slots: None,
             }
         )

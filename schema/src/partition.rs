@@ -1,6 +1,8 @@
 //! The part of a program that runs on a device: tensors, and the kernels that compute them.
 
-use latite_ir::{DType, Dim};
+use std::ops::{Range, RangeInclusive};
+
+use latite_ir::{DType, Dim, Guard, Symbol};
 
 /// Tensors start at multiples of this, and own the bytes up to the next one, so a shader may use whole 16-byte words.
 pub const ALIGNMENT: u64 = 256;
@@ -31,6 +33,40 @@ pub struct Partition {
     /// What shaders read from the uniform buffer. Each must fit an i32.
     pub sizes: Vec<Dim>,
     pub kernels: Vec<Kernel>,
+    /// Empty if the kernels run once, with no word to the host.
+    pub stages: Vec<Stage>,
+    /// With stages: for each tensor, the first and last in which it holds something. A tensor may move between two.
+    pub lifetimes: Vec<RangeInclusive<u32>>,
+}
+
+/// Kernels that the host submits together, and then waits for.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Stage {
+    /// It has the kernels before this one that no earlier stage has.
+    pub end: u32,
+    pub readbacks: Vec<Readback>,
+    /// Checked after the readbacks.
+    pub guards: Vec<Guard>,
+    /// The loop whose body starts here.
+    pub repeats: Option<Loop>,
+}
+
+/// The host reads one integer or bool of the arena, which a symbol then stands for.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Readback {
+    pub tensor: u32,
+    pub symbol: Symbol,
+}
+
+/// A stage of the enclosing body comes before a loop, and one after it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Loop {
+    /// How many make up its body.
+    pub stages: u32,
+    /// The most passes.
+    pub count: Dim,
+    /// It ends before a pass at which this is 0.
+    pub goes_on: Dim,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -80,6 +116,8 @@ pub struct Kernel {
     /// What to tell the caller of each value that may pass the range of its storage, the earliest first. A shader
     /// reports `overflows[i]` by `atomicMax` of `~i` on its word of [`Partition::overflow`].
     pub overflows: Vec<String>,
+    /// It is skipped unless each is at least 0, as on the side of a branch that is not taken.
+    pub when: Vec<Dim>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -119,6 +157,14 @@ pub struct Binding {
     /// One page is bound whole, and must fit the device's range. Several are [`PAGE_BYTES`] each and must cover the
     /// stretch; those past its end are bound to anything.
     pub pages: u32,
+}
+
+impl Partition {
+    /// The kernels of a stage. A partition without stages has them all in stage 0.
+    pub fn kernels_of(&self, stage: usize) -> Range<usize> {
+        let start = stage.checked_sub(1).map_or(0, |before| self.stages[before].end as usize);
+        start..self.stages.get(stage).map_or(self.kernels.len(), |stage| stage.end as usize)
+    }
 }
 
 impl Kernel {

@@ -1,8 +1,10 @@
 //! Puts a plan and its kernels' variants together as a partition of the program, if they fit the target.
 
-use latite_ir::Op;
-use latite_plan::{Bindings, Plan, Resource, Weights};
-use latite_schema::{Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Slot, Variant};
+use std::ops::RangeInclusive;
+
+use latite_ir::{Op, Symbol};
+use latite_plan::{Bindings, Memory, Plan, Resource, Weights};
+use latite_schema::{Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Readback, Slot, Stage, Variant};
 
 use crate::emit::{self, Tables};
 use crate::sources::{Source, Sources};
@@ -36,8 +38,9 @@ pub fn partition(
     plan.allocate(tables.scratch.into_iter().collect(), &reports, weights)?;
 
     let mut binder = Binder { plan, settings, bindings: Bindings::new(&plan.memory.tensors), sources };
-    let mut kernels = Vec::new();
+    let (mut kernels, mut levels) = (Vec::new(), Vec::new());
     for (number, variants, overflows) in written {
+        levels.push(plan.kernels[number].level);
         match binder.kernel(&plan.kernels[number], variants) {
             Ok(kernel) => kernels.push(Kernel { overflows, ..kernel }),
             Err(missing) => misfits.push((number, missing)),
@@ -51,6 +54,7 @@ pub fn partition(
         Op::Input(input) => Some((input as u32, *numbers.get(&Resource::Tensor(value))?)),
         _ => None,
     };
+    let (stages, lifetimes) = if plan.is_staged() { stages(plan, &levels) } else { Default::default() };
     Ok(Ok(Partition {
         imports: graph.values().filter_map(imported).collect(),
         exports: (0..)
@@ -62,7 +66,27 @@ pub fn partition(
         sizes: tables.sizes.into_iter().collect(),
         tensors: plan.memory.tensors.clone(),
         kernels,
+        stages,
+        lifetimes,
     }))
+}
+
+/// The partition's stages and its tensors' lifetimes, given the level of each kernel that it has.
+fn stages(plan: &Plan, levels: &[usize]) -> (Vec<Stage>, Vec<RangeInclusive<u32>>) {
+    let Memory { numbers, lifetimes, .. } = &plan.memory;
+    let readback = |(value, symbol): &(_, Symbol)| Readback { tensor: numbers[&Resource::Tensor(*value)], symbol: symbol.clone() };
+    let stages = plan.stages.iter().map(|stage| Stage {
+        end: levels.partition_point(|&level| level < stage.levels.end) as u32,
+        readbacks: stage.readbacks.iter().map(readback).collect(),
+        guards: stage.guards.clone(),
+        repeats: stage.repeats.clone(),
+    });
+    let stage_of = |level: &usize| plan.stages.partition_point(|stage| stage.levels.end <= *level) as u32;
+    let mut spans = vec![0..=0; numbers.len()];
+    for (resource, levels) in lifetimes {
+        spans[numbers[resource] as usize] = stage_of(levels.start())..=stage_of(levels.end());
+    }
+    (stages.collect(), spans)
 }
 
 /// Gives shaders their headers. Each method's error is what the target lacks.
@@ -106,6 +130,7 @@ impl Binder<'_> {
             flops: plan.flops(kernel),
             bytes_moved: plan.bytes_moved(kernel),
             variants,
+            when: Vec::from_iter([plan.need(kernel.head) - 1].into_iter().filter(|gap| !gap.is(0))),
             ..Kernel::default()
         })
     }

@@ -36,9 +36,8 @@ pub struct Outcome {
 }
 
 /// What nodes must share for one change to move them all.
-fn cause(graph: &Graph, value: Value, reason: &Reason) -> (&'static str, String) {
+fn cause(reason: &Reason) -> (&'static str, String) {
     let detail = match reason {
-        Reason::SizeFromData => op_of(graph, value).into(),
         Reason::TooLarge { .. } | Reason::BeyondTarget { .. } | Reason::CostlyIsland { .. } => String::new(),
         _ => reason.to_string(),
     };
@@ -49,7 +48,7 @@ fn cause(graph: &Graph, value: Value, reason: &Reason) -> (&'static str, String)
 pub(super) fn ranked(graph: &Graph, partitioning: &Partitioning) -> (Vec<Blocker>, Vec<Vec<Value>>) {
     let mut groups: BTreeMap<_, Vec<Value>> = BTreeMap::new();
     for (&value, reason) in &partitioning.reasons {
-        groups.entry(cause(graph, value, reason)).or_default().push(value);
+        groups.entry(cause(reason)).or_default().push(value);
     }
     let mut groups: Vec<Vec<Value>> = groups.into_values().collect();
     groups.sort_by_key(|values| Reverse(values.len()));

@@ -82,6 +82,9 @@ pub struct Report {
     pub segments: Vec<SegmentFigures>,
     /// Copied between host and device because the model is split.
     pub transfer_bytes: u64,
+    /// How often the host waits for a size or a condition from the device, counting a loop's body once.
+    pub waits: usize,
+    pub loops: usize,
     pub dispatches: usize,
     pub flops: u64,
     pub weight_bytes: u64,
@@ -124,6 +127,7 @@ impl Report {
         let (weight_bytes, state_bytes) = figures::lasting_bytes(facts);
         let quantized = facts.statistics.quantized.clone();
         let dispatches = || partitions.iter().flat_map(|partition| &partition.kernels);
+        let stages = || partitions.iter().flat_map(|partition| &partition.stages);
         let (blockers, blocked) = blockers::ranked(graph, partitioning);
         let finder = |value| Some((graph.op(value).defined_symbol()?.name().into(), nodes::name_of(graph, value)));
         Self {
@@ -138,6 +142,8 @@ impl Report {
             blockers,
             notes: notes(facts),
             transfer_bytes: partitioning.transfer_bytes,
+            waits: stages().filter(|stage| !stage.readbacks.is_empty()).count(),
+            loops: stages().filter(|stage| stage.repeats.is_some()).count(),
             dispatches: dispatches().count(),
             flops: total(segments.iter().map(|segment| segment.flops)),
             weight_bytes,

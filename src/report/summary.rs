@@ -58,7 +58,13 @@ impl Report {
 
     /// Labelled lines, whose lists are cut to `width`.
     pub(super) fn figures(&self, width: usize) -> Vec<(&'static str, String)> {
-        let dispatches = counted(self.dispatches, "dispatch", "dispatches");
+        let mut dispatches = counted(self.dispatches, "dispatch", "dispatches");
+        if self.waits > 0 {
+            dispatches += &format!(", {} for a size or a condition", counted(self.waits, "wait", "waits"));
+        }
+        if self.loops > 0 {
+            dispatches += &format!(", counting one pass of {}", counted(self.loops, "loop", "loops"));
+        }
         let mut memory = format!("{} weights, {} activations", bytes(self.weight_bytes), bytes(self.activation_bytes));
         if self.state_bytes > 0 {
             memory += &format!(", {} state", bytes(self.state_bytes));

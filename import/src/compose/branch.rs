@@ -1,75 +1,70 @@
-//! A branch on a run-time condition: both sides are computed, and a select takes one.
+//! A branch on a run-time condition. Only the side that is taken runs.
 
-use latite_ir::{Binary, Builder, DType, Dim, Error, PadMode, Result, Unary, Value};
+use latite_ir::{Builder, DType, Dim, Error, Op, Result, Value};
 
-use super::pad::pad;
-
-/// Call [`Branch::enter`] before adding each side's nodes, and [`Branch::merge`] after both.
-#[derive(Debug, Clone, Copy)]
+/// Call [`Branch::enter`] before adding each side's nodes and [`Builder::leave`] after, and then [`Branch::merge`].
+#[derive(Debug, Clone)]
 pub struct Branch {
     /// A bool of rank 0.
-    condition: Value,
-    known: Option<bool>,
-    /// The condition of the branch that this one lies in.
-    outer: Option<Value>,
+    flag: Value,
+    /// The same as a size.
+    condition: Dim,
+    /// Whether it follows from sizes alone.
+    on_sizes: bool,
+    /// Whether the host must wait for the device to learn it.
+    waits: bool,
+    /// How many nodes and guards came before the sides.
+    before: (usize, usize),
+}
+
+/// A `predicate` of one element, which is true unless zero, as a bool of rank 0.
+pub fn flag(b: &mut Builder, predicate: Value) -> Result<Value> {
+    b.reshape(predicate, &[]).and_then(|scalar| b.cast(scalar, DType::Bool))
+}
+
+/// What a [`flag`] is in every run, if it does not vary.
+pub fn known(b: &Builder, flag: Value) -> Option<bool> {
+    let evaluated = || latite_cpu::evaluate_value(b, flag).ok()?.element(0).map(|truth| truth.to_i128() != 0);
+    let sized = b.known_sizes(flag).and_then(|sizes| sizes[0].as_const()).map(|truth| truth != 0);
+    sized.or_else(|| b.is_constant(flag).then(evaluated)?)
 }
 
 impl Branch {
-    /// `predicate` has one element, and is true unless zero.
-    pub fn new(b: &mut Builder, predicate: Value) -> Result<Self> {
-        let condition = b.reshape(predicate, &[]).and_then(|scalar| b.cast(scalar, DType::Bool))?;
-        let known = b.known_sizes(condition).and_then(|sizes| sizes[0].as_const()).map(|truth| truth != 0);
-        let outer = b.set_condition(None);
-        b.set_condition(outer);
-        Ok(Self { condition, known, outer })
+    pub fn new(b: &mut Builder, flag: Value) -> Result<Self> {
+        let (on_sizes, nodes, condition) = (b.known_sizes(flag).is_some(), b.nodes.len(), b.item(flag)?);
+        let waits = b.nodes[nodes..].iter().any(|node| node.op.defined_symbol().is_some());
+        Ok(Self { flag, condition, on_sizes, waits, before: (b.nodes.len(), b.guards.len()) })
     }
 
-    /// The side that every run takes, if there is one. Then only that side need be added, with no further call.
-    pub fn known(&self) -> Option<bool> {
-        self.known
+    /// A size that is 1 where `side` is taken, and else 0.
+    pub fn takes(&self, side: bool) -> Dim {
+        if side { self.condition.clone() } else { Dim::from(1) - &self.condition }
     }
 
-    pub fn enter(&self, b: &mut Builder, side: bool) -> Result<()> {
-        let taken = if side { self.condition } else { b.unary(Unary::BitNot, self.condition)? };
-        let taken = self.outer.map_or(Ok(taken), |outer| b.binary(Binary::BitAnd, outer, taken))?;
-        b.set_condition(Some(taken));
-        Ok(())
+    pub fn is_on_sizes(&self) -> bool {
+        self.on_sizes
     }
 
-    /// Ends the branch without merging its sides.
-    pub fn leave(&self, b: &mut Builder) {
-        b.set_condition(self.outer);
+    pub fn enter(&self, b: &mut Builder, side: bool) {
+        b.enter(&self.takes(side));
     }
 
-    /// The results of the side that is taken. Where the two differ in shape, the condition is read as a size.
+    /// The results of the side that is taken.
     pub fn merge(&self, b: &mut Builder, if_true: &[Value], if_false: &[Value]) -> Result<Vec<Value>> {
-        self.leave(b);
         if if_true.len() != if_false.len() {
             return Err(Error::operands("branch", "the two sides have different numbers of results"));
         }
-        if_true.iter().zip(if_false).map(|(&if_true, &if_false)| self.choose(b, if_true, if_false)).collect()
-    }
-
-    fn choose(&self, b: &mut Builder, if_true: Value, if_false: Value) -> Result<Value> {
-        let (first, second) = (b.ty(if_true).clone(), b.ty(if_false).clone());
-        if first == second {
-            return if if_true == if_false { Ok(if_true) } else { b.select(self.condition, if_true, if_false) };
-        }
-        if (first.dtype, first.rank()) != (second.dtype, second.rank()) {
-            let problem = format!("one side gives {first} and the other {second}, but dtype and rank must agree");
-            return Err(Error::operands("branch", problem));
-        }
-        let room: Vec<Dim> = first.shape.iter().zip(&second.shape).map(|(a, b)| a.maximum(b)).collect();
-        let mut filled = |mut x: Value| {
-            for (axis, extent) in room.iter().enumerate() {
-                let missing = extent - b.extent(x, axis)?;
-                x = pad(b, x, &[(axis, 0.into(), missing)], PadMode::Constant, None)?;
-            }
-            Ok(x)
+        let pairs = if_true.iter().copied().zip(if_false.iter().copied());
+        // Sides that fuse into one dispatch, and cannot fail, cost less to compute than the wait would.
+        let is_light = |op: &Op| op.is_elementwise() || op.is_view() || matches!(op, Op::Const(_) | Op::Sizes(_));
+        let selects = self.waits
+            && b.guards.len() == self.before.1
+            && b.nodes[self.before.0..].iter().all(|node| is_light(&node.op))
+            && pairs.clone().all(|(first, second)| b.ty(first) == b.ty(second));
+        let choose = |(first, second)| match selects {
+            true => b.select(self.flag, first, second),
+            false => b.choose(&self.condition, first, second),
         };
-        let (if_true, if_false) = (filled(if_true)?, filled(if_false)?);
-        let (chosen, taken) = (b.select(self.condition, if_true, if_false)?, b.item(self.condition)?);
-        let mut extents = first.shape.iter().zip(&second.shape).enumerate();
-        extents.try_fold(chosen, |x, (axis, (first, second))| b.narrow(x, axis, 0, second + &taken * (first - second)))
+        pairs.map(choose).collect()
     }
 }

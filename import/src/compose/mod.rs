@@ -17,6 +17,7 @@ pub mod quant;
 pub mod random;
 pub mod recurrent;
 pub mod reduce;
+pub mod repeat;
 pub mod resize;
 pub mod sample;
 pub mod signal;

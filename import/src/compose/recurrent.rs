@@ -1,13 +1,11 @@
-//! One direction of one recurrent layer: the primitive for a standard cell, and else a step at a time.
+//! One direction of one recurrent layer: the primitive for a standard cell, and else a loop.
 
 use latite_ir::{Binary, Bounds, Builder, Cell, DType, Dim, Error, Op, Result, Unary, Value};
 
 use super::activation::relu;
-use super::index::{gather, pick, positions, stack};
+use super::index::{gather, pick, positions, stack, take};
+use super::repeat::{Pass, scan};
 use super::{along, formula};
-
-/// The most steps of a cell that is not a standard one.
-pub const MAX_UNROLLED_STEPS: usize = 2048;
 
 /// Applies the cell's activation of this number: the gates', the candidate's, then an LSTM's output's.
 pub type Activations<'a> = &'a dyn Fn(&mut Builder, usize, Value) -> Result<Value>;
@@ -70,7 +68,7 @@ impl Layer<'_> {
         let gated = self.in_order(b, gated, lengths)?;
         let custom = self.coupled || self.reset_first || self.activations.is_some();
         let history = match custom || self.projection.is_some() || self.peepholes.is_some() {
-            true => self.unrolled(b, gated, initial)?,
+            true => self.stepwise(b, gated, &initial)?,
             false => self.standard(b, gated, &initial)?,
         };
         let sequence = self.in_order(b, history[0], lengths)?;
@@ -104,22 +102,12 @@ impl Layer<'_> {
         (0..initial.len()).map(|carried| pick(b, history, 0, carried)).collect()
     }
 
-    fn unrolled(&self, b: &mut Builder, gated: Value, mut state: Vec<Value>) -> Result<Vec<Value>> {
-        let steps = b.extent(gated, 0)?;
-        let Some(steps) = steps.as_usize().filter(|steps| (1..=MAX_UNROLLED_STEPS).contains(steps)) else {
-            let needs = format!("a fixed length of 1 to {MAX_UNROLLED_STEPS}, not {steps}; fix it with --dim");
-            return Err(Error::operands(
-                "recurrent",
-                format!("this variant of {} is unrolled, and needs {needs}", self.cell),
-            ));
+    fn stepwise(&self, b: &mut Builder, gated: Value, initial: &[Value]) -> Result<Vec<Value>> {
+        let mut step = |b: &mut Builder, time: Value, state: &[Value]| {
+            let state = take(b, gated, time, 0, Bounds::Ignore).and_then(|x| self.step(b, x, state))?;
+            Ok::<_, Error>(Pass { goes_on: None, carried: state.clone(), rows: state })
         };
-        let mut history = vec![Vec::new(); state.len()];
-        for step in 0..steps {
-            let x = pick(b, gated, 0, step)?;
-            state = self.step(b, x, &state)?;
-            history.iter_mut().zip(&state).for_each(|(all, &now)| all.push(now));
-        }
-        history.iter().map(|all| stack(b, all, 0)).collect()
+        Ok(scan(b, &b.extent(gated, 0)?, initial, &mut step)?.rows)
     }
 
     fn activate(&self, b: &mut Builder, which: usize, x: Value) -> Result<Value> {

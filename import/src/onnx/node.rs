@@ -17,6 +17,8 @@ pub(super) enum Item {
     Tensor(Value),
     /// Its length is known when importing.
     Sequence(Vec<Value>),
+    /// A sequence whose length only a run knows. Its members have one shape, and are the rows of this tensor.
+    Stacked(Value),
     /// A tensor that lacks each of these axes in the runs where it has extent 1. No op's importer sees one.
     Squeezed(Value, Vec<usize>),
     /// An input that is left out, or an empty optional.
@@ -32,7 +34,7 @@ impl From<Value> for Item {
 impl Item {
     pub fn tensors(&self) -> &[Value] {
         match self {
-            Self::Tensor(value) | Self::Squeezed(value, _) => std::slice::from_ref(value),
+            Self::Tensor(value) | Self::Squeezed(value, _) | Self::Stacked(value) => std::slice::from_ref(value),
             Self::Sequence(values) => values,
             Self::Absent => &[],
         }
@@ -41,7 +43,7 @@ impl Item {
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) | Self::Squeezed(value, _) => Ok(*value),
-            Self::Sequence(_) => Err(Error::malformed("a sequence stands where a tensor must")),
+            Self::Sequence(_) | Self::Stacked(_) => Err(Error::malformed("a sequence stands where a tensor must")),
             Self::Absent => Err(Error::malformed("a tensor that is needed is absent")),
         }
     }
@@ -318,7 +320,7 @@ impl<'a> Node<'a> {
         let origin = b.origin().clone();
         let mut scope =
             self.scope.nested(&format!("{}/{}", origin.name, step.map_or(name.into(), |n| n.to_string())))?;
-        if step.is_some() {
+        if name == "body" {
             scope.repeats();
         }
         graph.inputs.iter().zip(inputs).for_each(|(input, item)| scope.bind(&input.name, item));

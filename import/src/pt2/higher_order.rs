@@ -1,13 +1,14 @@
-//! Ops that hold graphs. Wrappers are inlined, both sides of a branch are computed, and loops are unrolled.
+//! Ops that hold graphs: wrappers, which are inlined, branches and loops.
 
-use latite_ir::{Dim, Value};
+use latite_ir::{Bounds, Builder, Value};
 
 use super::effects::wrapped;
 use super::nodes::{Binding, Importer, Scope};
 use super::schema::{Argument, Graph, Node};
 use crate::aten::{Arg, Number, Target};
-use crate::compose::branch::Branch;
-use crate::compose::index::{pick, stack};
+use crate::compose::branch::{Branch, flag, known};
+use crate::compose::index::take;
+use crate::compose::repeat::{self, Building, ENDLESS, Pass, SHORT};
 use crate::{Error, Result};
 
 pub const NAMES: [&str; 9] = [
@@ -23,7 +24,12 @@ pub const NAMES: [&str; 9] = [
 ];
 /// As deep as graphs can nest within the JSON reader's own limit.
 const MAX_DEPTH: usize = 16;
-const MAX_STEPS: usize = 1 << 14;
+
+impl Building for Importer<'_> {
+    fn builder(&mut self) -> &mut Builder {
+        &mut self.b
+    }
+}
 
 impl<'a> Importer<'a> {
     /// `None` if the node is not one of these ops.
@@ -134,90 +140,92 @@ impl<'a> Importer<'a> {
         Binding::Tensor(self.memory.allocate(value, None))
     }
 
-    fn test(&mut self, predicate: &[Binding]) -> Result<Branch> {
-        let [predicate] = self.values(predicate)?[..] else {
-            return Err(Error::malformed("there must be one condition"));
-        };
-        Ok(Branch::new(&mut self.b, predicate)?)
-    }
-
-    fn branch(&mut self, predicate: &[Binding], sides: [&'a Graph; 2], operands: Vec<Binding>) -> Result<Vec<Binding>> {
-        let branch = self.test(predicate)?;
-        if let Some(taken) = branch.known() {
-            return self.inline(sides[usize::from(!taken)], operands);
-        }
-        let (earlier_writes, first_inside) = (self.memory.written.len(), self.memory.next_id());
-        branch.enter(&mut self.b, true)?;
-        let results = self.inline(sides[0], operands.clone())?;
-        let if_true = self.values(&results)?;
-        branch.enter(&mut self.b, false)?;
-        let if_false = self.inline(sides[1], operands).and_then(|results| self.values(&results))?;
-        if self.memory.written[earlier_writes..].iter().any(|&owner| owner < first_inside) {
-            return Err(Error::unsupported("a branch writes to its operand; return the new value from it instead"));
-        }
-        let merged = branch.merge(&mut self.b, &if_true, &if_false)?;
-        let bind = |(value, like): (Value, &Binding)| match like {
+    /// `values`, each as a number if its fellow in `like` is one.
+    fn bound_like(&mut self, values: &[Value], like: &[Binding]) -> Result<Vec<Binding>> {
+        let bind = |(&value, like): (&Value, &Binding)| match like {
             Binding::Number(_) if self.b.dtype(value).is_float() => Ok(Binding::Number(Number::Data(value))),
             Binding::Number(_) => Ok(Binding::Number(Number::Int(self.b.item(value)?))),
             _ => Ok(self.fresh(value)),
         };
-        merged.into_iter().zip(&results).map(bind).collect()
+        values.iter().zip(like).map(bind).collect()
     }
 
-    fn repeat(
-        &mut self,
-        test: &'a Graph,
-        body: &'a Graph,
-        mut carried: Vec<Binding>,
-        fixed: &[Binding],
-    ) -> Result<Vec<Binding>> {
-        for _ in 0..=MAX_STEPS {
-            let operands = [&carried[..], fixed].concat();
-            let goes_on = self.inline_again(test, operands.clone())?;
-            match self.test(&goes_on)?.known() {
-                Some(true) => carried = self.inline_again(body, operands)?,
-                Some(false) => return Ok(carried),
-                None => {
-                    return Err(Error::unsupported(
-                        "the number of steps depends on the inputs; export the loop's body, and call it from the application",
-                    ));
-                }
-            }
+    fn flag(&mut self, predicate: &[Binding]) -> Result<Value> {
+        let [predicate] = self.values(predicate)?[..] else {
+            return Err(Error::malformed("there must be one condition"));
+        };
+        Ok(flag(&mut self.b, predicate)?)
+    }
+
+    /// Inlines a body that may run once, often or never, and so must not write to what lies outside it.
+    fn inline_body(&mut self, graph: &'a Graph, operands: Vec<Binding>) -> Result<Vec<Binding>> {
+        let (earlier_writes, first_inside) = (self.memory.written.len(), self.memory.next_id());
+        let results = self.inline_again(graph, operands)?;
+        if self.memory.written[earlier_writes..].iter().any(|&owner| owner < first_inside) {
+            return Err(Error::unsupported("a branch or a loop writes to its operand; return the new value from it instead"));
         }
-        Err(Error::over_limit("the number of steps in a loop", MAX_STEPS))
+        Ok(results)
+    }
+
+    fn branch(&mut self, predicate: &[Binding], sides: [&'a Graph; 2], operands: Vec<Binding>) -> Result<Vec<Binding>> {
+        let flag = self.flag(predicate)?;
+        if let Some(taken) = known(&self.b, flag) {
+            return self.inline(sides[usize::from(!taken)], operands);
+        }
+        let branch = Branch::new(&mut self.b, flag)?;
+        let [if_true, if_false] = [true, false].map(|taken| {
+            branch.enter(&mut self.b, taken);
+            let results = self.inline_body(sides[usize::from(!taken)], operands.clone());
+            let results = results.and_then(|results| Ok((self.values(&results)?, results)));
+            self.b.leave();
+            results
+        });
+        let ((if_true, like), (if_false, _)) = (if_true?, if_false?);
+        let merged = branch.merge(&mut self.b, &if_true, &if_false)?;
+        self.bound_like(&merged, &like)
+    }
+
+    fn repeat(&mut self, test: &'a Graph, body: &'a Graph, initial: Vec<Binding>, fixed: &[Binding]) -> Result<Vec<Binding>> {
+        let goes_on = |this: &mut Self, carried: &[Binding]| {
+            this.inline_body(test, [carried, fixed].concat()).and_then(|result| this.flag(&result))
+        };
+        let first = goes_on(self, &initial)?;
+        let (guards, mut carried, mut flag) = (self.b.guards.len(), initial.clone(), first);
+        for _ in 0..=SHORT {
+            match known(&self.b, flag) {
+                Some(true) => carried = self.inline_body(body, [&carried[..], fixed].concat())?,
+                Some(false) => return Ok(carried),
+                None => break,
+            }
+            flag = goes_on(self, &carried)?;
+        }
+        self.b.forget_guards(guards);
+        let start = Pass { goes_on: Some(first), carried: self.values(&initial)?, rows: Vec::new() };
+        let mut pass = |this: &mut Self, _, carried: &[Value]| {
+            let carried = this.bound_like(carried, &initial)?;
+            let next = this.inline_body(body, [&carried[..], fixed].concat())?;
+            Ok::<_, Error>(Pass { goes_on: Some(goes_on(this, &next)?), carried: this.values(&next)?, rows: Vec::new() })
+        };
+        let last = repeat::repeat(self, &ENDLESS.into(), start, &mut pass)?;
+        self.bound_like(&last.carried, &initial)
     }
 
     /// The last carried values, then the body's other results stacked along a new first axis.
-    fn scan(
-        &mut self,
-        body: &'a Graph,
-        mut carried: Vec<Binding>,
-        sliced: &[Binding],
-        fixed: &[Binding],
-    ) -> Result<Vec<Binding>> {
-        let sliced = self.values(sliced)?;
-        let steps = sliced.first().and_then(|&x| self.b.shape(x).first()).and_then(Dim::as_usize);
-        let steps = steps.ok_or_else(|| Error::unsupported("the number of steps is dynamic; fix it with --dim"))?;
-        if steps > MAX_STEPS {
-            return Err(Error::over_limit("the number of steps in a loop", MAX_STEPS));
-        }
-        let mut columns: Vec<Vec<Value>> = Vec::new();
-        for step in 0..steps {
-            let mut operands = carried.clone();
+    fn scan(&mut self, body: &'a Graph, initial: Vec<Binding>, sliced: &[Binding], fixed: &[Binding]) -> Result<Vec<Binding>> {
+        let (sliced, carried) = (self.values(sliced)?, self.values(&initial)?);
+        let steps = self.b.extent(*sliced.first().ok_or_else(|| Error::malformed("there is nothing to scan"))?, 0)?;
+        let mut pass = |this: &mut Self, number: Value, carried: &[Value]| {
+            let mut operands = this.bound_like(carried, &initial)?;
             for &x in &sliced {
-                let slice = pick(&mut self.b, x, 0, step)?;
-                operands.push(self.fresh(slice));
+                let slice = take(&mut this.b, x, number, 0, Bounds::Strict)?;
+                operands.push(this.fresh(slice));
             }
-            let mut results = self.inline_again(body, [&operands[..], fixed].concat())?;
-            let row = self.values(&results.split_off(carried.len().min(results.len())))?;
-            columns.resize(row.len(), Vec::new());
-            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
-            carried = results;
-        }
-        for column in columns {
-            let stacked = stack(&mut self.b, &column, 0)?;
-            carried.push(self.fresh(stacked));
-        }
-        Ok(carried)
+            let mut carried = this.inline_body(body, [&operands[..], fixed].concat()).and_then(|all| this.values(&all))?;
+            Ok::<_, Error>(Pass { goes_on: None, rows: carried.split_off(initial.len().min(carried.len())), carried })
+        };
+        let last = repeat::scan(self, &steps, &carried, &mut pass)?;
+        let mut results = self.bound_like(&last.carried, &initial)?;
+        results.extend(last.rows.into_iter().map(|all| self.fresh(all)));
+        Ok(results)
     }
 }

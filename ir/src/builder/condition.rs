@@ -1,4 +1,4 @@
-//! Both sides of a run-time branch are computed, so the side that is not taken must not fail the run.
+//! Nodes that are computed although a `select` may discard them must not fail the run.
 
 use super::Builder;
 use crate::{Bounds, Op, Result, Value};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Builder;
-use crate::{Op, Result, Symbol, Value};
+use crate::{Dim, Op, Result, Symbol, Value};
 
 /// How far back two masks are compared, for a model that computes its mask anew at each use.
 const DEPTH: usize = 4;
@@ -14,13 +14,14 @@ enum Recipe {
     Computed(Op, Vec<Recipe>),
 }
 
+/// By the mask, and the condition under which it was counted.
 #[derive(Debug, Default)]
-pub(super) struct Counted(HashMap<Recipe, Value>);
+pub(super) struct Counted(HashMap<(Recipe, Dim), Value>);
 
 impl Builder {
     /// An [`Op::NonZero`] of `x`, which is the same node for the same mask.
     pub fn nonzero(&mut self, x: Value) -> Result<Value> {
-        let recipe = self.recipe(x, DEPTH);
+        let recipe = (self.recipe(x, DEPTH), self.entered());
         if let Some(&found) = self.counted.0.get(&recipe) {
             return Ok(found);
         }

@@ -89,6 +89,7 @@ impl Builder {
             let symbol = self.fresh_symbol(min, Some(max), hint);
             self.add(Op::Item(symbol.clone()), &[value])?;
             self.known.elements.get_mut().insert((value, Vec::new()), Some(Number::Int((&symbol).into())));
+            self.bodies.items.push((value, symbol.clone()));
             return Ok(symbol.into());
         };
         Ok(self.declare(size, min, max, hint))
@@ -110,6 +111,12 @@ impl Builder {
                 self.binary_scalar(Binary::Max, capped, -reach).and_then(|clamped| self.item(clamped))
             }
         }
+    }
+
+    /// Forgets all that was worked out, but for the items that still hold.
+    pub(super) fn forget_elements(&mut self) {
+        let known = |(value, symbol): &(Value, Symbol)| ((*value, Vec::new()), Some(Number::Int(symbol.into())));
+        *self.known.elements.get_mut() = self.bodies.items.iter().map(known).collect();
     }
 
     /// Has the host read the input elements in `size`. One that is the whole size takes these bounds.

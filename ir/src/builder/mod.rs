@@ -3,6 +3,7 @@
 
 mod bounds;
 mod condition;
+mod control;
 mod counted;
 mod known;
 mod shapes;
@@ -27,6 +28,7 @@ pub struct Builder {
     bounds: bounds::Bounds,
     counted: counted::Counted,
     condition: Option<Value>,
+    bodies: control::Bodies,
 }
 
 impl std::ops::Deref for Builder {
@@ -76,6 +78,7 @@ impl Builder {
     }
 
     pub fn add(&mut self, op: Op, inputs: &[Value]) -> Result<Value> {
+        let inputs = &self.with_idle_operands(&op, inputs)?;
         let ty = self.result_type(&op, inputs)?;
         crate::verify::check_shape(&ty.shape)
             .map_err(|problem| Error::operands(op.name(), format!("{problem}; fix some sizes with --dim")))?;
@@ -124,6 +127,7 @@ impl Builder {
 
     /// Fails now if `must_be_zero` never is, and else has each run check it. `message` says what is required.
     pub fn guard(&mut self, must_be_zero: Dim, message: impl Into<String>) -> Result<()> {
+        let must_be_zero = must_be_zero * self.entered();
         if !must_be_zero.may_be_zero() {
             return Err(Error::operands("sizes", message));
         }

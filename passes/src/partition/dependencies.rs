@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use latite_ir::{Graph, Op, Value};
+use latite_ir::{Flow, Graph, Op, Value};
 
 use super::cost;
 use crate::registry::Reason;
+use crate::rewrite::is_constant_given;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -31,6 +32,14 @@ pub(super) struct Dependencies {
     pub bytes: Vec<u64>,
     /// Sorted by `from`, which is less than `to`.
     pub edges: Vec<Edge>,
+    /// For each task, the one whose stage it takes. Only those that lead themselves have edges.
+    pub leaders: Vec<usize>,
+}
+
+/// The node that stands for `value` among the segments. No loop is split, so it is the outermost loop that it is part of.
+pub(super) fn leader(graph: &Graph, flow: &Flow, value: Value) -> Value {
+    let own = if graph.carry_of(value).is_some() { graph.node(value).inputs[0] } else { value };
+    flow.loops_around(own).last().unwrap_or(own)
 }
 
 pub(super) fn is_leaf(op: &Op) -> bool {
@@ -41,13 +50,7 @@ pub(super) fn is_leaf(op: &Op) -> bool {
 pub(super) fn constants(graph: &Graph) -> Vec<bool> {
     let mut constant: Vec<bool> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
-        constant.push(
-            !matches!(node.op, Op::Input(_) | Op::State(_))
-                && node.op.custom().is_none()
-                && node.inputs.iter().all(|input| constant[input.index()])
-                && node.op.defined_symbol().is_none()
-                && node.symbols().is_empty(),
-        );
+        constant.push(is_constant_given(node, |input| constant[input.index()]));
     }
     constant
 }
@@ -77,7 +80,7 @@ fn roles(graph: &Graph, on_cpu: &BTreeMap<Value, Reason>) -> Vec<Role> {
 
 impl Dependencies {
     pub fn new(graph: &Graph, on_cpu: &BTreeMap<Value, Reason>) -> Self {
-        let roles = roles(graph, on_cpu);
+        let (roles, flow) = (roles(graph, on_cpu), Flow::of(graph));
         let updates = (graph.nodes.len()..).zip(&graph.updates);
         let update_of: HashMap<usize, usize> = updates.clone().map(|(task, update)| (update.state, task)).collect();
         let mut edges: Vec<Edge> =
@@ -97,15 +100,21 @@ impl Dependencies {
                 edges.extend(before_update(state));
             }
             if !definitions.is_empty() {
-                edges.extend(node.symbols().iter().filter_map(|symbol| Some(order(*definitions.get(symbol)?, task))));
+                let mut symbols = node.symbols();
+                flow.need(Value::new(task)).collect_symbols(&mut symbols);
+                edges.extend(symbols.iter().filter_map(|symbol| Some(order(*definitions.get(symbol)?, task))));
             }
             definitions.extend(node.op.defined_symbol().map(|symbol| (symbol, task)));
         }
+        let leaders = graph.values().map(|value| leader(graph, &flow, value).index());
+        let leaders: Vec<usize> = leaders.chain(graph.nodes.len()..roles.len()).collect();
+        edges.iter_mut().for_each(|edge| (edge.from, edge.to) = (leaders[edge.from], leaders[edge.to]));
+        edges.retain(|edge| edge.from != edge.to);
         edges.sort_unstable();
         edges.dedup();
         let bytes =
             graph.nodes.iter().map(|node| cost::bytes(&node.ty)).chain(graph.updates.iter().map(|_| 0)).collect();
-        Self { roles, bytes, edges }
+        Self { roles, bytes, edges, leaders }
     }
 
     /// How many stages later than its source an edge's target must be. A stage is a CPU segment and then a partition.

@@ -72,5 +72,6 @@ impl Hidden {
 }
 
 fn can_hide(op: &Op) -> bool {
-    op.symbols().is_empty() && op.defined_symbol().is_none() && !dependencies::is_leaf(op) && op.custom().is_none()
+    let is_opaque = op.custom().is_some() || op.control().is_some();
+    op.symbols().is_empty() && op.defined_symbol().is_none() && !dependencies::is_leaf(op) && !is_opaque
 }

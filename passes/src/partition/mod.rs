@@ -12,7 +12,7 @@ mod stages;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use latite_ir::{Graph, Op, Update, Value};
+use latite_ir::{Flow, Graph, Op, Update, Value};
 
 pub use cost::flops;
 use dependencies::{Dependencies, Role};
@@ -77,6 +77,27 @@ pub fn partition(graph: &Graph, target: &Target, options: &PartitionOptions) -> 
     if options.keep_islands_on_cpu { cost::without_islands(graph, partitioning, options) } else { partitioning }
 }
 
+/// Adds to the nodes on the CPU those that must go with them: the rest of a loop, and the reading of a size.
+fn add_followers(graph: &Graph, reasons: &mut BTreeMap<Value, Reason>) {
+    if reasons.is_empty() {
+        return;
+    }
+    let (flow, constant) = (Flow::of(graph), dependencies::constants(graph));
+    let leader = |value| dependencies::leader(graph, &flow, value);
+    let is_item = |&value: &Value| matches!(graph.op(value), Op::Item(_));
+    let mut causes: BTreeMap<Value, Value> = reasons.keys().rev().map(|&value| (leader(value), value)).collect();
+    for item in graph.values().filter(is_item).filter(|&item| leader(item) == item) {
+        if let Some(&cause) = causes.get(&leader(graph.node(item).inputs[0])) {
+            causes.entry(item).or_insert(cause);
+        }
+    }
+    for value in graph.values().filter(|&value| !constant[value.index()] && !dependencies::is_leaf(graph.op(value))) {
+        if let Some(&cause) = causes.get(&leader(value)) {
+            reasons.entry(value).or_insert_with(|| Reason::Follows { node: graph.node(cause).origin.name.clone() });
+        }
+    }
+}
+
 struct Judge<'a> {
     graph: &'a Graph,
     target: &'a Target,
@@ -109,17 +130,19 @@ impl Partitioning {
     /// The partitioning that there would be if Vulkan took the CPU nodes for which `supported` holds. For reports: it
     /// cannot be run.
     pub fn supposing(&self, graph: &Graph, supported: impl Fn(Value) -> bool) -> Self {
-        let left = self.reasons.iter().filter(|&(&value, _)| !supported(value));
+        let left = self.reasons.iter().filter(|&(&value, reason)| !supported(value) && !reason.is_inherited());
         Self::with_reasons(graph, left.map(|(&value, reason)| (value, reason.clone())).collect())
     }
 
-    fn with_reasons(graph: &Graph, reasons: BTreeMap<Value, Reason>) -> Self {
+    fn with_reasons(graph: &Graph, mut reasons: BTreeMap<Value, Reason>) -> Self {
+        add_followers(graph, &mut reasons);
         let dependencies = Dependencies::new(graph, &reasons);
         let stages = stages::assign(&dependencies);
         let empty = |backend| Segment { backend, nodes: Vec::new(), updates: Vec::new(), bytes_in: 0, bytes_out: 0 };
         let last = stages.iter().copied().max().unwrap_or(0);
         let mut segments: Vec<Segment> = (0..=last).flat_map(|_| [Backend::Cpu, Backend::Vulkan].map(empty)).collect();
-        for (task, (role, stage)) in dependencies.roles.iter().zip(stages).enumerate() {
+        for (task, role) in dependencies.roles.iter().enumerate() {
+            let stage = stages[dependencies.leaders[task]];
             let segment = match role {
                 Role::Cpu => &mut segments[2 * stage],
                 Role::Vulkan => &mut segments[2 * stage + 1],

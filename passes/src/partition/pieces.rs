@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use latite_ir::{Graph, Input, Node, Op, Output, Symbol, Type, Update, Value};
+use latite_ir::{Control, DType, Dim, Flow, Graph, Guard, Input, Node, Op, Output, Symbol, Tensor, Type, Update, Value};
 
 use super::{Backend, Partitioning, Segment, dependencies};
 
@@ -48,7 +48,14 @@ impl Partitioning {
     pub fn cut(&self, graph: &Graph) -> Pieces {
         let values = graph.inputs.iter().map(|input| PassedValue { ty: input.ty.clone(), constant: None }).collect();
         let constant = dependencies::constants(graph);
-        let mut cutter = Cutter { graph, owners: self.owners(graph), constant, values, numbers: HashMap::new() };
+        let (flow, owners) = (Flow::of(graph), self.owners(graph));
+        let mut cutter = Cutter { graph, flow, owners, constant, values, numbers: HashMap::new() };
+        let mut guards = vec![Vec::new(); self.segments.len()];
+        for guard in &graph.guards {
+            let definitions = guard.must_be_zero.symbols().into_iter().filter_map(|it| cutter.flow.definition(&it));
+            let last = definitions.filter_map(|value| cutter.owners[value.index()]).max();
+            last.into_iter().for_each(|segment| guards[segment].push(guard.clone()));
+        }
         let mut makers = cutter.owners.clone();
         let mut outputs: Vec<BTreeSet<Value>> = vec![BTreeSet::new(); self.segments.len()];
         let mut sized_outputs = vec![Vec::new(); self.segments.len()];
@@ -65,8 +72,9 @@ impl Partitioning {
         for &import in contents.iter().flat_map(|contents| &contents.imports) {
             cutter.owners[import.index()].map(|owner| outputs[owner].insert(import));
         }
-        let parts = self.segments.iter().zip(&contents).zip(&outputs);
-        let pieces = parts.map(|((segment, contents), outputs)| cutter.piece(segment, contents, outputs)).collect();
+        let parts = self.segments.iter().zip(&contents).zip(outputs.iter().zip(guards));
+        let pieces = parts.map(|((segment, contents), (outputs, guards))| cutter.piece(segment, contents, outputs, guards));
+        let pieces = pieces.collect();
         let outputs = graph.outputs.iter().map(|output| cutter.number(output.value)).collect();
         Pieces { values: cutter.values, pieces, outputs }
     }
@@ -95,6 +103,7 @@ struct Contents {
 
 struct Cutter<'a> {
     graph: &'a Graph,
+    flow: Flow,
     owners: Vec<Option<usize>>,
     constant: Vec<bool>,
     values: Vec<PassedValue>,
@@ -106,13 +115,25 @@ impl Cutter<'_> {
         !self.constant[value.index()] && !matches!(self.graph.op(value), Op::Input(_))
     }
 
+    /// When a value that passes between segments is computed. Its maker cannot tell that from its own graph.
+    fn need(&self, value: Value) -> Dim {
+        if self.is_made(value) { self.flow.need(value) } else { 1.into() }
+    }
+
+    /// A value that is not needed passes with no extent.
+    fn passed_type(&self, value: Value) -> Type {
+        let (Type { dtype, shape }, need) = (self.graph.ty(value), self.need(value));
+        Type::new(*dtype, shape.iter().map(|extent| extent * &need))
+    }
+
     fn number(&mut self, value: Value) -> u32 {
         if let Op::Input(index) = self.graph.op(value) {
             return *index as u32;
         }
+        let ty = self.passed_type(value);
         *self.numbers.entry(value).or_insert_with(|| {
             let constant = self.constant[value.index()].then_some(value);
-            self.values.push(PassedValue { ty: self.graph.ty(value).clone(), constant });
+            self.values.push(PassedValue { ty, constant });
             self.values.len() as u32 - 1
         })
     }
@@ -145,19 +166,25 @@ impl Cutter<'_> {
         })
     }
 
-    fn piece(&mut self, segment: &Segment, contents: &Contents, exports: &BTreeSet<Value>) -> Piece {
+    fn piece(&mut self, segment: &Segment, contents: &Contents, exports: &BTreeSet<Value>, guards: Vec<Guard>) -> Piece {
         let whole = self.graph;
-        let (mut graph, mut inputs) = (Graph::default(), Vec::new());
+        let (mut graph, mut inputs, mut origins) = (Graph { guards, ..Graph::default() }, Vec::new(), Vec::new());
+        let mut add = |graph: &mut Graph, source: Value, op: Op, inputs: &[Value], ty: Type| {
+            origins.push(source);
+            graph.nodes.push(Node { op, inputs: inputs.to_vec(), ty, origin: whole.node(source).origin.clone() });
+            Value::new(graph.nodes.len() - 1)
+        };
         let (mut places, mut input_places) = (HashMap::new(), HashMap::new());
         let mut names = HashSet::new();
         for &import in &contents.imports {
             let number = self.number(import);
             let place = *input_places.entry(number).or_insert_with(|| {
-                let Node { ty, origin, .. } = whole.node(import).clone();
-                graph.nodes.push(Node { op: Op::Input(inputs.len()), inputs: Vec::new(), ty: ty.clone(), origin });
-                graph.inputs.push(Input { name: self.fresh_name(import, &mut names), ty });
+                let (passed, ty) = (self.passed_type(import), whole.ty(import).clone());
+                let input = add(&mut graph, import, Op::Input(inputs.len()), &[], passed.clone());
+                let is_whole = passed == ty;
+                graph.inputs.push(Input { name: self.fresh_name(import, &mut names), ty: passed });
                 inputs.push(number);
-                Value::new(inputs.len() - 1)
+                if is_whole { input } else { add(&mut graph, import, Op::Reshape(ty.shape.clone()), &[input], ty) }
             });
             places.insert(import, place);
         }
@@ -174,26 +201,29 @@ impl Cutter<'_> {
             if let Op::State(state) = &mut node.op {
                 *state = state_place(&mut graph, *state);
             }
-            places.insert(value, Value::new(graph.nodes.len()));
-            graph.nodes.push(node);
+            places.insert(value, add(&mut graph, value, node.op, &node.inputs, node.ty));
         }
         for update in &segment.updates {
             let state = state_place(&mut graph, update.state);
             graph.updates.push(Update { state, value: places[&update.value] });
         }
-        let output = |&value: &Value| Output { name: self.fresh_name(value, &mut names), value: places[&value] };
-        graph.outputs = exports.iter().map(output).collect();
-        // A node that follows a found size must not run on a bad one, so these cannot wait for the segment's end.
-        let defined = defined_symbols(whole, segment);
-        let guards = whole.guards.iter().filter(|_| !defined.is_empty());
-        graph.guards = guards.filter(|guard| !guard.must_be_zero.symbols().is_disjoint(&defined)).cloned().collect();
+        for &export in exports {
+            let (mut value, need, ty) = (places[&export], self.need(export), self.passed_type(export));
+            if !need.is(1) {
+                let mut add = |op, inputs: &[Value], ty| add(&mut graph, export, op, inputs, ty);
+                let (zero, idle) = (Tensor::scalar(ty.dtype, 0), Type::new(ty.dtype, vec![0; ty.rank()]));
+                let zero = add(Op::Const(zero.clone()), &[], zero.ty());
+                let idle = add(Op::Expand(idle.shape.clone()), &[zero], idle);
+                let condition = add(Op::Sizes(vec![need]), &[], Type::new(DType::I64, [1]));
+                value = add(Control::Choose.op(ty.clone()), &[condition, value, idle], ty);
+            }
+            graph.outputs.push(Output { name: self.fresh_name(export, &mut names), value });
+        }
 
         let mut seen = HashSet::new();
         let sources = segment.nodes.iter().map(|&value| &whole.node(value).origin.name);
         let nodes = sources.filter(|&name| !name.is_empty() && seen.insert(name)).cloned().collect();
         let outputs = exports.iter().map(|&value| self.number(value)).collect();
-        let mut origins = vec![Value::new(0); graph.nodes.len()];
-        contents.imports.iter().chain(&contents.nodes).for_each(|value| origins[places[value].index()] = *value);
         Piece { backend: segment.backend, graph, inputs, outputs, origins, nodes }
     }
 

@@ -92,6 +92,7 @@ impl<'a> Estimate<'a> {
             let has_constant = node.inputs.iter().any(|&input| !self.varies(input));
             let passes_on = match &node.op {
                 _ if !is_part[value.index()] => false,
+                op if op.control().is_some() => true,
                 Op::MatMul | Op::Conv { .. } | Op::Foreign(_) => {
                     spectra[value.index()] = has_constant || matches!(node.op, Op::Foreign(_));
                     false
@@ -130,6 +131,7 @@ impl<'a> Estimate<'a> {
                 of_sum(&node.inputs)
             }
             op if op.is_view() => of(0),
+            op if op.control().is_some() => of_sum(&node.inputs).max(ORDINARY),
             _ => ORDINARY,
         }
     }

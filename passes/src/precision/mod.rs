@@ -31,7 +31,8 @@ fn viewed(graph: &Graph) -> Vec<Value> {
 fn varying(graph: &Graph) -> Vec<bool> {
     let mut varies: Vec<bool> = Vec::with_capacity(graph.nodes.len());
     for node in &graph.nodes {
-        varies.push(matches!(node.op, Op::Input(_) | Op::State(_)) || node.inputs.iter().any(|x| varies[x.index()]));
+        let is_source = matches!(node.op, Op::Input(_) | Op::State(_)) || node.op.control().is_some();
+        varies.push(is_source || node.inputs.iter().any(|x| varies[x.index()]));
     }
     varies
 }
@@ -45,7 +46,7 @@ pub fn kept_in_f32(graph: &Graph, named: &dyn Fn(&Origin) -> bool, ranges: &Rang
         let (operands, is_named) = (rounded_operands(node), named(&node.origin));
         let suspect = operands.iter().any(|&operand| estimate.is_wide(operand));
         let is_unsafe = !operands.is_empty() && !ranges.fit(&node.origin, suspect).unwrap_or(!suspect);
-        let is_transform = estimate.is_spectrum(value) || matches!(node.op, Op::Foreign(_));
+        let is_transform = estimate.is_spectrum(value) || matches!(node.op, Op::Foreign(_)) && node.op.control().is_none();
         if is_named || is_unsafe || is_transform || operands.iter().any(|operand| pinned[operand.index()]) {
             kept.insert(value);
         }

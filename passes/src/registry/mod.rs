@@ -29,8 +29,6 @@ pub enum DTypes {
     IntegersAndBool,
     /// The op gives i64 and has no operand.
     I64,
-    /// The op runs on the CPU.
-    None,
 }
 
 impl DTypes {
@@ -42,7 +40,6 @@ impl DTypes {
             Self::Integers => dtype.is_int(),
             Self::IntegersAndBool => !dtype.is_float(),
             Self::I64 => dtype == DType::I64,
-            Self::None => false,
         }
     }
 }
@@ -100,7 +97,10 @@ pub const REGISTRY: &[Row] = &[
     Row::new(DTypes::Numbers, &["conv"]).textures(),
     Row::new(DTypes::Floats, &["attention", "recurrent"]).without_f64(),
     Row::new(DTypes::Integers, &["dequantize"]),
-    Row::new(DTypes::None, &["item", "nonzero", "suppress"]),
+    Row::new(DTypes::IntegersAndBool, &["item"]),
+    Row::new(DTypes::All, &["nonzero"]),
+    Row::new(DTypes::Floats, &["suppress"]),
+    Row::new(DTypes::All, &["choose", "carry", "repeat", "last"]),
 ];
 
 /// `None` for inputs, states, constants and custom ops.
@@ -119,9 +119,6 @@ pub fn takes_texture(op: &Op) -> bool {
 pub fn check(graph: &Graph, value: Value, target: &Target) -> Result<(), Reason> {
     let node = graph.node(value);
     let row = row(&node.op);
-    if row.is_some_and(|row| row.dtypes == DTypes::None) {
-        return Err(Reason::SizeFromData);
-    }
     let types = || node.inputs.iter().map(|&input| graph.ty(input)).chain([&node.ty]);
     if types().any(|ty| ty.dtype == DType::F64) {
         if row.is_some_and(|row| !row.doubles) {

@@ -15,8 +15,8 @@ pub enum Reason {
     MissingFeature { feature: Feature, target: String },
     #[error("Vulkan has no {op} kernel for {dtype}")]
     NoKernel { op: &'static str, dtype: DType },
-    #[error("it finds a size from tensor data, and the host must know sizes before it submits work")]
-    SizeFromData,
+    #[error("it shares a loop with `{node}`, or reads a size from it, and that is on the CPU")]
+    Follows { node: String },
     #[error("a tensor has {elements} elements, and shaders index at most {MAX_ELEMENTS}")]
     TooLarge { elements: i64 },
     #[error("its kernel needs {missing} on target {target}")]
@@ -35,12 +35,17 @@ impl Reason {
             Self::CpuKernelOnly { .. } => "cpu_kernel_only",
             Self::MissingFeature { .. } => "missing_feature",
             Self::NoKernel { .. } => "no_kernel",
-            Self::SizeFromData => "size_from_data",
+            Self::Follows { .. } => "follows_cpu_node",
             Self::TooLarge { .. } => "too_large",
             Self::BeyondTarget { .. } => "beyond_target",
             Self::KeptOnCpu { .. } => "kept_on_cpu",
             Self::CostlyIsland { .. } => "costly_island",
         }
+    }
+
+    /// Whether the node would be on Vulkan but for another.
+    pub fn is_inherited(&self) -> bool {
+        matches!(self, Self::Follows { .. })
     }
 
     /// What the user can change.
@@ -52,7 +57,7 @@ impl Reason {
                 format!("compute in f32 in the model, or choose a --target that has {feature}")
             }
             Self::NoKernel { .. } => "cast its operands to f32 in the model".into(),
-            Self::SizeFromData => "keep shapes fixed with a mask and `where`, or pass the size as an input".into(),
+            Self::Follows { node } => format!("move `{node}` to Vulkan"),
             Self::TooLarge { .. } => "split the tensor, or lower for smaller sizes with --dim".into(),
             Self::BeyondTarget { .. } => "lower for smaller sizes with --dim, or for a larger --target".into(),
             Self::KeptOnCpu { pattern } => format!("drop --keep-on-cpu {pattern}"),

@@ -41,6 +41,7 @@ impl Facts {
 pub(crate) fn is_constant_given(node: &Node, is_constant: impl Fn(Value) -> bool) -> bool {
     let is_source = matches!(node.op, Op::Input(_) | Op::State(_))
         || node.op.custom().is_some()
+        || node.op.control().is_some()
         || node.op.defined_symbol().is_some();
     !is_source && node.inputs.iter().all(|&input| is_constant(input)) && node.symbols().is_empty()
 }

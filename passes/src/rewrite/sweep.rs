@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use latite_ir::{Graph, Op, Symbol, Value};
+use latite_ir::{Control, Graph, Op, Symbol, Value};
 
 /// Keeps the inputs, and the nodes that a result or a guard needs, through operands or through sizes. An update that
 /// stores a state's own value goes too.
@@ -23,17 +23,19 @@ pub(crate) fn sweep(mut graph: Graph) -> Graph {
 fn liveness(graph: &Graph) -> Vec<bool> {
     let definitions: HashMap<&Symbol, Value> =
         graph.values().filter_map(|value| Some((graph.op(value).defined_symbol()?, value))).collect();
+    let is_repeat = |&value: &Value| matches!(graph.op(value).control(), Some(Control::Repeat { .. }));
+    let carried = |repeat| graph.carried(repeat).map(move |(carry, _)| (carry, repeat));
+    let loops: HashMap<Value, Value> = graph.values().filter(is_repeat).flat_map(carried).collect();
+    let defining = |symbols: BTreeSet<Symbol>| symbols.into_iter().filter_map(|it| definitions.get(&it).copied());
+
     let mut live: Vec<bool> = graph.nodes.iter().map(|node| matches!(node.op, Op::Input(_))).collect();
-    let keep_definitions = |live: &mut [bool], symbols: BTreeSet<Symbol>| {
-        symbols.iter().filter_map(|symbol| definitions.get(symbol)).for_each(|value| live[value.index()] = true);
-    };
-    graph.results().for_each(|result| live[result.index()] = true);
-    graph.guards.iter().for_each(|guard| keep_definitions(&mut live, guard.must_be_zero.symbols()));
-    for (index, node) in graph.nodes.iter().enumerate().rev() {
-        if live[index] {
-            node.inputs.iter().for_each(|input| live[input.index()] = true);
+    let guarded = graph.guards.iter().flat_map(|guard| defining(guard.must_be_zero.symbols()));
+    let mut pending: Vec<Value> = graph.results().chain(guarded).collect();
+    while let Some(value) = pending.pop() {
+        if !std::mem::replace(&mut live[value.index()], true) {
+            pending.extend(graph.node(value).inputs.iter().chain(loops.get(&value)));
             if !definitions.is_empty() {
-                keep_definitions(&mut live, node.symbols());
+                pending.extend(defining(graph.node(value).symbols()));
             }
         }
     }

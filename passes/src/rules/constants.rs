@@ -2,21 +2,34 @@
 //! backend evaluates it when it packs that weight.
 
 use latite_cpu::Sizes;
-use latite_ir::{DType, Dim, Node, Op, Tensor, Value};
+use latite_ir::{Control, DType, Dim, Node, Op, Tensor, Value};
 
 use crate::rewrite::{Facts, Rewriter, Rule};
 
 /// These leave the outline of a quantized weight as it is.
-pub const SCALAR_RULES: &[Rule] =
-    &[Rule("empty-result", empty_result), Rule("uniform-constant", uniform_constant), Rule("fold-scalar", fold_scalar)];
+pub const SCALAR_RULES: &[Rule] = &[
+    Rule("empty-result", empty_result),
+    Rule("uniform-constant", uniform_constant),
+    Rule("fold-scalar", fold_scalar),
+    Rule("known-branch", known_branch),
+];
 
 pub const RULES: &[Rule] = &[Rule("fold-constant", fold_constant)];
 
 fn empty_result(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let computed = !node.inputs.is_empty() && node.op.custom().is_none() && node.op.defined_symbol().is_none();
+    let computed = computed && node.op.control().is_none_or(|control| control == Control::Choose);
     let is_filled = matches!(node.op, Op::Expand(_)) && rw.scalar_of(node.inputs[0]).is_some();
     let is_empty = computed && !is_filled && node.ty.shape.iter().any(|extent| extent.is(0));
     is_empty.then(|| rw.full(node.ty.dtype, &node.ty.shape, 0))?
+}
+
+fn known_branch(rw: &mut Rewriter, node: &Node) -> Option<Value> {
+    let (Some(Control::Choose), &[condition, if_true, if_false]) = (node.op.control(), &node.inputs[..]) else {
+        return None;
+    };
+    let taken = if if_true == if_false || rw.size_of(condition)?.as_const()? != 0 { if_true } else { if_false };
+    rw.reshape(taken, &node.ty.shape)
 }
 
 fn uniform_constant(rw: &mut Rewriter, node: &Node) -> Option<Value> {

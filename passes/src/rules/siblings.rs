@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use latite_ir::{Binary, Dim, Graph, Op, Value};
+use latite_ir::{Binary, Dim, Flow, Graph, Op, Value};
 
 use super::join::{Joiner, Packing, columns, packing};
 use crate::Error;
@@ -45,8 +45,10 @@ pub fn merge(rw: &mut Rewriter, old: &Graph) -> Result<(), Error> {
     let mut uses = Uses { graph: old, users: old.users(), is_result: vec![false; old.nodes.len()] };
     old.results().for_each(|result| uses.is_result[result.index()] = true);
     let mut groups: BTreeMap<_, Vec<Layer>> = BTreeMap::new();
+    let flow = Flow::of(old);
     for layer in uses.layers() {
-        groups.entry((layer.left, layer.packing, code_bits(old, layer.weight))).or_default().push(layer);
+        let key = (layer.left, layer.packing, code_bits(old, layer.weight), flow.need(layer.product));
+        groups.entry(key).or_default().push(layer);
     }
     let by_first: BTreeMap<Value, _> = groups.into_values().map(|layers| (layers[0].product, layers)).collect();
     for value in old.values() {

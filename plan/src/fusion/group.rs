@@ -1,4 +1,4 @@
-//! Groups stored nodes into kernels, and orders the kernels in levels.
+//! Groups stored nodes into kernels, and orders each stage's kernels in levels.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -33,7 +33,15 @@ struct Grouper {
 pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
     let mut grouper = Grouper::default();
     let mut updates = Vec::new();
-    for value in plan.graph.values().filter(|&value| plan.role(value) == Role::Stored) {
+    let mut results: HashSet<Value> = plan.roots().collect();
+    for value in plan.graph.values() {
+        if plan.role(value) == Role::External {
+            results.extend(&plan.node(value).inputs);
+            grouper.mark_read(plan.assignments(value));
+        }
+        if plan.role(value) != Role::Stored {
+            continue;
+        }
         let behind = plan.behind(value);
         if let Some(state) = plan.updated_state(value) {
             updates.push((grouper.kernels.len(), state));
@@ -43,29 +51,32 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
         }
         grouper.start(plan, value, &behind);
     }
-    let mut last_read: HashMap<Value, usize> = HashMap::new();
+    // A stage and a level.
+    let mut last_read: HashMap<Value, (usize, usize)> = HashMap::new();
     for Growing { kernel, .. } in &grouper.kernels {
+        let time = (plan.stage(kernel.head), kernel.level);
         for &read in &kernel.reads {
-            last_read.entry(read).and_modify(|level| *level = kernel.level.max(*level)).or_insert(kernel.level);
+            last_read.entry(read).and_modify(|last| *last = time.max(*last)).or_insert(time);
         }
     }
     for (update, state) in updates {
-        let level = &mut grouper.kernels[update].kernel.level;
-        *level = last_read.get(&state).map_or(0, |read| read + 1).max(*level);
+        let Kernel { head, level, .. } = &mut grouper.kernels[update].kernel;
+        let read = last_read.get(&state).filter(|(stage, _)| *stage == plan.stage(*head));
+        *level = read.map_or(0, |(_, read)| read + 1).max(*level);
     }
-    let results: HashSet<Value> = plan.graph.results().collect();
     let needed = |value: &Value| last_read.contains_key(value) || results.contains(value);
     let finish =
         |Growing { kernel, members, .. }| Kernel { stores: members.into_iter().filter(needed).collect(), ..kernel };
     let mut kernels: Vec<Kernel> = grouper.kernels.into_iter().map(finish).collect();
-    kernels.sort_by_key(|kernel| kernel.level);
+    kernels.sort_by_key(|kernel| (plan.stage(kernel.head), kernel.level));
     kernels
 }
 
 impl Grouper {
-    /// The first level at which all of `reads` are ready.
-    fn level_after(&self, reads: &[Value]) -> usize {
-        let writers = reads.iter().filter_map(|read| self.kernel_of.get(read));
+    /// The first level of `stage` at which all of `reads` are ready.
+    fn level_after(&self, plan: &Plan, stage: usize, reads: &[Value]) -> usize {
+        let written = reads.iter().flat_map(|read| plan.assignments(*read).iter().chain([read]));
+        let writers = written.filter(|&&value| plan.stage(value) == stage).filter_map(|value| self.kernel_of.get(value));
         writers.map(|&writer| self.kernels[writer].kernel.level + 1).max().unwrap_or(0)
     }
 
@@ -78,7 +89,7 @@ impl Grouper {
     fn start(&mut self, plan: &Plan, head: Value, behind: &[Value]) {
         let reads: Vec<Value> = behind.iter().copied().filter(|&value| plan.in_memory(value)).collect();
         self.mark_read(&reads);
-        let level = self.level_after(&reads);
+        let level = self.level_after(plan, plan.stage(head), &reads);
         let kernel =
             Kernel { head, epilogue: Vec::new(), stores: Vec::new(), reads, level, paired: false, half: false };
         self.kernel_of.insert(head, self.kernels.len());
@@ -87,7 +98,8 @@ impl Grouper {
 
     /// Adds `root` to the epilogue of the last kernel that it waits for, if it can go there.
     fn attach(&mut self, plan: &Plan, root: Value, behind: &[Value]) -> Option<()> {
-        let writers = behind.iter().filter_map(|value| self.kernel_of.get(value).copied());
+        let in_stage = behind.iter().filter(|&&value| plan.stage(value) == plan.stage(root));
+        let writers = in_stage.filter_map(|value| self.kernel_of.get(value).copied());
         let mut writers: Vec<usize> = writers.collect();
         let latest = writers.iter().map(|&writer| self.kernels[writer].kernel.level).max()?;
         writers.retain(|&writer| self.kernels[writer].kernel.level == latest);
@@ -107,7 +119,7 @@ impl Grouper {
         let Growing { kernel, members, has_readers } = &self.kernels[producer];
         let head = plan.graph.op(kernel.head);
         let updates = plan.updated_state(kernel.head).is_some();
-        if updates || (is_anchor(head) && !takes_epilogue(head)) {
+        if updates || plan.need(kernel.head) != plan.need(root) || (is_anchor(head) && !takes_epilogue(head)) {
             return None;
         }
         let mut kernel = kernel.clone();
@@ -123,7 +135,7 @@ impl Grouper {
         }
         kernel.epilogue.sort();
         kernel.paired = kernel.epilogue.iter().any(|&value| matches!(plan.graph.op(value), Op::Slice { .. }));
-        let level = self.level_after(&kernel.reads);
+        let level = self.level_after(plan, plan.stage(root), &kernel.reads);
         let reshapes = kernel.epilogue.iter().filter(|&&value| matches!(plan.graph.op(value), Op::Reshape(_))).count();
         let fits = kernel.reads.len() + members.len() + 1 + SPARE_SLOTS <= MAX_SLOTS
             && kernel.epilogue.len() <= LONGEST_EPILOGUE

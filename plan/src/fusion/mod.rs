@@ -16,6 +16,20 @@ pub fn run(plan: &mut Plan, may_fuse: MayFuse) {
     plan.roles = roles::assign(plan);
     stores::choose(plan, may_fuse);
     plan.kernels = group::kernels(plan, may_fuse);
+    number_levels(plan);
+}
+
+/// Takes the levels to count from each stage's start, and makes them count from the plan's.
+fn number_levels(plan: &mut Plan) {
+    let (mut kernels, mut start) = (plan.kernels.iter_mut().peekable(), 0);
+    for (number, stage) in plan.stages.iter_mut().enumerate() {
+        stage.levels = start..start + 1;
+        while let Some(kernel) = kernels.next_if(|kernel| plan.places[kernel.head.index()].0 == number) {
+            kernel.level += start;
+            stage.levels.end = kernel.level + 1;
+        }
+        start = stage.levels.end;
+    }
 }
 
 /// Ops that need a kernel of their own.
@@ -34,7 +48,7 @@ fn takes_epilogue(op: &Op) -> bool {
             | Op::Softmax { .. }
             | Op::Norm { .. }
             | Op::Foreign(_)
-    )
+    ) && op.control().is_none()
 }
 
 /// Whether each element of `operand` goes to at most one element of `user`, at a place that is easy to find.

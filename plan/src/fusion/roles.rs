@@ -14,6 +14,7 @@ pub fn assign(plan: &Plan) -> Vec<Role> {
     for (value, node) in graph.values().zip(&graph.nodes) {
         let role = match &node.op {
             Op::Input(_) | Op::State(_) => Role::External,
+            op if op.control().is_some() => Role::External,
             _ if plan.copies.contains_key(&value) || is_anchor(&node.op) => Role::Stored,
             _ if node.ty.elements().is(0) => Role::Literal(0.into()),
             Op::Const(tensor) => tensor.uniform_value().map_or(Role::Weight, Role::Literal),
@@ -26,11 +27,11 @@ pub fn assign(plan: &Plan) -> Vec<Role> {
         roles.push(role);
     }
     let mut live = vec![false; graph.nodes.len()];
-    graph.results().for_each(|value| live[value.index()] = true);
+    plan.roots().for_each(|value| live[value.index()] = true);
     for value in graph.values().rev() {
         match roles[value.index()] {
             _ if !live[value.index()] => roles[value.index()] = Role::Dead,
-            Role::Inline | Role::Stored => graph.node(value).inputs.iter().for_each(|input| live[input.index()] = true),
+            Role::Inline | Role::Stored | Role::External => graph.node(value).inputs.iter().for_each(|input| live[input.index()] = true),
             _ => {}
         }
     }

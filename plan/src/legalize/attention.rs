@@ -11,7 +11,7 @@ const WIDEST_HEAD: usize = 256;
 /// How many nodes of a mask are looked at.
 const SEARCH_STEPS: u32 = 64;
 
-impl Legalizer {
+impl Legalizer<'_> {
     pub(super) fn attention(&mut self, inputs: &[Value], scale: Float, empty_is_nan: bool) -> Result<Value> {
         let narrow = |&x: &Value| self.builder.shape(x)[3].as_usize().is_some_and(|d| (1..=WIDEST_HEAD).contains(&d));
         if !inputs[..3].iter().all(narrow) {

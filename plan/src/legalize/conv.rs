@@ -11,7 +11,7 @@ const WORD_ELEMENTS: i64 = 8;
 /// Groups with fewer channels than this on either side would leave a tile mostly empty.
 const FEWEST_TILED_CHANNELS: i64 = 4;
 
-impl Legalizer {
+impl Legalizer<'_> {
     pub(super) fn conv(&mut self, mut x: Value, weight: Value, axes: &[ConvAxis], groups: usize) -> Result<Value> {
         if let Some(axis) = axes.iter().position(|it| it.spread > 1 && it.stride == 1 && it.dilation == 1) {
             return self.by_phase(x, weight, axes, groups, axis);

@@ -2,22 +2,32 @@
 //! tensor must lie in memory in one particular way, a copy says so.
 
 mod attention;
+mod control;
 mod conv;
+mod found;
 mod in_place;
 
 use std::collections::HashMap;
 
-use latite_ir::{Builder, Combine, DType, Graph, Op, Value};
+use latite_ir::{Builder, Combine, Control, DType, Dim, Flow, Graph, Op, Value};
 
+use crate::stages::Schedule;
 use crate::{CopyKind, Plan, Result, Route, layout};
+pub use found::finds_survivors;
 use in_place::InPlace;
 
 /// The most operands of one concatenation, so that it stays within a kernel's slots.
 const MOST_PARTS: usize = 6;
 
-#[derive(Default)]
-struct Legalizer {
+struct Legalizer<'a> {
+    source: &'a Graph,
+    flow: &'a Flow,
+    schedule: Schedule<'a>,
+    in_place: InPlace,
     builder: Builder,
+    /// The stage and the need of the nodes that are being added, and of those before them.
+    place: (usize, Dim),
+    places: Vec<(usize, Dim)>,
     orders: Vec<Vec<usize>>,
     copies: HashMap<Value, CopyKind>,
     /// Attention nodes, each with its limit on the keys.
@@ -25,17 +35,33 @@ struct Legalizer {
 }
 
 pub fn run(source: &Graph) -> Result<Plan> {
-    let mut this = Legalizer { builder: Builder::with_signature_of(source), ..Legalizer::default() };
+    let flow = &Flow::of(source);
+    let mut this = Legalizer {
+        source,
+        flow,
+        schedule: Schedule::of(source, flow),
+        in_place: InPlace::find(source, flow),
+        builder: Builder::with_signature_of(source),
+        place: (0, 1.into()),
+        places: Vec::new(),
+        orders: Vec::new(),
+        copies: HashMap::new(),
+        key_limits: Vec::new(),
+    };
     let mut origins = Vec::new();
-    let in_place = InPlace::find(source);
     let (mut renamed, mut external) = (Vec::<Value>::with_capacity(source.nodes.len()), HashMap::new());
     for (value, node) in source.values().zip(&source.nodes) {
         this.builder.set_origin(node.origin.clone());
+        this.move_to(this.schedule.stage(value), flow.need(value));
         let mut inputs: Vec<Value> = node.inputs.iter().map(|input| renamed[input.index()]).collect();
-        renamed.push(match node.op {
-            Op::Input(_) | Op::State(_) => this.external(&node.op, &mut external)?,
-            Op::Scatter { .. } => {
-                if !in_place.reuses_data[value.index()] {
+        renamed.push(match (&node.op, node.op.control()) {
+            (_, Some(control)) => this.control(value, control, inputs)?,
+            (Op::Input(_) | Op::State(_), _) => this.external(&node.op, &mut external)?,
+            (Op::Item(symbol), _) => this.read_back(inputs[0], symbol).map(|()| inputs[0])?,
+            (Op::NonZero(count), _) => this.nonzero(value, inputs[0], count)?,
+            (Op::Suppress(count), _) => this.suppress(value, &inputs, count)?,
+            (Op::Scatter { .. }, _) => {
+                if !this.in_place.reuses_data[value.index()] {
                     inputs[0] = this.dense_copy(inputs[0], CopyKind::Dense)?;
                 }
                 this.builder.add(node.op.clone(), &inputs)?
@@ -46,39 +72,55 @@ pub fn run(source: &Graph) -> Result<Plan> {
     }
     for output in &source.outputs {
         let value = renamed[output.value.index()];
-        let is_own = this.scatters_into_copy(value) && this.builder.outputs.iter().all(|other| other.value != value);
+        this.move_to(this.schedule.ready(output.value), 1.into());
+        let is_dense = this.scatters_into_copy(value) || this.builder.op(value).control() == Some(Control::Choose);
+        let is_own = is_dense && this.builder.outputs.iter().all(|other| other.value != value);
         let copy = if is_own { value } else { this.dense_copy(value, CopyKind::Dense)? };
         this.builder.output(&output.name, copy);
         origins.resize(this.builder.nodes.len(), output.value);
     }
+    this.move_to(*this.schedule.span(None).end(), 1.into());
     for update in &source.updates {
         let mut value = renamed[update.value.index()];
-        if !in_place.states[update.state] {
+        if !this.in_place.states[update.state] {
             let state = this.external(&Op::State(update.state), &mut external)?;
-            // Stored apart if it reads a state that is being overwritten.
-            let staged = this.builder.add(Op::Cast(this.builder.dtype(value)), &[value])?;
-            value = this.dense_copy(staged, CopyKind::Update(state))?;
+            value = this.overwrite(state, value)?;
         }
         this.builder.update(update.state, value)?;
         origins.resize(this.builder.nodes.len(), update.value);
     }
     this.settle_orders();
+    this.places.resize(origins.len(), this.place);
     let mut graph = this.builder.finish();
     for (value, operand) in this.key_limits {
         graph.nodes[value.index()].inputs.push(operand);
     }
-    let mut plan = Plan { graph, origins, orders: this.orders, copies: this.copies, ..Plan::default() };
+    let (orders, copies, places, stages) = (this.orders, this.copies, this.places, this.schedule.stages);
+    let mut plan = Plan { graph, origins, orders, copies, places, stages, ..Plan::default() };
     for value in plan.graph.values() {
         let home = match plan.graph.op(value) {
             Op::Scatter { .. } => plan.home(plan.node(value).inputs[0]),
-            _ => plan.updated_state(value).unwrap_or(value),
+            _ => plan.graph.carry_of(value).or(plan.updated_state(value)).unwrap_or(value),
         };
         plan.homes.push(home);
+        plan.assignments(value).to_vec().into_iter().for_each(|copy| plan.homes[copy.index()] = value);
     }
     Ok(plan)
 }
 
-impl Legalizer {
+impl Legalizer<'_> {
+    /// Sets the stage and the need of the nodes that are added from now on.
+    fn move_to(&mut self, stage: usize, need: Dim) {
+        self.places.resize(self.builder.nodes.len(), std::mem::replace(&mut self.place, (stage, need)));
+    }
+
+    /// A copy of `value` over a state or a carried value.
+    fn overwrite(&mut self, old: Value, value: Value) -> Result<Value> {
+        // Stored apart if it reads something that is being overwritten.
+        let apart = self.builder.add(Op::Cast(self.builder.dtype(value)), &[value])?;
+        self.dense_copy(apart, CopyKind::Update(old))
+    }
+
     /// The one node for an input or a state.
     fn external(&mut self, op: &Op, known: &mut HashMap<Op, Value>) -> Result<Value> {
         if !known.contains_key(op) {

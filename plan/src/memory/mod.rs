@@ -3,10 +3,10 @@
 mod arena;
 mod bindings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
-use latite_ir::{DType, Op, Type, Value};
+use latite_ir::{Control, DType, Dim, Op, Type, Value};
 use latite_schema::{DeviceTensor, Place};
 
 pub use arena::aligned;
@@ -59,8 +59,10 @@ impl Memory {
 pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &mut Weights) -> Result<Memory> {
     let lifetimes = lifetimes(plan, &scratch, reports);
     let (mut memory, mut unplaced, mut in_arena) = (Memory::default(), Vec::new(), Vec::new());
+    let mut carried = carried_bytes(plan);
     for (&resource, levels) in &lifetimes {
-        let tensor = describe(plan, &scratch, resource, weights)?;
+        let mut tensor = describe(plan, &scratch, resource, weights)?;
+        tensor.bytes = carried.remove(&resource).unwrap_or(tensor.bytes);
         if let Place::Arena { .. } = tensor.place {
             in_arena.push(arena::Lifetime { bytes: tensor.bytes.clone(), levels: levels.clone() });
             unplaced.push((resource, tensor));
@@ -76,19 +78,41 @@ pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &m
     Ok(Memory { scratch, lifetimes, ..memory })
 }
 
+/// The room for each carried value, which also takes its first and its next, whose sizes may differ from its own.
+fn carried_bytes(plan: &Plan) -> HashMap<Resource, Dim> {
+    let is_loop = |&value: &Value| matches!(plan.graph.op(value).control(), Some(Control::Repeat { .. }));
+    let room = |(carry, next): (Value, Value)| {
+        let [own, first, next] = [carry, plan.assignments(carry)[0], next].map(|value| plan.stored_bytes(value));
+        (Resource::Tensor(carry), own.maximum(&first).maximum(&next))
+    };
+    plan.graph.values().filter(is_loop).flat_map(|repeat| plan.graph.carried(repeat)).map(room).collect()
+}
+
 fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap<Resource, RangeInclusive<usize>> {
-    let end = plan.kernels.last().map_or(0, |kernel| kernel.level);
+    let last_level = |stage: usize| plan.stages[stage].levels.end - 1;
+    let end = last_level(plan.stages.len() - 1);
     let mut lifetimes = BTreeMap::from_iter(reports.iter().map(|&report| (report, 0..=end)));
     let mut touch = |value: Value, level: usize| {
         let home = plan.home(value);
         let first = if let Op::Input(_) = plan.graph.op(home) { 0 } else { level };
         let levels = lifetimes.entry(Resource::Tensor(home)).or_insert(first..=level);
-        *levels = *levels.start()..=level;
+        *levels = *levels.start()..=level.max(*levels.end());
     };
     for kernel in &plan.kernels {
         kernel.reads.iter().chain(&kernel.stores).for_each(|&value| touch(value, kernel.level));
     }
     plan.graph.outputs.iter().for_each(|output| touch(output.value, end));
+    for (number, stage) in plan.stages.iter().enumerate() {
+        stage.readbacks.iter().for_each(|&(value, _)| touch(value, last_level(number)));
+    }
+    // What comes into a loop is read again in the next pass.
+    for (number, stage) in plan.stages.iter().enumerate() {
+        let Some(repeats) = &stage.repeats else { continue };
+        let (first, last) = (stage.levels.start, last_level(number + repeats.stages as usize - 1));
+        for levels in lifetimes.values_mut().filter(|levels| *levels.start() < first && first <= *levels.end()) {
+            *levels = *levels.start()..=last.max(*levels.end());
+        }
+    }
     for (number, scratch) in scratch.iter().enumerate() {
         let level = plan.kernels[scratch.kernel].level;
         lifetimes.insert(Resource::Scratch(number), level..=level);

@@ -37,7 +37,8 @@ pub fn run(plan: &mut Plan, settings: &Settings, weights: &mut Weights) -> Resul
             plan.storage[value.index()].format = format;
         }
     }
-    if settings.textures {
+    // Between stages, the runtime may have to move tensors, and it moves only those of the arena.
+    if settings.textures && !plan.is_staged() {
         for (value, texture) in textures::choose(plan, &settings.limits) {
             plan.storage[value.index()].texture = Some(texture);
         }

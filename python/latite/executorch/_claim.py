@@ -142,6 +142,9 @@ class Claims:
             faults = [
                 (node["name"], node["code"], node["reason"]) for node in found.cpu_nodes + found.unsupported_nodes
             ]
+            # ExecuTorch plans its memory ahead, from bounds that it has only for its own such ops.
+            finders = [name for name in found.sizes_from_data.values() if not _is_control(part.origins.get(name))]
+            faults += [(name, "size_from_data", "its size comes from tensor data") for name in finders]
         except ModelError as error:
             faults = [(error.node, "import_error", str(error))]
         for name, code, reason in faults:
@@ -160,6 +163,10 @@ class Claims:
 
 def _underlying_op(node: fx.Node) -> object:
     return node.args[0] if node.target is torch.ops.higher_order.auto_functionalized_v2 else op_of(node)
+
+
+def _is_control(node: fx.Node | None) -> bool:
+    return node is None or isinstance(_underlying_op(node), torch._ops.HigherOrderOperator)
 
 
 def _is_plain_tensor(node: fx.Node) -> bool:

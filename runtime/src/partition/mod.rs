@@ -1,8 +1,8 @@
 //! Running one Vulkan partition: record once, and replay.
 //!
-//! Each stage is redone only when what it depends on changes:
+//! Each step is redone only when what it depends on changes:
 //!
-//! | stage | depends on |
+//! | step | depends on |
 //! |---|---|
 //! | [`Prepared`]: the distinct size expressions, and the variants that the device can run | the device |
 //! | evaluation: their values, the variants chosen, the uniform and indirect buffers | the sizes |
@@ -14,6 +14,7 @@ mod placement;
 mod prepared;
 mod probe;
 mod recording;
+mod relocation;
 mod runner;
 
 use std::sync::Arc;
@@ -41,6 +42,19 @@ pub(crate) struct Mode {
     /// How many usable variants each kernel passes over. One that has too few takes its first.
     pub rank: usize,
     pub probe: Option<Probe>,
+}
+
+/// What is submitted before one wait: a stage of the partition, once or several times over.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Leg {
+    pub stage: usize,
+    pub passes: u64,
+}
+
+impl Default for Leg {
+    fn default() -> Self {
+        Self { stage: 0, passes: 1 }
+    }
 }
 
 /// What a partition's runner works with.

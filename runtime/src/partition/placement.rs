@@ -117,7 +117,8 @@ impl Placement {
                 Role::Import => room <= gpu.policy.direct_input_bytes,
                 _ => room <= gpu.policy.direct_output_bytes && (port.used_once || gpu.policy.unified),
             };
-            let direct = suits && !kept && matches!(spots[port.tensor], Spot::Arena(_));
+            // A later stage may place all anew, and keeps only what is in the arena.
+            let direct = suits && !kept && partition.stages.is_empty() && matches!(spots[port.tensor], Spot::Arena(_));
             let in_inbox = direct && port.role == Role::Import;
             let end = if in_inbox { &mut inbox_bytes } else { &mut staging_bytes };
             mailboxes.push(Mailbox { in_inbox, offset: *end, direct });

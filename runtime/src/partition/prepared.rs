@@ -1,9 +1,10 @@
 //! What can be settled about a partition once the device is known.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use latite_ir::{DType, Dim};
+use latite_ir::{DType, Dim, Symbol};
 use latite_schema::{Dispatch, Kernel, Partition, Place, Program, Requirements, Specialization, Variant};
 
 use crate::pipelines::PipelineKey;
@@ -16,17 +17,26 @@ pub(super) type Expression = usize;
 pub(super) enum Role {
     Import,
     Export,
+    Readback,
     Status,
 }
 
 /// A tensor that the host writes or reads.
 pub(super) struct Port {
     pub role: Role,
+    /// The stage that it comes before or after; `None` for every one.
+    pub stage: Option<usize>,
     pub tensor: usize,
     pub dtype: DType,
     pub shape: Vec<Expression>,
     /// Whether only one dispatch touches it. Such an export is written and never read.
     pub used_once: bool,
+}
+
+impl Port {
+    pub fn is_used_in(&self, stage: usize) -> bool {
+        self.stage.is_none_or(|own| own == stage)
+    }
 }
 
 /// A variant that the device can run.
@@ -35,8 +45,7 @@ pub(super) struct Candidate {
     pub when: Vec<Expression>,
     /// For each dispatch.
     pub launches: Vec<Launch>,
-    /// The [optional](Prepared::optional) tensors that it uses.
-    pub optional: Vec<usize>,
+    pub tensors: Vec<usize>,
     /// Once this is set, no session chooses it.
     pub ruled_out: OnceLock<Ruling>,
 }
@@ -61,6 +70,8 @@ pub(crate) struct Prepared {
     pub(super) expressions: Vec<Dim>,
     /// Those that are not constant.
     pub(super) varying: Vec<Expression>,
+    /// The expressions that have each symbol.
+    pub(super) dependents: HashMap<Symbol, Vec<Expression>>,
     /// For each tensor.
     pub(super) bytes: Vec<Expression>,
     /// For each tensor, whether it needs room only when a variant that uses it is chosen.
@@ -73,8 +84,11 @@ pub(crate) struct Prepared {
     /// For each kernel and variant, what the device lacks to run it.
     lacks: Vec<Vec<Option<String>>>,
     pub(super) flops: Vec<Expression>,
-    /// The imports, then the exports, then the status and the overflow words.
+    pub(super) when: Vec<Vec<Expression>>,
+    /// The imports, the exports, the readbacks, and then the status and the overflow words.
     pub(super) ports: Vec<Port>,
+    /// For each stage, the ports of its readbacks.
+    pub readbacks: Vec<Range<usize>>,
 }
 
 fn pipeline_key(partition: &Partition, dispatch: &Dispatch) -> PipelineKey {
@@ -132,14 +146,14 @@ fn refusal(device: &DeviceInfo, program: &Program, what: &str, lacking: &str) ->
     ))
 }
 
-/// For each tensor, whether some choice of variants may leave it unused.
+/// For each tensor, whether a branch, or some choice of variants, may leave it unused.
 fn optional(partition: &Partition) -> Vec<bool> {
     let mut optional = vec![false; partition.tensors.len()];
     for slot in partition.kernels.iter().flat_map(|kernel| &kernel.variants).flat_map(Variant::slots) {
         optional[slot.tensor as usize] = !matches!(partition.tensors[slot.tensor as usize].place, Place::Pool { .. });
     }
     let ports = partition.imports.iter().chain(&partition.exports).map(|&(_, tensor)| tensor);
-    let operands = partition.kernels.iter().flat_map(Kernel::operands).map(|slot| slot.tensor);
+    let operands = partition.kernels.iter().filter(|kernel| kernel.when.is_empty()).flat_map(Kernel::operands).map(|slot| slot.tensor);
     for tensor in ports.chain(partition.status).chain(partition.overflow).chain(operands) {
         optional[tensor as usize] = false;
     }
@@ -231,13 +245,13 @@ impl Prepared {
                     let most = most_uses.entry(same[0]).or_insert(0);
                     *most = same.len().max(*most);
                 }
-                tensors.retain(|&tensor| prepared.optional[tensor]);
+                tensors.dedup();
                 let when = variant.when.iter().map(&mut intern).collect();
                 candidates.push(Candidate {
                     variant: index,
                     when,
                     launches,
-                    optional: tensors,
+                    tensors,
                     ruled_out: OnceLock::new(),
                 });
             }
@@ -247,25 +261,39 @@ impl Prepared {
             most_uses.into_iter().for_each(|(tensor, count)| uses[tensor] += count);
             prepared.candidates.push(candidates);
             prepared.flops.push(intern(&kernel.flops));
+            prepared.when.push(kernel.when.iter().map(&mut intern).collect());
         }
         prepared.indirect.sort_unstable();
         prepared.indirect.dedup();
 
-        for (role, pairs) in [(Role::Import, &partition.imports), (Role::Export, &partition.exports)] {
+        let last = partition.stages.len().saturating_sub(1);
+        for (role, pairs, stage) in [(Role::Import, &partition.imports, Some(0)), (Role::Export, &partition.exports, Some(last))] {
             for &(value, tensor) in pairs {
                 let (value, tensor) = (&specialization.values[value as usize], tensor as usize);
                 let shape = value.shape.iter().map(&mut intern).collect();
-                prepared.ports.push(Port { role, tensor, dtype: value.dtype, shape, used_once: uses[tensor] == 1 });
+                prepared.ports.push(Port { role, stage, tensor, dtype: value.dtype, shape, used_once: uses[tensor] == 1 });
             }
+        }
+        for (number, stage) in partition.stages.iter().enumerate() {
+            let first = prepared.ports.len();
+            for tensor in stage.readbacks.iter().map(|readback| readback.tensor as usize) {
+                let (role, stage, dtype) = (Role::Readback, Some(number), partition.tensors[tensor].dtype.unwrap_or(DType::U8));
+                prepared.ports.push(Port { role, stage, tensor, dtype, shape: Vec::new(), used_once: false });
+            }
+            prepared.readbacks.push(first..prepared.ports.len());
         }
         // However many dispatches hold the status, none reads it, and a good run never writes it.
         for (tensor, words) in [(partition.status, 1), (partition.overflow, partition.kernels.len())] {
             let (Some(tensor), role) = (tensor.map(|tensor| tensor as usize), Role::Status) else { continue };
             let shape = vec![intern(&words.into())];
-            prepared.ports.push(Port { role, tensor, dtype: DType::U32, shape, used_once: true });
+            prepared.ports.push(Port { role, stage: None, tensor, dtype: DType::U32, shape, used_once: true });
         }
         let varies = |&index: &usize| prepared.expressions[index].as_const().is_none();
         prepared.varying = (0..prepared.expressions.len()).filter(varies).collect();
+        for &index in prepared.varying.iter().filter(|_| !partition.stages.is_empty()) {
+            let symbols = prepared.expressions[index].symbols().into_iter();
+            symbols.for_each(|symbol| prepared.dependents.entry(symbol).or_default().push(index));
+        }
         Ok(prepared)
     }
 }

@@ -8,7 +8,7 @@ use latite_schema::{ALIGNMENT, Binding, Dispatch, Kernel, PAGE_BYTES};
 use super::hazards::{Access, Hazards};
 use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
 use super::prepared::{Launch, Ruling, label};
-use super::{Context, Timing};
+use super::{Context, Leg, Timing};
 use crate::vulkan::{
     Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Pipeline, Range, Recorder, Texture, Timestamps,
 };
@@ -26,8 +26,9 @@ pub(super) fn grid(groups: i64) -> Option<[u32; 3]> {
 /// All that a recording depends on, besides the placement.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Key {
-    /// For each kernel, an index into its candidates.
-    pub choices: Vec<usize>,
+    pub leg: Leg,
+    /// For each kernel of the stage, an index into its candidates, unless it is skipped.
+    pub choices: Vec<Option<usize>>,
     /// About how many submissions the work needs.
     pub submissions: u64,
     pub timing: Timing,
@@ -82,9 +83,10 @@ impl Recording {
     ) -> Result<Option<Self>> {
         let Context { loaded, partition, prepared, .. } = context;
         let gpu = &loaded.gpu;
-        let (mut chosen, count) = (Vec::new(), key.stop.map_or(partition.kernels.len(), |last| last + 1));
-        for (number, (kernel, &choice)) in partition.kernels.iter().zip(&key.choices).enumerate().take(count) {
-            let candidate = &prepared.candidates[number][choice];
+        let (mut chosen, kernels) = (Vec::new(), partition.kernels_of(key.leg.stage));
+        let choices = kernels.clone().zip(&key.choices).take_while(|&(number, _)| key.stop.is_none_or(|it| number <= it));
+        for (number, choice) in choices.filter_map(|(number, &choice)| Some((number, choice?))) {
+            let (kernel, candidate) = (&partition.kernels[number], &prepared.candidates[number][choice]);
             let variant = candidate.variant;
             let dispatches = kernel.variants[variant].dispatches.iter().zip(&candidate.launches);
             chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, variant, dispatch, launch }));
@@ -107,22 +109,25 @@ impl Recording {
         let timestamps = match key.timing {
             Timing::Off => None,
             Timing::Whole => Some(Timestamps::new(gpu, 2)?),
-            Timing::Each => Some(Timestamps::new(gpu, partition.kernels.len() as u32 + 1)?),
+            Timing::Each => Some(Timestamps::new(gpu, key.choices.iter().flatten().count() as u32 + 1)?),
         };
         let stamp = |commands: &mut Recorder, timing, number: usize| {
             timestamps.iter().filter(|_| key.timing == timing).for_each(|pool| commands.timestamp(pool, number as u32));
         };
 
-        let flops = prepared.flops.iter().map(|&flops| values[flops].max(0) as u64);
-        let (mut parts, mut hazards, mut start) = (Vec::new(), Hazards::default(), 0);
-        for end in split(flops, gpu.policy.submission_flops) {
+        let flops = prepared.flops[kernels.clone()].iter().zip(&key.choices);
+        let flops = flops.map(|(&flops, choice)| choice.map_or(0, |_| values[flops].max(0) as u64));
+        let (mut parts, mut hazards, mut start, mut timed) = (Vec::new(), Hazards::default(), 0, 0);
+        // Several passes go together only if they fit one submission.
+        let limit = if key.leg.passes == 1 { gpu.policy.submission_flops } else { u64::MAX };
+        for end in split(flops, limit) {
             let mut part = Commands::new(gpu)?;
             part.record(|commands| {
                 if start == 0 {
                     stamp(commands, key.timing, 0);
                 }
                 let first = |kernel| chosen.partition_point(|chosen| chosen.number < kernel);
-                for index in first(start)..first(end) {
+                for index in (0..key.leg.passes).flat_map(|_| first(kernels.start + start)..first(kernels.start + end)) {
                     let (pipeline, Bound { descriptors, slots, accesses }) = (&pipelines[index], &bound[index]);
                     let groups = chosen[index].launch.groups;
                     let indirect = prepared.indirect.binary_search(&groups).ok();
@@ -143,10 +148,11 @@ impl Recording {
                     if key.timing == Timing::Each && index + 1 == first(number + 1) {
                         commands.barrier(Barrier::ShaderToShader);
                         hazards = Hazards::default();
-                        stamp(commands, Timing::Each, number + 1);
+                        timed += 1;
+                        stamp(commands, Timing::Each, timed);
                     }
                 }
-                if end == partition.kernels.len() {
+                if end == kernels.len() {
                     stamp(commands, Timing::Whole, 1);
                     commands.barrier(Barrier::AfterShaders);
                 }

@@ -9,17 +9,21 @@ use latite_schema::{ALIGNMENT, Partition, Place, Variant};
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
 use super::prepared::{Candidate, Role, label};
 use super::recording::{Home, Key, Recording, grid};
-use super::{Context, Mode, probe};
+use super::relocation::Stash;
+use super::{Context, Leg, Mode, Timing, probe};
 use crate::pipelines::PipelineKey;
 use crate::session::Symbols;
 use crate::tensor::dense_bytes;
 use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Location, Purpose, Transfer};
 use crate::{Error, Result, copy};
 
-/// Recordings beyond this many are dropped, the longest unused first.
+/// Recordings beyond this many for each stage are dropped, the longest unused first.
 const MAX_RECORDINGS: usize = 16;
 /// Shaders address a tensor with 32-bit offsets.
 const MAX_TENSOR_BYTES: i64 = u32::MAX as i64;
+
+/// Stands for a size that overflows.
+const NO_VALUE: i64 = i64::MIN;
 
 /// Where an import's bytes are.
 #[derive(Clone, Copy)]
@@ -68,20 +72,21 @@ pub(crate) struct Runner {
     values: Vec<i64>,
     /// For each tensor.
     needed: Vec<u64>,
-    unused: Vec<bool>,
+    in_use: Vec<bool>,
     /// For each port.
     extents: Vec<Extent>,
     kept: Vec<bool>,
     /// For each port that is kept on the device, the buffers that it has gone to, the latest first.
     keepers: Vec<Vec<Arc<Buffer>>>,
     key: Key,
-    /// For each kernel, how many usable variants it passed over.
-    ranks: Vec<usize>,
+    /// For each kernel that the run has reached: its candidate, and how many usable ones it passed over.
+    taken: Vec<Option<(usize, usize)>>,
     /// The present one first.
     recordings: Vec<Recording>,
     before: Copies,
     after: Copies,
     placement: Option<Placement>,
+    stash: Option<Stash>,
 }
 
 const PLACED: &str = "a runner is placed before it runs";
@@ -98,21 +103,22 @@ impl Runner {
             ready: false,
             values: prepared.expressions.iter().map(Dim::offset).collect(),
             needed: vec![0; partition.tensors.len()],
-            unused: Vec::new(),
+            in_use: vec![false; partition.tensors.len()],
             extents: vec![Extent::default(); kept.len()],
             keepers: vec![Vec::new(); kept.len()],
             kept,
-            key: Key { choices: vec![0; partition.kernels.len()], ..Key::default() },
-            ranks: vec![0; partition.kernels.len()],
+            key: Key::default(),
+            taken: vec![None; partition.kernels.len()],
             recordings: Vec::new(),
             before: Copies::default(),
             after: Copies::default(),
             placement: None,
+            stash: None,
         }
     }
 
-    pub fn is_ready(&self, symbols: &Symbols, mode: Mode) -> bool {
-        self.ready && self.mode == mode && self.symbols == *symbols
+    pub fn is_ready(&self, symbols: &Symbols, mode: Mode, leg: Leg) -> bool {
+        self.ready && self.mode == mode && self.key.leg == leg && self.symbols == *symbols
     }
 
     /// Drops what names the arena, which is about to be replaced.
@@ -122,54 +128,94 @@ impl Runner {
     }
 
     /// The first step to being ready: evaluates the sizes, checks them, and chooses the variants.
-    pub fn evaluate(&mut self, context: Context, symbols: &Symbols, mode: Mode) -> Result<()> {
+    pub fn evaluate(&mut self, context: Context, symbols: &Symbols, mode: Mode, leg: Leg) -> Result<()> {
         let Context { prepared, partition, .. } = context;
-        (self.ready, self.mode) = (false, mode);
-        self.symbols.copy_from(symbols);
-        for &index in &prepared.varying {
-            self.values[index] = symbols.require(&prepared.expressions[index])?;
+        (self.ready, self.mode, self.key.leg, self.key.timing) = (false, mode, leg, mode.timing);
+        let is_partial = !partition.stages.is_empty() || partition.kernels.iter().any(|it| !it.when.is_empty());
+        let mut update = |&index: &usize| {
+            let value = symbols.require(&prepared.expressions[index]);
+            // What does not run may have sizes that make no sense.
+            value.or_else(|error| if is_partial { Ok(NO_VALUE) } else { Err(error) }).map(|it| self.values[index] = it)
+        };
+        if leg.stage == 0 {
+            prepared.varying.iter().try_for_each(update)?;
+            self.needed.fill(0);
+            self.taken.fill(None);
+            self.stash = None;
+        } else {
+            let changed = symbols.changed_since(&self.symbols).filter_map(|symbol| prepared.dependents.get(symbol));
+            changed.flatten().try_for_each(&mut update)?;
         }
-        let values = &self.values;
-        let too_large = |what: String| Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"));
-        self.unused.clone_from(&prepared.optional);
-        for (index, candidates) in prepared.candidates.iter().enumerate() {
+        self.symbols.copy_from(symbols);
+        self.choose_variants(context)?;
+        self.size_tensors(context)
+    }
+
+    fn choose_variants(&mut self, context: Context) -> Result<()> {
+        let (Context { prepared, partition, .. }, values, mode) = (context, &self.values, self.mode);
+        let mut flops = 0_u64;
+        self.in_use.fill(false);
+        self.key.choices.clear();
+        self.key.stop = None;
+        for index in partition.kernels_of(self.key.leg.stage) {
+            if prepared.when[index].iter().any(|&condition| values[condition] < 0) {
+                self.key.choices.push(None);
+                continue;
+            }
+            let (kernel, candidates) = (&partition.kernels[index], &prepared.candidates[index]);
             let mut usable = (0..candidates.len()).filter(|&choice| is_usable(&candidates[choice], values)).enumerate();
-            let wanted = match mode.probe.filter(|probe| probe.kernel == index) {
+            let probe = mode.probe.filter(|probe| probe.kernel == index);
+            let wanted = match probe {
                 Some(probe) => usable.clone().find(|&(_, choice)| candidates[choice].variant == probe.variant),
                 None => usable.clone().nth(mode.rank),
             };
-            let kernel = &partition.kernels[index];
             let Some((rank, choice)) = wanted.or_else(|| usable.next()) else {
-                let suit = |variant: &Variant| symbols.satisfy(&variant.when).unwrap_or(false);
+                let suit = |variant: &Variant| self.symbols.satisfy(&variant.when).unwrap_or(false);
                 let (device, program) = (&context.loaded.gpu.physical.info, context.loaded.file.program());
                 return Err(prepared.no_variant(device, program, (index, kernel), suit));
             };
-            if candidates[choice].launches.iter().any(|launch| grid(values[launch.groups]).is_none()) {
+            let mut groups = candidates[choice].launches.iter().map(|launch| values[launch.groups]);
+            if groups.any(|groups| groups == NO_VALUE || grid(groups).is_none()) {
                 return Err(too_large(format!("a {} would need too many workgroups", kernel.kind)));
             }
-            candidates[choice].optional.iter().for_each(|&tensor| self.unused[tensor] = false);
-            (self.ranks[index], self.key.choices[index]) = (rank, choice);
+            candidates[choice].tensors.iter().for_each(|&tensor| self.in_use[tensor] = true);
+            self.taken[index] = Some((choice, rank));
+            self.key.choices.push(Some(choice));
+            self.key.stop = self.key.stop.or(probe.map(|_| index));
+            flops = flops.saturating_add(values[prepared.flops[index]].max(0) as u64);
         }
+        self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
+        Ok(())
+    }
+
+    fn size_tensors(&mut self, Context { prepared, partition, pools, .. }: Context) -> Result<()> {
+        let (values, stage) = (&self.values, self.key.leg.stage);
+        prepared.ports.iter().filter(|port| port.is_used_in(stage)).for_each(|port| self.in_use[port.tensor] = true);
         for (index, (tensor, &bytes)) in partition.tensors.iter().zip(&prepared.bytes).enumerate() {
             let (bytes, room) = match tensor.place {
-                _ if self.unused[index] => (0, 0),
-                Place::Pool { pool, offset } => {
-                    (values[bytes], (context.pools[pool as usize].capacity() - offset) as i64)
-                }
+                Place::Pool { pool, offset } => (values[bytes], (pools[pool as usize].capacity() - offset) as i64),
                 _ => (values[bytes], MAX_TENSOR_BYTES),
             };
-            if bytes < 0 {
-                let fault = format!("`{}` ({}) would have a negative size", tensor.name, tensor.description);
-                return Err(Error::Input(format!("the inputs are too small for this model: {fault}")));
-            } else if bytes > room {
-                return Err(too_large(format!("`{}` would have {bytes} bytes, past the limit of {room}", tensor.name)));
+            match (self.in_use[index], (0..=room).contains(&bytes)) {
+                (true, false) if bytes < 0 => {
+                    let fault = format!("`{}` ({}) would have a negative size", tensor.name, tensor.description);
+                    return Err(Error::Input(format!("the inputs are too small for this model: {fault}")));
+                }
+                (true, false) => {
+                    return Err(too_large(format!("`{}` would have {bytes} bytes, past the limit of {room}", tensor.name)));
+                }
+                // A later stage's tensors get their room now, so that few stages have to place all anew.
+                (in_use, true) if in_use || !prepared.optional[index] => {
+                    self.needed[index] = self.needed[index].max(bytes as u64);
+                }
+                _ => {}
             }
-            self.needed[index] = bytes as u64;
         }
-        if let Some(&size) = prepared.sizes.iter().find(|&&size| i32::try_from(values[size]).is_err()) {
+        let is_wide = |&&size: &&usize| values[size] != NO_VALUE && i32::try_from(values[size]).is_err();
+        if let Some(&size) = prepared.sizes.iter().find(is_wide) {
             return Err(too_large(format!("{} is {}, which passes 32 bits", prepared.expressions[size], values[size])));
         }
-        for (port, extent) in prepared.ports.iter().zip(&mut self.extents) {
+        for (port, extent) in prepared.ports.iter().zip(&mut self.extents).filter(|(port, _)| port.is_used_in(stage)) {
             let name = &partition.tensors[port.tensor].name;
             extent.shape.clear();
             extent.shape.extend(port.shape.iter().map(|&extent| usize::try_from(values[extent]).unwrap_or(usize::MAX)));
@@ -179,18 +225,18 @@ impl Runner {
                 return Err(Error::malformed(format!("tensor `{name}` is smaller than its value")));
             }
         }
-        let flops = prepared.flops.iter().fold(0_u64, |sum, &flops| sum.saturating_add(values[flops].max(0) as u64));
-        self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
-        (self.key.timing, self.key.stop) = (mode.timing, mode.probe.map(|probe| probe.kernel));
         Ok(())
     }
 
     /// The second step: makes room, with none to spare if `tight`. Gives the bytes that the arena must have.
-    pub fn place(&mut self, context: Context, tight: bool) -> Result<u64> {
+    pub fn place(&mut self, context: Context, arena: Option<&Buffer>, tight: bool) -> Result<u64> {
         let fits =
             |placement: &&Placement| self.needed.iter().zip(&placement.capacities).all(|(needed, room)| needed <= room);
         if let Some(placement) = self.placement.as_ref().filter(fits).filter(|_| !tight) {
             return Ok(placement.arena_bytes);
+        }
+        if let (stage @ 1.., None, Some(placement), Some(arena)) = (self.key.leg.stage, &self.stash, &self.placement, arena) {
+            self.stash = Some(Stash::take(context.partition, stage as u32, &self.needed, placement, arena)?);
         }
         self.recordings.clear();
         // The old memory goes before the new is asked for.
@@ -209,10 +255,14 @@ impl Runner {
     /// variant, the runner is still not ready, and starts again from the first step.
     pub fn record(&mut self, context: Context, arena: &Buffer) -> Result<()> {
         let placement = self.placement.as_mut().expect(PLACED);
+        if let Some(stash) = &self.stash {
+            stash.put_back(placement, arena)?;
+            self.stash = None;
+        }
         match self.recordings.iter().position(|recording| recording.key == self.key) {
             Some(found) => self.recordings[..=found].rotate_right(1),
             None => {
-                self.recordings.truncate(MAX_RECORDINGS - 1);
+                self.recordings.truncate(MAX_RECORDINGS * context.partition.stages.len().max(1) - 1);
                 match Recording::new(context, placement, arena, self.key.clone(), &self.values)? {
                     Some(recording) => self.recordings.insert(0, recording),
                     None => return Ok(()),
@@ -233,7 +283,7 @@ impl Runner {
         Ok(())
     }
 
-    /// Runs the partition, once it is ready. `import` gives the bytes and shape of each import.
+    /// Runs a leg, once it is ready. `import` gives the bytes and shape of each import.
     pub fn run<'a>(
         &mut self,
         context: Context,
@@ -244,7 +294,8 @@ impl Runner {
         let (placement, recording) = (self.placement.as_mut().expect(PLACED), &self.recordings[0]);
         self.before.wanted.clear();
         self.after.wanted.clear();
-        for (number, (port, extent)) in context.prepared.ports.iter().zip(&self.extents).enumerate() {
+        let ports = context.prepared.ports.iter().zip(&self.extents).enumerate();
+        for (number, (port, extent)) in ports.filter(|(_, (port, _))| port.is_used_in(self.key.leg.stage)) {
             let (home, mailbox) = (recording.homes[port.tensor], placement.mailbox(number));
             let copied = !matches!(home, Home::Buffer(range) if range.start == mailbox);
             let (exact, rounded) =
@@ -328,20 +379,28 @@ impl Runner {
         (placement::stack(partition, &self.needed).1, textures.map(|(_, bytes)| bytes).sum())
     }
 
-    /// The last run's times: none, one or one for each kernel, as its mode said.
-    pub fn times(&self) -> Result<Vec<Duration>> {
-        self.recordings[0].timestamps.as_ref().map_or(Ok(Vec::new()), |timestamps| timestamps.intervals())
+    /// The last leg's times, as its mode said: none, one, or one for each kernel that ran, with its number.
+    pub fn times(&self, partition: &Partition) -> Result<Vec<(Option<usize>, Duration)>> {
+        let Some(timestamps) = &self.recordings[0].timestamps else { return Ok(Vec::new()) };
+        let kernels = partition.kernels_of(self.key.leg.stage).zip(&self.key.choices);
+        let mut ran = kernels.filter_map(|(kernel, choice)| choice.and(Some(kernel)).filter(|_| self.key.timing == Timing::Each));
+        Ok(timestamps.intervals()?.into_iter().map(|time| (ran.next(), time)).collect())
     }
 
-    /// The variant that a kernel took, and how many usable ones it passed over.
-    pub fn choice(&self, context: Context, kernel: usize) -> (usize, usize) {
-        (context.prepared.candidates[kernel][self.key.choices[kernel]].variant, self.ranks[kernel])
+    /// Whether the last leg stopped at the kernel that is being probed.
+    pub fn has_stopped(&self) -> bool {
+        self.key.stop.is_some()
     }
 
-    /// The variants that a kernel could take at the present sizes.
+    /// The variant that a kernel took, and how many usable ones it passed over, if the run reached it.
+    pub fn choice(&self, context: Context, kernel: usize) -> Option<(usize, usize)> {
+        self.taken[kernel].map(|(choice, rank)| (context.prepared.candidates[kernel][choice].variant, rank))
+    }
+
+    /// The variants that a kernel could take at the present sizes, if the run reached it.
     pub fn usable(&self, context: Context, kernel: usize) -> Vec<usize> {
-        let usable = context.prepared.candidates[kernel].iter().filter(|candidate| is_usable(candidate, &self.values));
-        usable.map(|candidate| candidate.variant).collect()
+        let candidates = context.prepared.candidates[kernel].iter().filter(|_| self.taken[kernel].is_some());
+        candidates.filter(|candidate| is_usable(candidate, &self.values)).map(|candidate| candidate.variant).collect()
     }
 
     /// The pipelines of every variant that could be taken at the present sizes.
@@ -373,6 +432,10 @@ impl Runner {
             .filter_map(|slot| take(slot.tensor as usize))
             .collect()
     }
+}
+
+fn too_large(what: String) -> Error {
+    Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"))
 }
 
 fn is_usable(candidate: &Candidate, values: &[i64]) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use latite_ir::{Foreign, Graph, Symbol, Tensor};
 use latite_schema::{CpuSegment, Specialization};
@@ -37,15 +38,15 @@ impl CpuWork {
     }
 
     /// Adds to `symbols` those that the segment defines.
-    pub(super) fn run(&self, inputs: &[Tensor], symbols: &mut Symbols, kernels: &Kernels) -> Result<Vec<Tensor>> {
-        let mut sizes = latite_cpu::Sizes::default();
+    pub(super) fn run(&self, inputs: &[Tensor], symbols: &mut Symbols, kernels: &Kernels, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
+        let (mut sizes, start, patience) = (latite_cpu::Sizes::default(), Instant::now(), timeout.unwrap_or(Duration::MAX));
         symbols.0.iter().for_each(|(symbol, value)| sizes.insert(symbol.name(), *value));
-        let mut interpreter = latite_cpu::Interpreter::new(&self.0).with_foreign(|op, operands| {
+        let mut interpreter = latite_cpu::Interpreter::new(&self.0).with_limit(|| start.elapsed() <= patience).with_foreign(|op, operands| {
             let kernel = kernels.0.get(&op.name).ok_or("it is a custom op, and no kernel is registered for it")?;
             kernel(op, operands)
         });
         let outputs =
-            interpreter.run_with_sizes(inputs, &mut sizes).map_err(|error| typed(&error, error.to_string()))?;
+            interpreter.run_with_sizes(inputs, &mut sizes).map_err(|error| typed(&error, error.to_string(), patience))?;
         let mut found: Vec<_> = sizes.iter().filter(|(name, _)| symbols.get(name).is_none()).collect();
         found.sort_unstable();
         symbols.0.extend(found.into_iter().map(|(name, value)| (Symbol::new(name, 0, None, 0), value)));
@@ -54,10 +55,11 @@ impl CpuWork {
 }
 
 /// Gives a failure the type that it would have had on Vulkan.
-fn typed(error: &latite_cpu::Error, message: String) -> Error {
+fn typed(error: &latite_cpu::Error, message: String, patience: Duration) -> Error {
     use latite_cpu::Error as Cause;
     match error {
-        Cause::Node { cause, .. } => typed(cause, message),
+        Cause::Node { cause, .. } => typed(cause, message, patience),
+        Cause::Stopped => Error::Timeout(patience),
         Cause::Index { .. } => Error::Fault(message),
         Cause::Guard(_) | Cause::SizeOutOfBounds { .. } => Error::Input(message),
         Cause::TooLarge { .. } => Error::TooLarge(message),

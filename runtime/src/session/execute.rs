@@ -6,21 +6,24 @@ use std::time::{Duration, Instant};
 use latite_ir::Tensor;
 use latite_schema::{Segment, Specialization};
 
+use super::stages::Run;
 use super::values::{Data, Output, Places};
 use super::{Session, Workspace};
-use crate::partition::{Context, Mode, Runner, Source, Timing};
+use crate::partition::{Context, Mode, Source, Timing};
 use crate::program::{Loaded, Work};
-use crate::vulkan::{Buffer, Purpose};
 use crate::{Argument, DeviceTensor, Error, Result};
 
 /// How long a segment, or one kernel of it, took.
+#[derive(Default)]
 pub(crate) struct Sample {
     pub segment: usize,
     /// A kernel and its variant; `None` for a whole segment.
     pub kernel: Option<(usize, usize)>,
     /// How many usable variants the kernel passed over.
     pub rank: usize,
+    /// Of all its passes together.
     pub time: Duration,
+    pub passes: u64,
 }
 
 impl Workspace {
@@ -67,7 +70,9 @@ impl Session {
                     let pools = self.pools.clone();
                     let context = Context { loaded, partition, prepared, pools: &pools };
                     let mode = Mode { probe: mode.probe.filter(|probe| probe.segment == index), ..mode };
-                    self.run_partition(context, specialization, index, arguments, mode, &mut samples)?;
+                    let (segment, start) = (index, Instant::now());
+                    let run = Run { session: self, context, specialization, segment, arguments, mode, start, samples: Default::default() };
+                    samples.extend(run.whole()?);
                     if mode.probe.is_some() {
                         return Ok(samples);
                     }
@@ -80,14 +85,14 @@ impl Session {
                         places.tensor(&values[value as usize], specialization.values[value as usize].dtype)
                     };
                     let inputs = segment.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
-                    let outputs = work.run(&inputs, &mut state.sizes.symbols, &self.kernels)?;
+                    let outputs = work.run(&inputs, &mut state.sizes.symbols, &self.kernels, loaded.gpu.policy.timeout)?;
                     segment
                         .outputs
                         .iter()
                         .zip(outputs)
                         .for_each(|(&value, tensor)| values[value as usize] = Data::Host(tensor));
-                    state.sizes.symbols.check_guards(method)?;
-                    let sample = Sample { segment: index, kernel: None, rank: 0, time: start.elapsed() };
+                    state.sizes.symbols.check_guards(&method.guards)?;
+                    let sample = Sample { segment: index, time: start.elapsed(), ..Sample::default() };
                     samples.extend((mode.timing == Timing::Each).then_some(sample));
                 }
                 _ => unreachable!("work is prepared segment by segment"),
@@ -96,71 +101,6 @@ impl Session {
         self.gather_outputs(specialization, arguments)?;
         self.borrowed.clear();
         Ok(samples)
-    }
-
-    fn run_partition(
-        &mut self,
-        context: Context,
-        specialization: &Specialization,
-        segment: usize,
-        arguments: &[Argument],
-        mode: Mode,
-        samples: &mut Vec<Sample>,
-    ) -> Result<()> {
-        // Each turn makes the runner ready, or rules out a variant that the driver refused.
-        loop {
-            let state = &mut self.methods[self.method];
-            let keeps =
-                |value| specialization.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
-            let runner = state.workspaces[state.sizes.specialization].runners[segment]
-                .get_or_insert_with(|| Runner::new(context, keeps));
-            if runner.is_ready(&state.sizes.symbols, mode) {
-                break;
-            }
-            runner.evaluate(context, &state.sizes.symbols, mode)?;
-            let may_have_slack = runner.may_have_slack(context);
-            match self.make_ready(context, segment, false) {
-                // Room to grow must never be the reason that a run fails.
-                Err(Error::OutOfMemory(_) | Error::TooLarge(_)) if may_have_slack => {
-                    self.make_ready(context, segment, true)?
-                }
-                other => other?,
-            }
-        }
-
-        let state = &mut self.methods[self.method];
-        let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
-        let (earlier, rest) = runners.split_at_mut(segment);
-        let (places, runner) = (Places { arguments, runners: earlier }, rest[0].as_mut().expect("it was just made"));
-        let (imports, exports) = (&context.partition.imports, &context.partition.exports);
-        runner.run(context, &mut self.fence, |port| places.find(&values[imports[port].0 as usize]))?;
-        for (port, &(value, _)) in (imports.len()..).zip(exports) {
-            values[value as usize] = Data::Export { segment, port };
-        }
-        for (kernel, time) in runner.times()?.into_iter().enumerate() {
-            let choice = (mode.timing == Timing::Each).then(|| runner.choice(context, kernel));
-            let rank = choice.map_or(0, |(_, rank)| rank);
-            samples.push(Sample { segment, kernel: choice.map(|(variant, _)| (kernel, variant)), rank, time });
-        }
-        Ok(())
-    }
-
-    /// Places and records a runner that has evaluated its sizes. Partitions run one at a time, so all share one arena.
-    fn make_ready(&mut self, context: Context, segment: usize, tight: bool) -> Result<()> {
-        let (method, specialization) = (self.method, self.methods[self.method].sizes.specialization);
-        fn runner(workspace: &mut Workspace, segment: usize) -> &mut Runner {
-            workspace.runners[segment].as_mut().expect("it has evaluated its sizes")
-        }
-        let bytes = runner(&mut self.methods[method].workspaces[specialization], segment).place(context, tight)?;
-        let arena = match self.arena.take().filter(|arena| arena.capacity() >= bytes) {
-            Some(arena) => arena,
-            None => {
-                let workspaces = self.methods.iter_mut().flat_map(|method| &mut method.workspaces);
-                workspaces.flat_map(|workspace| &mut workspace.runners).flatten().for_each(Runner::forget_arena);
-                Buffer::new(&context.loaded.gpu, bytes, Purpose::Device)?
-            }
-        };
-        runner(&mut self.methods[method].workspaces[specialization], segment).record(context, self.arena.insert(arena))
     }
 
     fn gather_outputs(&mut self, specialization: &Specialization, arguments: &[Argument]) -> Result<()> {

@@ -4,6 +4,7 @@
 mod cpu;
 mod execute;
 mod profile;
+mod stages;
 mod symbols;
 mod values;
 

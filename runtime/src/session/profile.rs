@@ -21,6 +21,7 @@ pub struct Step {
     /// The source model's nodes.
     pub nodes: Vec<String>,
     pub on_cpu: bool,
+    /// In a loop, this and the counts below are those of all passes together.
     pub time: Duration,
     pub flops: u64,
     /// Read and written.
@@ -40,7 +41,7 @@ impl Session {
             self.measure(inputs, Mode { timing: Timing::Each, ..Mode::default() })?;
         let segments = &self.program.file().program().methods[method].plans[specialization].segments;
         let count = |dim| self.methods[method].sizes.symbols.require(dim).map_or(0, |count| count.max(0) as u64);
-        let step = |&Sample { segment, kernel, time, .. }: &Sample| match &segments[segment] {
+        let step = |&Sample { segment, kernel, time, passes, .. }: &Sample| match &segments[segment] {
             Segment::Cpu(segment) => {
                 Step { kernel: "cpu".into(), nodes: segment.nodes.clone(), on_cpu: true, time, ..Step::default() }
             }
@@ -53,8 +54,8 @@ impl Session {
                     nodes: kernel.nodes.clone(),
                     on_cpu: false,
                     time,
-                    flops: count(&kernel.flops),
-                    bytes: count(&kernel.bytes_moved),
+                    flops: count(&kernel.flops).saturating_mul(passes),
+                    bytes: count(&kernel.bytes_moved).saturating_mul(passes),
                 }
             }
         };
@@ -109,8 +110,9 @@ impl Session {
         self.reset()?;
         self.execute(inputs, Mode { probe: Some(probe), ..Mode::default() })?;
         let (context, runner) = self.last_run(probe.segment);
+        let Some((variant, _)) = runner.choice(context, probe.kernel) else { return Ok(None) };
         let written = runner.take_written(context, probe.kernel)?;
-        Ok((runner.choice(context, probe.kernel).0 == probe.variant).then_some(written))
+        Ok((variant == probe.variant).then_some(written))
     }
 
     /// Runs, and gives the method, the specialization and the times.

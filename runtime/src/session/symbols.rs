@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use latite_ir::{DType, Dim, Input, InputValue, Symbol};
+use latite_ir::{DType, Dim, Guard, Input, InputValue, Symbol};
 use latite_schema::Method;
 
 use crate::tensor::dense_bytes;
@@ -55,8 +55,8 @@ impl Symbols {
     }
 
     /// Checks the guards whose symbols have values.
-    pub(super) fn check_guards(&self, method: &Method) -> Result<()> {
-        for guard in &method.guards {
+    pub(super) fn check_guards(&self, guards: &[Guard]) -> Result<()> {
+        for guard in guards {
             if self.evaluate(&guard.must_be_zero)?.is_some_and(|value| value != 0) {
                 let sizes = self.explain([&guard.must_be_zero]);
                 return Err(Error::Input(format!(
@@ -68,21 +68,48 @@ impl Symbols {
         Ok(())
     }
 
-    /// `origin` says where the value came from.
-    fn bind(&mut self, symbol: &Symbol, value: i128, origin: impl Fn() -> String) -> Result<()> {
-        let (min, max) = (symbol.min_value(), symbol.max_value().unwrap_or(Symbol::UNBOUNDED));
-        let broken = match self.get(symbol.name()) {
-            Some(known) if i128::from(known) == value => return Ok(()),
-            Some(known) => format!("but another input makes it {known}"),
-            None if value < min.into() => format!("below its lower bound of {min}"),
-            None if value > max.into() => format!("above its upper bound of {max}"),
-            None => {
-                self.0.push((symbol.clone(), value as i64));
-                return Ok(());
+    /// Gives symbols that are read back later a value until then, for the sizes of what does not run yet.
+    pub(super) fn expect_later<'a>(&mut self, symbols: impl Iterator<Item = &'a Symbol>) {
+        for symbol in symbols {
+            if self.get(symbol.name()).is_none() {
+                let (least, most) = Dim::from(symbol).range();
+                self.0.push((symbol.clone(), 0.clamp(least, most)));
             }
-        };
-        Err(Error::Input(format!("{} makes size `{}` {value}, {broken}", origin(), symbol.name())))
+        }
     }
+
+    /// Those whose values differ from what they were `earlier` in the same partition's run.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Symbol> {
+        self.0.iter().zip(&earlier.0).filter(|(now, then)| now.1 != then.1).map(|((symbol, _), _)| symbol)
+    }
+
+    /// Sets a symbol that is [expected](Self::expect_later). `origin` says where the value came from.
+    pub(super) fn rebind(&mut self, symbol: &Symbol, value: i128, origin: impl Fn() -> String) -> Result<()> {
+        let value = within_bounds(symbol, value, origin)?;
+        self.0.iter_mut().filter(|(known, _)| known.name() == symbol.name()).for_each(|(_, held)| *held = value);
+        Ok(())
+    }
+
+    fn bind(&mut self, symbol: &Symbol, value: i128, origin: impl Fn() -> String) -> Result<()> {
+        match self.get(symbol.name()) {
+            Some(known) if i128::from(known) == value => Ok(()),
+            Some(known) => Err(refusal(symbol, value, origin(), format!("but another input makes it {known}"))),
+            None => within_bounds(symbol, value, origin).map(|value| self.0.push((symbol.clone(), value))),
+        }
+    }
+}
+
+fn within_bounds(symbol: &Symbol, value: i128, origin: impl Fn() -> String) -> Result<i64> {
+    let (min, max) = (symbol.min_value(), symbol.max_value().unwrap_or(Symbol::UNBOUNDED));
+    match value {
+        _ if value < min.into() => Err(refusal(symbol, value, origin(), format!("below its lower bound of {min}"))),
+        _ if value > max.into() => Err(refusal(symbol, value, origin(), format!("above its upper bound of {max}"))),
+        _ => Ok(value as i64),
+    }
+}
+
+fn refusal(symbol: &Symbol, value: i128, origin: String, fault: String) -> Error {
+    Error::Input(format!("{origin} makes size `{}` {value}, {fault}", symbol.name()))
 }
 
 /// One method's view of its inputs. It remembers the last, so that the same sizes cost nothing.
@@ -157,7 +184,7 @@ impl Sizes {
                 }
             }
         }
-        symbols.check_guards(method)?;
+        symbols.check_guards(&method.guards)?;
         for (index, specialization) in method.plans.iter().enumerate() {
             self.specialization = index;
             if symbols.satisfy(&specialization.when)? {
@@ -195,7 +222,12 @@ fn read_element(Input { name, ty }: &Input, value: &InputValue, argument: Argume
     let Some(bytes) = bytes.chunks_exact(ty.dtype.size()).nth(value.element) else {
         return Err(Error::Input(format!("input `{name}` must be {ty}, with an element {}", value.element)));
     };
-    let negative = ty.dtype.is_signed_int() && bytes[bytes.len() - 1] >= 0x80;
+    Ok(integer(ty.dtype, bytes))
+}
+
+/// The value of one integer or bool.
+pub(super) fn integer(dtype: DType, bytes: &[u8]) -> i128 {
+    let negative = dtype.is_signed_int() && bytes[bytes.len() - 1] >= 0x80;
     let element = bytes.iter().rfold(-i128::from(negative), |high, &byte| high << 8 | i128::from(byte));
-    Ok(if ty.dtype == DType::Bool { element.min(1) } else { element })
+    if dtype == DType::Bool { element.min(1) } else { element }
 }

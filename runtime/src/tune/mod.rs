@@ -139,12 +139,16 @@ impl Program {
         let (mut wrong, mut discarded) = (HashMap::new(), Vec::new());
         for (segment, pair) in segments.iter().zip(work).enumerate() {
             let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = pair else { continue };
-            for (number, kernel) in partition.kernels.iter().enumerate() {
+            // A probe cuts its run short, so what a whole run reaches is noted first.
+            session.reset()?;
+            session.measure(inputs, Mode::default())?;
+            let usable = Vec::from_iter((0..partition.kernels.len()).map(|number| session.usable(segment, number)));
+            for (number, (kernel, usable)) in partition.kernels.iter().zip(usable).enumerate().filter(|(_, (_, it))| !it.is_empty()) {
                 let wrong = match wrong.entry(likeness(kernel)) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(entry) => {
                         let tolerance = Tolerance::of(program, partition, kernel);
-                        let found = disagreements(session, inputs, segment, number, tolerance)?;
+                        let found = disagreements(session, inputs, (segment, number), usable, tolerance)?;
                         discarded.extend(found.iter().map(|(variant, difference)| Discarded {
                             kernel: label(kernel),
                             variant: kernel.variants[*variant].name.clone(),
@@ -166,11 +170,10 @@ impl Program {
 fn disagreements(
     session: &mut Session,
     inputs: &[Argument],
-    segment: usize,
-    kernel: usize,
+    (segment, kernel): (usize, usize),
+    mut variants: Vec<usize>,
     tolerance: Tolerance,
 ) -> Result<Vec<(usize, String)>> {
-    let mut variants = session.usable(segment, kernel);
     if variants.len() < 2 {
         return Ok(Vec::new());
     }

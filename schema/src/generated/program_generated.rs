@@ -1481,6 +1481,133 @@ impl<'a> Transfer {
 
 }
 
+// struct Lifetime, aligned to 4
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq)]
+pub struct Lifetime(pub [u8; 8]);
+impl Default for Lifetime { 
+  fn default() -> Self { 
+    Self([0; 8])
+  }
+}
+impl ::core::fmt::Debug for Lifetime {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    f.debug_struct("Lifetime")
+      .field("first", &self.first())
+      .field("last", &self.last())
+      .finish()
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for Lifetime {}
+impl<'a> ::flatbuffers::Follow<'a> for Lifetime {
+  type Inner = &'a Lifetime;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { <&'a Lifetime>::follow(buf, loc) }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for &'a Lifetime {
+  type Inner = &'a Lifetime;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { ::flatbuffers::follow_cast_ref::<Lifetime>(buf, loc) }
+  }
+}
+impl<'b> ::flatbuffers::Push for Lifetime {
+    type Output = Lifetime;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        let src = unsafe { ::core::slice::from_raw_parts(self as *const Lifetime as *const u8, <Self as ::flatbuffers::Push>::size()) };
+        dst.copy_from_slice(src);
+    }
+    #[inline]
+    fn alignment() -> ::flatbuffers::PushAlignment {
+        ::flatbuffers::PushAlignment::new(4)
+    }
+}
+
+impl<'a> ::flatbuffers::Verifiable for Lifetime {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.in_buffer::<Self>(pos)
+  }
+}
+
+impl<'a> Lifetime {
+  #[allow(clippy::too_many_arguments)]
+  pub fn new(
+    first: u32,
+    last: u32,
+  ) -> Self {
+    let mut s = Self([0; 8]);
+    s.set_first(first);
+    s.set_last(last);
+    s
+  }
+
+  pub fn first(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[0..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_first(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[0..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+  pub fn last(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[4..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_last(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[4..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+}
+
 pub enum SymbolOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -4045,6 +4172,7 @@ impl<'a> Kernel<'a> {
   pub const VT_FLOPS: ::flatbuffers::VOffsetT = 12;
   pub const VT_BYTES_MOVED: ::flatbuffers::VOffsetT = 14;
   pub const VT_OVERFLOWS: ::flatbuffers::VOffsetT = 16;
+  pub const VT_WHEN: ::flatbuffers::VOffsetT = 18;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4056,6 +4184,7 @@ impl<'a> Kernel<'a> {
     args: &'args KernelArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Kernel<'bldr>> {
     let mut builder = KernelBuilder::new(_fbb);
+    if let Some(x) = args.when { builder.add_when(x); }
     if let Some(x) = args.overflows { builder.add_overflows(x); }
     builder.add_bytes_moved(args.bytes_moved);
     builder.add_flops(args.flops);
@@ -4116,6 +4245,13 @@ impl<'a> Kernel<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>(Kernel::VT_OVERFLOWS, None)}
   }
+  #[inline]
+  pub fn when(&self) -> Option<::flatbuffers::Vector<'a, u32>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Kernel::VT_WHEN, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Kernel<'_> {
@@ -4131,6 +4267,7 @@ impl ::flatbuffers::Verifiable for Kernel<'_> {
      .visit_field::<u32>("flops", Self::VT_FLOPS, false)?
      .visit_field::<u32>("bytes_moved", Self::VT_BYTES_MOVED, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<&'_ str>>>>("overflows", Self::VT_OVERFLOWS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("when", Self::VT_WHEN, false)?
      .finish();
     Ok(())
   }
@@ -4143,6 +4280,7 @@ pub struct KernelArgs<'a> {
     pub flops: u32,
     pub bytes_moved: u32,
     pub overflows: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<&'a str>>>>,
+    pub when: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
 }
 impl<'a> Default for KernelArgs<'a> {
   #[inline]
@@ -4155,6 +4293,7 @@ impl<'a> Default for KernelArgs<'a> {
       flops: 0,
       bytes_moved: 0,
       overflows: None,
+      when: None,
     }
   }
 }
@@ -4193,6 +4332,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> KernelBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_OVERFLOWS, overflows);
   }
   #[inline]
+  pub fn add_when(&mut self, when: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Kernel::VT_WHEN, when);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> KernelBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     KernelBuilder {
@@ -4220,6 +4363,399 @@ impl ::core::fmt::Debug for Kernel<'_> {
       ds.field("flops", &self.flops());
       ds.field("bytes_moved", &self.bytes_moved());
       ds.field("overflows", &self.overflows());
+      ds.field("when", &self.when());
+      ds.finish()
+  }
+}
+pub enum ReadbackOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Readback<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Readback<'a> {
+  type Inner = Readback<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Readback<'a> {
+  pub const VT_TENSOR: ::flatbuffers::VOffsetT = 4;
+  pub const VT_SYMBOL: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Readback { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args ReadbackArgs
+  ) -> ::flatbuffers::WIPOffset<Readback<'bldr>> {
+    let mut builder = ReadbackBuilder::new(_fbb);
+    builder.add_symbol(args.symbol);
+    builder.add_tensor(args.tensor);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn tensor(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Readback::VT_TENSOR, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn symbol(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Readback::VT_SYMBOL, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Readback<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("tensor", Self::VT_TENSOR, false)?
+     .visit_field::<u32>("symbol", Self::VT_SYMBOL, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct ReadbackArgs {
+    pub tensor: u32,
+    pub symbol: u32,
+}
+impl<'a> Default for ReadbackArgs {
+  #[inline]
+  fn default() -> Self {
+    ReadbackArgs {
+      tensor: 0,
+      symbol: 0,
+    }
+  }
+}
+
+pub struct ReadbackBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReadbackBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_tensor(&mut self, tensor: u32) {
+    self.fbb_.push_slot::<u32>(Readback::VT_TENSOR, tensor, 0);
+  }
+  #[inline]
+  pub fn add_symbol(&mut self, symbol: u32) {
+    self.fbb_.push_slot::<u32>(Readback::VT_SYMBOL, symbol, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReadbackBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    ReadbackBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Readback<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Readback<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Readback");
+      ds.field("tensor", &self.tensor());
+      ds.field("symbol", &self.symbol());
+      ds.finish()
+  }
+}
+pub enum LoopOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Loop<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Loop<'a> {
+  type Inner = Loop<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Loop<'a> {
+  pub const VT_STAGES: ::flatbuffers::VOffsetT = 4;
+  pub const VT_COUNT: ::flatbuffers::VOffsetT = 6;
+  pub const VT_GOES_ON: ::flatbuffers::VOffsetT = 8;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Loop { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args LoopArgs
+  ) -> ::flatbuffers::WIPOffset<Loop<'bldr>> {
+    let mut builder = LoopBuilder::new(_fbb);
+    builder.add_goes_on(args.goes_on);
+    builder.add_count(args.count);
+    builder.add_stages(args.stages);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn stages(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Loop::VT_STAGES, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn count(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Loop::VT_COUNT, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn goes_on(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Loop::VT_GOES_ON, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Loop<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("stages", Self::VT_STAGES, false)?
+     .visit_field::<u32>("count", Self::VT_COUNT, false)?
+     .visit_field::<u32>("goes_on", Self::VT_GOES_ON, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct LoopArgs {
+    pub stages: u32,
+    pub count: u32,
+    pub goes_on: u32,
+}
+impl<'a> Default for LoopArgs {
+  #[inline]
+  fn default() -> Self {
+    LoopArgs {
+      stages: 0,
+      count: 0,
+      goes_on: 0,
+    }
+  }
+}
+
+pub struct LoopBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LoopBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_stages(&mut self, stages: u32) {
+    self.fbb_.push_slot::<u32>(Loop::VT_STAGES, stages, 0);
+  }
+  #[inline]
+  pub fn add_count(&mut self, count: u32) {
+    self.fbb_.push_slot::<u32>(Loop::VT_COUNT, count, 0);
+  }
+  #[inline]
+  pub fn add_goes_on(&mut self, goes_on: u32) {
+    self.fbb_.push_slot::<u32>(Loop::VT_GOES_ON, goes_on, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> LoopBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    LoopBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Loop<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Loop<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Loop");
+      ds.field("stages", &self.stages());
+      ds.field("count", &self.count());
+      ds.field("goes_on", &self.goes_on());
+      ds.finish()
+  }
+}
+pub enum StageOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Stage<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Stage<'a> {
+  type Inner = Stage<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Stage<'a> {
+  pub const VT_END: ::flatbuffers::VOffsetT = 4;
+  pub const VT_READBACKS: ::flatbuffers::VOffsetT = 6;
+  pub const VT_GUARDS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_REPEATS: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Stage { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args StageArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Stage<'bldr>> {
+    let mut builder = StageBuilder::new(_fbb);
+    if let Some(x) = args.repeats { builder.add_repeats(x); }
+    if let Some(x) = args.guards { builder.add_guards(x); }
+    if let Some(x) = args.readbacks { builder.add_readbacks(x); }
+    builder.add_end(args.end);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn end(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Stage::VT_END, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn readbacks(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Readback<'a>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Readback>>>>(Stage::VT_READBACKS, None).unwrap()}
+  }
+  #[inline]
+  pub fn guards(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard<'a>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard>>>>(Stage::VT_GUARDS, None).unwrap()}
+  }
+  #[inline]
+  pub fn repeats(&self) -> Option<Loop<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Loop>>(Stage::VT_REPEATS, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Stage<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u32>("end", Self::VT_END, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Readback>>>>("readbacks", Self::VT_READBACKS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Guard>>>>("guards", Self::VT_GUARDS, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Loop>>("repeats", Self::VT_REPEATS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct StageArgs<'a> {
+    pub end: u32,
+    pub readbacks: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Readback<'a>>>>>,
+    pub guards: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard<'a>>>>>,
+    pub repeats: Option<::flatbuffers::WIPOffset<Loop<'a>>>,
+}
+impl<'a> Default for StageArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    StageArgs {
+      end: 0,
+      readbacks: None, // required field
+      guards: None, // required field
+      repeats: None,
+    }
+  }
+}
+
+pub struct StageBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> StageBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_end(&mut self, end: u32) {
+    self.fbb_.push_slot::<u32>(Stage::VT_END, end, 0);
+  }
+  #[inline]
+  pub fn add_readbacks(&mut self, readbacks: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Readback<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Stage::VT_READBACKS, readbacks);
+  }
+  #[inline]
+  pub fn add_guards(&mut self, guards: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Guard<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Stage::VT_GUARDS, guards);
+  }
+  #[inline]
+  pub fn add_repeats(&mut self, repeats: ::flatbuffers::WIPOffset<Loop<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Loop>>(Stage::VT_REPEATS, repeats);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> StageBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    StageBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Stage<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, Stage::VT_READBACKS,"readbacks");
+    self.fbb_.required(o, Stage::VT_GUARDS,"guards");
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Stage<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Stage");
+      ds.field("end", &self.end());
+      ds.field("readbacks", &self.readbacks());
+      ds.field("guards", &self.guards());
+      ds.field("repeats", &self.repeats());
       ds.finish()
   }
 }
@@ -4247,6 +4783,8 @@ impl<'a> Partition<'a> {
   pub const VT_SIZES: ::flatbuffers::VOffsetT = 14;
   pub const VT_KERNELS: ::flatbuffers::VOffsetT = 16;
   pub const VT_OVERFLOW: ::flatbuffers::VOffsetT = 18;
+  pub const VT_STAGES: ::flatbuffers::VOffsetT = 20;
+  pub const VT_LIFETIMES: ::flatbuffers::VOffsetT = 22;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4258,6 +4796,8 @@ impl<'a> Partition<'a> {
     args: &'args PartitionArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Partition<'bldr>> {
     let mut builder = PartitionBuilder::new(_fbb);
+    if let Some(x) = args.lifetimes { builder.add_lifetimes(x); }
+    if let Some(x) = args.stages { builder.add_stages(x); }
     if let Some(x) = args.overflow { builder.add_overflow(x); }
     if let Some(x) = args.kernels { builder.add_kernels(x); }
     if let Some(x) = args.sizes { builder.add_sizes(x); }
@@ -4326,6 +4866,20 @@ impl<'a> Partition<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<u32>(Partition::VT_OVERFLOW, None)}
   }
+  #[inline]
+  pub fn stages(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Stage<'a>>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Stage>>>>(Partition::VT_STAGES, None)}
+  }
+  #[inline]
+  pub fn lifetimes(&self) -> Option<::flatbuffers::Vector<'a, Lifetime>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Lifetime>>>(Partition::VT_LIFETIMES, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Partition<'_> {
@@ -4342,6 +4896,8 @@ impl ::flatbuffers::Verifiable for Partition<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("sizes", Self::VT_SIZES, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Kernel>>>>("kernels", Self::VT_KERNELS, true)?
      .visit_field::<u32>("overflow", Self::VT_OVERFLOW, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Stage>>>>("stages", Self::VT_STAGES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Lifetime>>>("lifetimes", Self::VT_LIFETIMES, false)?
      .finish();
     Ok(())
   }
@@ -4355,6 +4911,8 @@ pub struct PartitionArgs<'a> {
     pub sizes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
     pub kernels: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Kernel<'a>>>>>,
     pub overflow: Option<u32>,
+    pub stages: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Stage<'a>>>>>,
+    pub lifetimes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Lifetime>>>,
 }
 impl<'a> Default for PartitionArgs<'a> {
   #[inline]
@@ -4368,6 +4926,8 @@ impl<'a> Default for PartitionArgs<'a> {
       sizes: None, // required field
       kernels: None, // required field
       overflow: None,
+      stages: None,
+      lifetimes: None,
     }
   }
 }
@@ -4410,6 +4970,14 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PartitionBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<u32>(Partition::VT_OVERFLOW, overflow);
   }
   #[inline]
+  pub fn add_stages(&mut self, stages: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Stage<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_STAGES, stages);
+  }
+  #[inline]
+  pub fn add_lifetimes(&mut self, lifetimes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Lifetime>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_LIFETIMES, lifetimes);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PartitionBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     PartitionBuilder {
@@ -4441,6 +5009,8 @@ impl ::core::fmt::Debug for Partition<'_> {
       ds.field("sizes", &self.sizes());
       ds.field("kernels", &self.kernels());
       ds.field("overflow", &self.overflow());
+      ds.field("stages", &self.stages());
+      ds.field("lifetimes", &self.lifetimes());
       ds.finish()
   }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use latite_ir::MAX_LOOP_DEPTH;
+
 use super::Verifier;
 use crate::Feature;
 use crate::error::{Result, item, require, within};
@@ -33,7 +35,7 @@ impl Verifier<'_> {
         for (index, kernel) in partition.kernels.iter().enumerate() {
             within(self.kernel(kernel, tensors, &imported), || format!("kernel {index} ({})", kernel.kind))?;
         }
-        Ok(())
+        if partition.stages.is_empty() { Ok(()) } else { stages(partition) }
     }
 
     fn tensor(&self, tensor: &DeviceTensor, earlier: &[DeviceTensor]) -> Result<()> {
@@ -109,4 +111,28 @@ impl Verifier<'_> {
         }
         Ok(())
     }
+}
+
+fn stages(Partition { stages, kernels, tensors, lifetimes, .. }: &Partition) -> Result<()> {
+    let complete = stages.last().is_some_and(|last| last.end as usize == kernels.len());
+    require!(complete && stages.is_sorted_by_key(|stage| stage.end), "its stages do not list its kernels");
+    require!(lifetimes.len() == tensors.len(), "its tensors have no lifetimes");
+    require!(!tensors.iter().any(|it| matches!(it.place, Place::Texture { .. })), "it has both stages and textures");
+    // Where each of the bodies around a stage ends.
+    let mut ends = vec![stages.len()];
+    for (index, stage) in stages.iter().enumerate() {
+        ends.retain(|&end| end > index);
+        if let Some(repeats) = &stage.repeats {
+            let end = index.saturating_add(repeats.stages as usize);
+            let nested = 0 < index && index < end && end < ends[ends.len() - 1] && ends.len() <= MAX_LOOP_DEPTH;
+            require!(nested, "the loop at stage {index} does not lie inside a body");
+            ends.push(end);
+        }
+        for readback in &stage.readbacks {
+            let DeviceTensor { name, dtype, place, .. } = item(tensors, readback.tensor, "tensor")?;
+            let readable = dtype.is_some_and(|dtype| !dtype.is_float()) && matches!(place, Place::Arena { .. });
+            require!(readable, "tensor `{name}` is read back, and is no integer of the arena");
+        }
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ mod rows;
 mod scan;
 mod scatter;
 mod sort;
+mod suppress;
 
 use latite_devices::{Character, Class, Fault, Profile};
 use latite_ir::{Composite, DType, Dim, Op, Type, Value};
@@ -113,6 +114,7 @@ fn for_profile(context: &mut Context) -> Vec<Variant> {
         Op::ArgSort { .. } => sort::variants(context),
         Op::Recurrent(cell) => recurrent::variants(context, *cell),
         Op::Scatter { .. } => scatter::variants(context),
+        _ if latite_plan::finds_survivors(op) => suppress::variants(context),
         Op::Foreign(foreign) => match op.composite() {
             Some(Composite::Fourier { inverse }) => fourier::variants(context, inverse),
             _ => custom::variants(context, foreign),

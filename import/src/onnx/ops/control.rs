@@ -1,185 +1,228 @@
-//! Branches and loops. Loops are unrolled, so they need a count that is known when lowering.
+//! Branches and loops.
 
-use latite_ir::{Binary, Builder, DType, Dim, Value};
+use latite_ir::{Bounds, Builder, DType, Dim, Value};
 
 use super::Import::Items;
+use super::sequence::stacked;
 use super::{Item, Node, Table};
-use crate::compose::axis_of;
-use crate::compose::branch::Branch;
-use crate::compose::index::{pick, stack};
+use crate::compose::branch::{Branch, flag, known};
+use crate::compose::index::{stack, take};
+use crate::compose::repeat::{self, ENDLESS, Pass, SHORT};
+use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[("If", Items(branch)), ("Loop", Items(repeat)), ("Scan", Items(scan))];
 
-/// The most steps of a loop.
+/// The most passes that are unrolled, for a body that works only on a number that is known when lowering.
 pub const MAX_STEPS: usize = 4096;
-
-/// A branch on a condition, which is worked out now if it depends on constants alone.
-fn branch_on(b: &mut Builder, condition: Value) -> Result<Branch> {
-    let small = b.ty(condition).elements().is(1) && b.known_sizes(condition).is_none();
-    let condition = small.then(|| constant(b, condition)).flatten().map_or(condition, |tensor| b.constant(tensor));
-    Ok(Branch::new(b, condition)?)
-}
-
-fn merge(b: &mut Builder, branch: &Branch, if_true: &[Item], if_false: &[Item]) -> Result<Vec<Item>> {
-    branch.leave(b);
-    if if_true.len() != if_false.len() {
-        return Err(Error::malformed("the two sides have different numbers of results"));
-    }
-    let merged = |(first, second): (&Item, &Item)| {
-        let values = branch.merge(b, first.tensors(), second.tensors())?;
-        match (first, second) {
-            (Item::Tensor(_), Item::Tensor(_)) => Ok(values[0].into()),
-            (Item::Sequence(_), Item::Sequence(_)) => Ok(Item::Sequence(values)),
-            (Item::Absent, Item::Absent) => Ok(Item::Absent),
-            _ => Err(Error::unsupported("the two sides give results of different kinds")),
-        }
-    };
-    if_true.iter().zip(if_false).map(merged).collect()
-}
 
 fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let side =
         |b: &mut Builder, side: bool| n.call(b, if side { "then_branch" } else { "else_branch" }, Vec::new(), None);
-    let branch = branch_on(b, n.input(0)?)?;
-    if let Some(taken) = branch.known() {
+    let flag = flag(b, n.input(0)?)?;
+    if let Some(taken) = known(b, flag) {
         return side(b, taken);
     }
-    let both = |b: &mut Builder| {
-        branch.enter(b, true)?;
-        let if_true = side(b, true)?;
-        branch.enter(b, false)?;
-        let if_false = side(b, false)?;
-        merge(b, &branch, &if_true, &if_false)
-    };
-    let (on_sizes, guards) = (b.known_sizes(n.input(0)?), b.guards.len());
-    let merged = both(b);
-    branch.leave(b);
-    // Exporters write "squeeze this axis if it is 1" as a branch, whose sides differ in rank. A condition on sizes can
-    // be settled as typical sizes would settle it, and each run held to that.
-    match (merged, on_sizes.as_deref()) {
-        (Err(error), Some([condition])) if matches!(error.cause(), Error::Graph(_)) => {
-            let taken = condition.hint();
+    let (branch, guards) = (Branch::new(b, flag)?, b.guards.len());
+    let [if_true, if_false] = [true, false].map(|taken| {
+        branch.enter(b, taken);
+        let results = side(b, taken);
+        b.leave();
+        results
+    });
+    match if_true.and_then(|if_true| merge(b, &branch, if_true, if_false?)) {
+        // Exporters write "squeeze this axis if it is 1" as a branch, whose sides differ in rank. A condition on sizes
+        // can be settled as typical sizes would settle it, and each run held to that.
+        Err(error) if matches!(error.cause(), Error::Graph(_)) && branch.is_on_sizes() => {
+            let taken = branch.takes(true).hint() != 0;
             b.forget_guards(guards);
-            b.guard(condition - taken, "these sizes take a branch that gives another rank; lower for them with --dim")?;
-            side(b, taken != 0)
+            b.guard(branch.takes(!taken), "these sizes take a branch that gives another rank; lower for them with --dim")?;
+            side(b, taken)
         }
-        (merged, _) => merged,
+        merged => merged,
     }
 }
 
-fn fixed_steps(steps: &Dim) -> Result<usize> {
-    match steps.as_usize() {
-        Some(steps) if steps <= MAX_STEPS => Ok(steps),
-        Some(_) => Err(Error::over_limit("the number of steps", MAX_STEPS)),
-        None => Err(Error::unsupported(format!(
-            "the number of steps, {steps}, must be known when lowering; fix it with --dim"
-        ))),
+fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false: Vec<Item>) -> Result<Vec<Item>> {
+    for (first, second) in if_true.iter_mut().zip(&mut if_false) {
+        match (&*first, &*second) {
+            (Item::Tensor(_), Item::Tensor(_)) | (Item::Absent, Item::Absent) => {}
+            (Item::Sequence(one), Item::Sequence(other)) if one.len() == other.len() => {}
+            (Item::Sequence(_) | Item::Stacked(_), Item::Sequence(_) | Item::Stacked(_)) => {
+                (*first, *second) = (Item::Stacked(stacked(b, first, second)?), Item::Stacked(stacked(b, second, first)?));
+            }
+            _ => return Err(Error::unsupported("the two sides give results of different kinds")),
+        }
     }
+    let merged = branch.merge(b, &flattened(&if_true), &flattened(&if_false))?;
+    Ok(shaped_like(&if_true, &merged))
 }
 
-/// Splits a step's results into the carried ones and those that are stacked.
-fn collect(mut results: Vec<Item>, carried: usize, stacks: &mut [Vec<Value>]) -> Result<Vec<Item>> {
-    if results.len() < carried + stacks.len() {
-        return Err(Error::malformed(format!("the body must have {} results", carried + stacks.len())));
-    }
-    for (stack, result) in stacks.iter_mut().zip(results.split_off(carried)) {
-        stack.push(result.tensor()?);
-    }
-    Ok(results)
+fn flattened(items: &[Item]) -> Vec<Value> {
+    items.iter().flat_map(Item::tensors).copied().collect()
 }
 
-fn stacked(b: &mut Builder, steps: &[Value], axis: i64) -> Result<Value> {
-    let first = *steps.first().ok_or_else(|| Error::unsupported("a loop of no steps cannot have stacked outputs"))?;
-    Ok(stack(b, steps, axis_of(axis, b.rank(first) + 1)?)?)
+/// Undoes [`flattened`], with other values.
+fn shaped_like(items: &[Item], mut values: &[Value]) -> Vec<Item> {
+    let like = |item: &Item| match (item, values.split_off(..item.tensors().len()).unwrap_or_default()) {
+        (Item::Sequence(_), own) => Item::Sequence(own.to_vec()),
+        (Item::Stacked(_), &[value]) => Item::Stacked(value),
+        (_, own) => own.first().map_or(Item::Absent, |&value| value.into()),
+    };
+    items.iter().map(like).collect()
+}
+
+/// The nodes of a pass that is unrolled have its number in their names.
+fn call_body(b: &mut Builder, n: &Node, number: Value, operands: Vec<Item>) -> Result<Vec<Item>> {
+    let known = b.constant_of(number).and_then(|number| number.element(0));
+    n.call(b, "body", operands, known.map(|number| number.to_i128() as usize))
+}
+
+/// What a pass of a `Loop` gives.
+struct Step {
+    goes_on: Value,
+    carried: Vec<Item>,
+    rows: Vec<Value>,
+}
+
+fn step(b: &mut Builder, n: &Node, number: Value, carried: Vec<Item>) -> Result<Step> {
+    let (count, wanted) = (carried.len(), n.proto.outputs.len().max(carried.len()));
+    let going = n.optional(1)?.map_or(Vec::new(), |given| b.shape(given).to_vec());
+    let going = b.full(DType::Bool, &going, true)?;
+    let results = call_body(b, n, number, [vec![number.into(), going.into()], carried].concat())?;
+    let Some((goes_on, results)) = results.split_first().filter(|(_, results)| results.len() >= wanted) else {
+        return Err(Error::malformed(format!("the body must have {} results", wanted + 1)));
+    };
+    // With no condition to start from, the body's is not heeded.
+    let goes_on = flag(b, if n.optional(1)?.is_some() { goes_on.tensor()? } else { going })?;
+    let rows = results[count..wanted].iter().map(Item::tensor).collect::<Result<_>>()?;
+    Ok(Step { goes_on, carried: results[..count].to_vec(), rows })
 }
 
 fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
-    let count = match n.optional(0)?.and_then(|count| b.known_sizes(count)).as_deref() {
-        Some([count]) if count.as_const().is_none() => fixed_steps(count).map(Some)?,
-        _ => n.number(b, 0)?.map(|count| usize::try_from(count.to_i128().max(0)).unwrap_or(usize::MAX)),
+    let count = match n.optional(0)? {
+        Some(count) => match constant(b, count).and_then(|count| count.element(0)) {
+            Some(count) => (count.to_i128().clamp(0, ENDLESS.into()) as i64).into(),
+            None => b.item_saturating(count)?,
+        },
+        None => Dim::from(ENDLESS),
     };
-    let heeds_condition = n.optional(1)?.is_some();
-    let mut going = n.optional(1)?.unwrap_or_else(|| b.scalar(DType::Bool, true));
-    let mut carried = n.items().get(2..).unwrap_or_default().to_vec();
-    let mut stacks = vec![Vec::new(); n.proto.outputs.len().saturating_sub(carried.len())];
-    let mut done = b.scalar(DType::I64, 0);
-    for step in 0..count.unwrap_or(usize::MAX) {
-        let branch = branch_on(b, going)?;
-        match branch.known() {
+    let going = n.optional(1)?.unwrap_or_else(|| b.scalar(DType::Bool, true));
+    let (going, carried) = (flag(b, going)?, n.items().get(2..).unwrap_or_default());
+    let (guards, fixed) = (b.guards.len(), count.as_usize());
+    let unroll = |b: &mut Builder, most: usize| {
+        let results = fixed.map(|count| unrolled(b, n, count, most, going, carried.to_vec())).transpose()?.flatten();
+        if results.is_none() {
+            b.forget_guards(guards);
+        }
+        Ok::<_, Error>(results)
+    };
+    let may_be_short = fixed.is_some_and(|count| count <= SHORT || count > MAX_STEPS);
+    if let Some(results) = may_be_short.then(|| unroll(b, SHORT)).transpose()?.flatten() {
+        return Ok(results);
+    }
+    looped(b, n, &count, going, carried.to_vec()).or_else(|error| {
+        b.forget_guards(guards);
+        unroll(b, MAX_STEPS).ok().flatten().ok_or(error)
+    })
+}
+
+/// `None` unless it is known when lowering that there are 1 to `most` passes.
+fn unrolled(b: &mut Builder, n: &Node, count: usize, most: usize, goes_on: Value, carried: Vec<Item>) -> Result<Option<Vec<Item>>> {
+    let (mut last, mut passes) = (Step { goes_on, carried, rows: Vec::new() }, Vec::new());
+    while passes.len() < count {
+        match known(b, last.goes_on) {
+            Some(true) if passes.len() < most => {}
             Some(false) => break,
-            _ if step == MAX_STEPS => return Err(Error::over_limit("the number of steps", MAX_STEPS)),
-            Some(true) => {}
-            // Every step is computed, and one after the end changes nothing.
-            None if count.is_some_and(|count| count <= MAX_STEPS) => branch.enter(b, true)?,
-            None => {
-                return Err(Error::unsupported(format!(
-                    "a loop that ends on its data needs a trip count up to {MAX_STEPS}"
-                )));
+            _ => return Ok(None),
+        }
+        let number = b.scalar(DType::I64, passes.len() as i64);
+        last = step(b, n, number, last.carried)?;
+        passes.push(last.rows.clone());
+    }
+    for column in 0..last.rows.len() {
+        last.carried.push(stack(b, &Vec::from_iter(passes.iter().map(|rows| rows[column])), 0)?.into());
+    }
+    Ok((last.carried.len() >= n.proto.outputs.len()).then_some(last.carried))
+}
+
+/// The body is tried again if it turns out that it may end the loop, or that it changes the length of a sequence.
+fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec<Item>) -> Result<Vec<Item>> {
+    let (guards, mut exits) = (b.guards.len(), known(b, going) != Some(true));
+    loop {
+        let mut surprise = None;
+        let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
+            let mut next = step(b, n, number, shaped_like(&initial, carried))?;
+            let mut changed = Vec::new();
+            for (at, (old, new)) in initial.iter().zip(&mut next.carried).enumerate() {
+                match (old, &*new) {
+                    (Item::Stacked(_), Item::Sequence(_)) => *new = Item::Stacked(stacked(b, new, old)?),
+                    (Item::Sequence(old), Item::Sequence(new)) if old.len() == new.len() => {}
+                    (Item::Sequence(_), _) => changed.push((at, new.clone())),
+                    _ => {}
+                }
             }
+            let may_end = known(b, next.goes_on) != Some(true);
+            if !changed.is_empty() || may_end && !exits {
+                surprise = Some((may_end, changed));
+                return Err(Error::unsupported("the body is tried again"));
+            }
+            Ok(Pass { goes_on: exits.then_some(next.goes_on), carried: flattened(&next.carried), rows: next.rows })
+        };
+        let start = Pass { goes_on: exits.then_some(going), carried: flattened(&initial), rows: Vec::new() };
+        let last = repeat::repeat(b, count, start, &mut body);
+        let Some((may_end, changed)) = surprise else {
+            let last = last?;
+            return Ok(shaped_like(&initial, &last.carried).into_iter().chain(last.rows.into_iter().map(Item::from)).collect());
+        };
+        b.forget_guards(guards);
+        exits |= may_end;
+        for (at, grown) in changed {
+            initial[at] = Item::Stacked(stacked(b, &initial[at], &grown)?);
         }
-        let before = [vec![going.into()], carried].concat();
-        let inputs = [vec![b.scalar(DType::I64, step as i64).into()], before.clone()].concat();
-        let mut after = collect(n.call(b, "body", inputs, Some(step))?, before.len(), &mut stacks)?;
-        let ran = b.reshape(going, &[]).and_then(|going| b.cast(going, DType::I64))?;
-        done = b.binary(Binary::Add, done, ran)?;
-        if branch.known().is_none() {
-            let shape = b.shape(going).to_vec();
-            after[0] = b.reshape(after[0].tensor()?, &shape)?.into();
-            after = merge(b, &branch, &after, &before)?;
-        }
-        going = if heeds_condition { after[0].tensor()? } else { going };
-        carried = after.split_off(1);
     }
-    for steps in stacks {
-        let (all, done) = (stacked(b, &steps, 0)?, crate::onnx::node::sizes(b, done)?.remove(0));
-        carried.push(b.narrow(all, 0, 0, done.maximum(&0.into()).minimum(&steps.len().into()))?.into());
-    }
-    Ok(carried)
 }
 
 fn scan(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
-    if n.opset >= 9 {
-        return scan_one(b, n, n.inputs()?, "scan_input_directions");
-    }
-    // Opset 8 scans each member of a batch.
+    let results = if n.opset >= 9 { scan_one(b, n, n.inputs()?, "scan_input_directions")? } else { scan_batch(b, n)? };
+    Ok(results.into_iter().map(Item::from).collect())
+}
+
+/// Opset 8 scans each member of a batch.
+fn scan_batch(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     if n.optional(0)?.is_some() {
         return Err(Error::unsupported("`sequence_lens` is not supported"));
     }
     let inputs = (1..n.items().len().max(2)).map(|index| n.input(index)).collect::<Result<Vec<_>>>()?;
-    let mut stacks = vec![Vec::new(); n.proto.outputs.len()];
-    for member in 0..fixed_steps(&b.extent(inputs[0], 0)?)? {
-        let inputs = inputs.iter().map(|&input| pick(b, input, 0, member)).collect::<Result<_, _>>()?;
-        collect(scan_one(b, n, inputs, "directions")?, 0, &mut stacks)?;
-    }
-    stacks.iter().map(|members| Ok(stacked(b, members, 0)?.into())).collect()
+    let mut body = |b: &mut Builder, member: Value, _: &[Value]| {
+        let inputs = inputs.iter().map(|&x| take(b, x, member, 0, Bounds::Strict)).collect::<Result<_, _>>()?;
+        scan_one(b, n, inputs, "directions").map(|rows| Pass { rows, ..Pass::default() })
+    };
+    Ok(repeat::scan(b, &b.extent(inputs[0], 0)?, &[], &mut body)?.rows)
 }
 
-fn scan_one(b: &mut Builder, n: &Node, mut inputs: Vec<Value>, directions: &str) -> Result<Vec<Item>> {
+fn scan_one(b: &mut Builder, n: &Node, mut inputs: Vec<Value>, directions: &str) -> Result<Vec<Value>> {
     let listed = |name: &str, at: usize| n.ints(name).and_then(|values| values.get(at).copied()).unwrap_or(0);
-    let states = inputs.len().checked_sub(n.count("num_scan_inputs", None)?);
-    let mut scanned = Vec::new();
-    for (at, x) in
-        inputs.split_off(states.ok_or_else(|| Error::malformed("inputs are missing"))?).into_iter().enumerate()
-    {
+    let states = inputs.len().checked_sub(n.count("num_scan_inputs", None)?).filter(|&states| states < inputs.len());
+    let (states, mut scanned) = (states.ok_or_else(|| Error::malformed("inputs are missing"))?, Vec::new());
+    for (at, x) in inputs.split_off(states).into_iter().enumerate() {
         let axis = axis_of(listed("scan_input_axes", at), b.rank(x))?;
         scanned.push((if listed(directions, at) == 0 { x } else { b.flip(x, axis)? }, axis));
     }
-    let mut carried: Vec<Item> = inputs.into_iter().map(Item::from).collect();
-    let mut stacks = vec![Vec::new(); n.proto.outputs.len().saturating_sub(carried.len())];
-    for step in 0..fixed_steps(&b.extent(scanned[0].0, scanned[0].1)?)? {
-        let states = carried.len();
-        for &(x, axis) in &scanned {
-            carried.push(pick(b, x, axis, step)?.into());
-        }
-        carried = collect(n.call(b, "body", carried, Some(step))?, states, &mut stacks)?;
-    }
-    for (at, mut steps) in stacks.into_iter().enumerate() {
-        if listed("scan_output_directions", at) != 0 {
-            steps.reverse();
-        }
-        carried.push(stacked(b, &steps, listed("scan_output_axes", at))?.into());
+    let wanted = n.proto.outputs.len().max(states);
+    let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
+        let slices = scanned.iter().map(|&(x, axis)| take(b, x, number, axis, Bounds::Strict));
+        let operands = carried.iter().copied().map(Ok).chain(slices).map(|x| x.map(Item::from)).collect::<Result<_, _>>()?;
+        let results = call_body(b, n, number, operands)?;
+        let results = results.get(..wanted).ok_or_else(|| Error::malformed(format!("the body must have {wanted} results")))?;
+        let mut carried = results.iter().map(Item::tensor).collect::<Result<Vec<_>>>()?;
+        Ok::<_, Error>(Pass { goes_on: None, rows: carried.split_off(states), carried })
+    };
+    let Pass { mut carried, rows, .. } = repeat::scan(b, &b.extent(scanned[0].0, scanned[0].1)?, &inputs, &mut body)?;
+    for (at, all) in rows.into_iter().enumerate() {
+        let all = if listed("scan_output_directions", at) == 0 { all } else { b.flip(all, 0)? };
+        carried.push(move_axis(b, all, 0, axis_of(listed("scan_output_axes", at), b.rank(all))?)?);
     }
     Ok(carried)
 }

@@ -1,14 +1,15 @@
 //! Recurrent layers, and the stateful convolution and linear attention of newer sequence models.
 
-use latite_ir::{Builder, Cell, Dim, Value};
+use latite_ir::{Bounds, Builder, Cell, Dim, Value};
 
 use super::Import::Many;
 use super::activation::Named;
 use super::attention::split_heads;
 use super::{Node, Table, scaled};
 use crate::compose::conv::{self, Sliding};
-use crate::compose::index::{pick, repeat_each, stack};
-use crate::compose::recurrent::{Activations, Layer, MAX_UNROLLED_STEPS};
+use crate::compose::index::{pick, repeat_each, stack, take};
+use crate::compose::recurrent::{Activations, Layer};
+use crate::compose::repeat::{Pass, scan};
 use crate::compose::reduce::sum;
 use crate::compose::{activation, formula, move_axis, widen};
 use crate::{Error, Result};
@@ -133,11 +134,6 @@ fn causal_conv(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
 /// A matrix of state for each head, which every token decays, corrects, adds to and reads.
 fn linear_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let (dtype, (_, [batch, steps, _])) = (b.dtype(n.input(0)?), n.shaped(b, 0)?);
-    let Some(steps) = steps.as_usize().filter(|&steps| steps <= MAX_UNROLLED_STEPS) else {
-        return Err(Error::unsupported(format!(
-            "{steps} tokens: the length must be fixed, at most {MAX_UNROLLED_STEPS}"
-        )));
-    };
     let (query_heads, key_heads) = (n.count("q_num_heads", None)?, n.count("kv_num_heads", None)?);
     let heads = Some(n.natural("v_num_heads")?).filter(|&heads| heads > 0).unwrap_or(key_heads);
     let read_heads = query_heads.max(heads);
@@ -148,34 +144,32 @@ fn linear_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let (q, k) = (split(n.input(0)?, query_heads, read_heads)?, split(n.input(1)?, key_heads, heads)?);
     let (v, decay) = (split(n.input(2)?, heads, heads)?, n.optional(4)?.map(|x| split(x, heads, heads)).transpose()?);
     let rate = n.optional(5)?.map(|rate| widen(b, rate).and_then(|rate| b.transpose(rate, 1, 2))).transpose()?;
-    let shape = [batch.clone(), heads.into(), b.extent(k, 3)?, b.extent(v, 3)?];
+    let shape = [batch, heads.into(), b.extent(k, 3)?, b.extent(v, 3)?];
     let state_type = n.optional(3)?.map_or(dtype, |past| b.dtype(past));
-    let mut state = match n.optional(3)? {
+    let state = match n.optional(3)? {
         Some(past) => b.cast(past, b.dtype(q))?,
         None => b.full(b.dtype(q), &shape, 0)?,
     };
-    let mut outputs = vec![b.full(b.dtype(q), &[batch.clone(), read_heads.into(), 0.into(), shape[3].clone()], 0)?];
-    let mut states = vec![b.full(b.dtype(q), &[&[batch, 0.into()], &shape[1..]].concat(), 0)?];
     let read = |b: &mut Builder, state: Value, by: Value| b.times(state, by).and_then(|terms| sum(b, terms, &[2]));
-    for step in 0..steps {
-        let column = |b: &mut Builder, x: Value| b.narrow(x, 2, step, 1).and_then(|row| b.transpose(row, 2, 3));
-        let (query, key, mut value) = (column(b, q)?, column(b, k)?, b.narrow(v, 2, step, 1)?);
+    let mut step = |b: &mut Builder, time: Value, carried: &[Value]| {
+        let now = |b: &mut Builder, x: Value, axis| take(b, x, time, 2, Bounds::Ignore).and_then(|x| b.unsqueeze(x, axis));
+        let (query, key, mut value, mut state) = (now(b, q, 3)?, now(b, k, 3)?, now(b, v, 2)?, carried[0]);
         if let Some(decay) = decay {
-            state =
-                column(b, decay).and_then(|decay| formula(b, [state, decay], |[state, decay]| state * decay.exp()))?;
+            state = now(b, decay, 3).and_then(|decay| formula(b, [state, decay], |[state, decay]| state * decay.exp()))?;
         }
         if let Some(rate) = rate {
-            let (rate, held) =
-                (b.narrow(rate, 2, step, 1).and_then(|rate| b.unsqueeze(rate, 3))?, read(b, state, key)?);
+            let (rate, held) = (now(b, rate, 2).and_then(|rate| b.unsqueeze(rate, 3))?, read(b, state, key)?);
             value = formula(b, [value, held, rate], |[value, held, rate]| (value - held) * rate)?;
         }
         state = formula(b, [state, key, value], |[state, key, value]| state + key * value)?;
-        states.push(b.unsqueeze(state, 1)?);
-        outputs.push(repeat_each(b, state, 1, &(read_heads / heads).into()).and_then(|state| read(b, state, query))?);
-    }
-    let scale = super::attention::scale(b, n, k)?;
-    let output =
-        b.concat(&outputs[usize::from(steps > 0)..], 2).map_err(Error::from).and_then(|y| scaled(b, y, scale))?;
-    let (output, states) = (super::attention::merge_heads(b, output)?, b.concat(&states[usize::from(steps > 0)..], 1)?);
-    Ok(vec![b.cast(output, dtype)?, b.cast(state, state_type)?, b.cast(states, state_type)?])
+        let output = repeat_each(b, state, 1, &(read_heads / heads).into()).and_then(|state| read(b, state, query))?;
+        let rows = [b.squeeze(output, &[2])?].into_iter().chain(n.wants(2).then_some(state)).collect();
+        Ok::<_, Error>(Pass { goes_on: None, carried: vec![state], rows })
+    };
+    let Pass { carried, rows, .. } = scan(b, &steps, &[state], &mut step)?;
+    let (scale, output) = (super::attention::scale(b, n, k)?, move_axis(b, rows[0], 0, 2)?);
+    let output = scaled(b, output, scale).and_then(|output| super::attention::merge_heads(b, output))?;
+    let states = rows.get(1).map(|&states| move_axis(b, states, 0, 1)).transpose()?;
+    let states = carried.into_iter().chain(states).map(|state| b.cast(state, state_type)).collect::<Result<_, _>>()?;
+    Ok([vec![b.cast(output, dtype)?], states].concat())
 }

@@ -1,19 +1,21 @@
-//! Sequences and optionals, which exist only while importing: a sequence is a list of values.
+//! Sequences and optionals, which exist only while importing: a sequence is a list of values, or if its length varies,
+//! the rows of one.
 
-use latite_ir::{Builder, DType, Dim, Value};
+use latite_ir::{Bounds, Builder, DType, Dim, Type, Value};
 
 use super::Import::{Items, One};
 use super::control::MAX_STEPS;
 use super::slice::cut;
 use super::{Item, Node, Table};
-use crate::compose::index::stack;
+use crate::compose::index::{stack, take};
+use crate::compose::move_axis;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
     ("SequenceEmpty", Items(|_, _| listed(Vec::new()))),
     ("SequenceConstruct", Items(|_, n| listed(n.inputs()?))),
-    ("SequenceLength", One(|b, n| Ok(b.scalar(DType::I64, members(n)?.len() as i64)))),
-    ("SequenceAt", One(|b, n| Ok(members(n)?[position(b, n, 1, 0)?]))),
+    ("SequenceLength", One(length)),
+    ("SequenceAt", One(member)),
     ("SequenceInsert", Items(insert)),
     ("SequenceErase", Items(erase)),
     ("SequenceMap", Items(map)),
@@ -34,8 +36,40 @@ fn listed(values: Vec<Value>) -> Result<Vec<Item>> {
 fn members(n: &Node) -> Result<Vec<Value>> {
     match n.item(0) {
         Item::Sequence(values) => Ok(values.clone()),
+        Item::Stacked(_) => Err(Error::unsupported("this needs a sequence whose length is known when lowering")),
         _ => Err(Error::malformed("input 0 must be a sequence")),
     }
+}
+
+/// A sequence as the rows of a tensor. An empty one takes the type of `other`'s members.
+pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> {
+    match (sequence, other, other.tensors()) {
+        (Item::Stacked(all), ..) => Ok(*all),
+        (Item::Sequence(members), ..) if !members.is_empty() => Ok(stack(b, members, 0)?),
+        (Item::Sequence(_), other, &[like, ..]) => {
+            let Type { dtype, shape } = b.ty(like).clone();
+            let member = &shape[usize::from(matches!(other, Item::Stacked(_)))..];
+            // An extent that was found from data stands for no member of this sequence.
+            let found = |extent: &Dim| b.nodes.iter().filter_map(|it| it.op.defined_symbol()).any(|it| extent.symbols().contains(it));
+            let member = member.iter().map(|extent| if found(extent) { 0.into() } else { extent.clone() });
+            let shape = Vec::from_iter([0.into()].into_iter().chain(member));
+            Ok(b.full(dtype, &shape, 0)?)
+        }
+        _ => Err(Error::malformed("a tensor stands where a sequence must")),
+    }
+}
+
+fn length(b: &mut Builder, n: &Node) -> Result<Value> {
+    let length = if let Item::Stacked(all) = *n.item(0) { b.extent(all, 0)? } else { members(n)?.len().into() };
+    Ok(b.size_scalar(DType::I64, &length)?)
+}
+
+fn member(b: &mut Builder, n: &Node) -> Result<Value> {
+    if matches!(n.item(0), Item::Sequence(_)) && n.constant(b, 1).is_ok() {
+        return Ok(members(n)?[position(b, n, 1, 0)?]);
+    }
+    let (all, at) = (stacked(b, n.item(0), &Item::Absent)?, b.reshape(n.input(1)?, &[])?);
+    Ok(take(b, all, at, 0, Bounds::Signed)?)
 }
 
 /// The position in an input, or else the last. `beyond` is 1 if it may lie just past the end.
@@ -48,6 +82,23 @@ fn position(b: &Builder, n: &Node, index: usize, beyond: i128) -> Result<usize> 
 }
 
 fn insert(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
+    if let Item::Stacked(all) = *n.item(0) {
+        let (length, row) = (b.extent(all, 0)?, b.unsqueeze(n.input(1)?, 0)?);
+        if b.rank(row) != b.rank(all) {
+            return Err(Error::unsupported("the members of a sequence whose length varies must have one shape"));
+        }
+        // While there is no member, the extents of one mean nothing.
+        let shape = [std::slice::from_ref(&length), &b.shape(row)[1..]].concat();
+        for (own, new) in b.shape(all).to_vec().iter().zip(&shape) {
+            b.guard((own - new) * length.minimum(&1.into()), "the members of a sequence whose length varies must have one shape")?;
+        }
+        let all = b.reshape(all, &shape)?;
+        let Some(at) = n.optional(2)? else { return Ok(vec![Item::Stacked(b.concat(&[all, row], 0)?)]) };
+        let at = b.item(at)?;
+        let at = &at + &length * (Dim::from(0) - &at).maximum(&0.into()).minimum(&1.into());
+        let parts = [b.narrow(all, 0, 0, &at)?, row, b.narrow(all, 0, &at, &length - &at)?];
+        return Ok(vec![Item::Stacked(b.concat(&parts, 0)?)]);
+    }
     let mut values = members(n)?;
     values.insert(position(b, n, 2, 1)?, n.input(1)?);
     listed(values)
@@ -78,6 +129,14 @@ fn map(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 fn split(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let x = n.input(0)?;
     let axis = n.axis(0, b.rank(x))?;
+    let is_unbound = match n.optional(1)? {
+        Some(len) => b.rank(len) == 0 && n.size(b, 1)?.is(1),
+        None => true,
+    };
+    if is_unbound && b.extent(x, axis)?.as_const().is_none() {
+        let (rows, keeps) = (move_axis(b, x, axis, 0)?, n.optional(1)?.is_some() || n.int("keepdims") != Some(0));
+        return Ok(vec![Item::Stacked(if keeps { b.unsqueeze(rows, axis + 1)? } else { rows })]);
+    }
     let lens = match n.optional(1)? {
         Some(lens) if b.rank(lens) > 0 => n.sizes(b, 1)?,
         given => {
@@ -99,6 +158,15 @@ fn split(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 }
 
 fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
+    if let Item::Stacked(all) = *n.item(0) {
+        let axis = n.axis(0, b.rank(all) - usize::from(!n.flag("new_axis")))?;
+        let moved = move_axis(b, all, 0, axis)?;
+        let mut shape = b.shape(moved).to_vec();
+        if !n.flag("new_axis") {
+            shape[axis] = shape.remove(axis + 1) * &shape[axis];
+        }
+        return Ok(b.reshape(moved, &shape)?);
+    }
     let parts = members(n)?;
     let rank = b.rank(*parts.first().ok_or_else(|| Error::malformed("the sequence is empty"))?);
     Ok(if n.flag("new_axis") { stack(b, &parts, n.axis(0, rank + 1)?)? } else { b.concat(&parts, n.axis(0, rank)?)? })

@@ -1,0 +1,198 @@
+//! Loops, whose body is added once.
+
+use latite_ir::{Binary, Bounds, Builder, Control, DType, Dim, Error, MAX_LOOP_DEPTH, Op, Symbol, Type, Value};
+
+use super::index::{put, stack};
+
+/// A fixed count up to this is unrolled, so that passes fuse and the count costs nothing.
+pub const SHORT: usize = 16;
+/// The count of a loop that only its own condition ends.
+pub const ENDLESS: i64 = 1 << 48;
+/// A loop that may end early has room for all its rows from the start if they are at most this many. Else they grow.
+const MOST_RESERVED_ROWS: i64 = 4096;
+
+/// An importer, for as long as it is adding a body.
+pub trait Building {
+    fn builder(&mut self) -> &mut Builder;
+}
+
+impl Building for Builder {
+    fn builder(&mut self) -> &mut Builder {
+        self
+    }
+}
+
+/// What a pass starts from, or gives.
+#[derive(Debug, Clone, Default)]
+pub struct Pass {
+    /// A bool of rank 0: whether the next pass is taken. `None` if only the count decides.
+    pub goes_on: Option<Value>,
+    pub carried: Vec<Value>,
+    /// Those of all passes are stacked along a new first axis.
+    pub rows: Vec<Value>,
+}
+
+/// Adds a pass, given its number as an i64 of rank 0, and the carried values.
+pub type Body<'a, B, E> = &'a mut dyn FnMut(&mut B, Value, &[Value]) -> Result<Pass, E>;
+
+/// As [`repeat`] with no early end, where a short loop is unrolled.
+pub fn scan<B: Building, E: From<Error>>(host: &mut B, count: &Dim, initial: &[Value], body: Body<B, E>) -> Result<Pass, E> {
+    let mut pass = Pass { carried: initial.to_vec(), ..Pass::default() };
+    let Some(count) = count.as_usize().filter(|count| (1..=SHORT).contains(count)) else {
+        return repeat(host, count, pass, body);
+    };
+    let mut columns: Vec<Vec<Value>> = Vec::new();
+    for number in 0..count {
+        let number = host.builder().scalar(DType::I64, number as i64);
+        pass = body(host, number, &pass.carried)?;
+        columns.resize(pass.rows.len(), Vec::new());
+        columns.iter_mut().zip(&pass.rows).for_each(|(column, &row)| column.push(row));
+    }
+    pass.rows = columns.iter().map(|column| stack(host.builder(), column, 0)).collect::<Result<_, _>>()?;
+    Ok(pass)
+}
+
+/// Gives the last carried values and the stacked rows. The body is tried again for as long as it turns out to change an
+/// extent that was taken to be fixed.
+pub fn repeat<B: Building, E: From<Error>>(host: &mut B, count: &Dim, start: Pass, body: Body<B, E>) -> Result<Pass, E> {
+    let (count, guards) = (count.maximum(&0.into()), host.builder().guards.len());
+    let mut varying: Vec<Vec<bool>> = start.carried.iter().map(|&x| vec![false; host.builder().rank(x)]).collect();
+    loop {
+        let b = host.builder();
+        let mut draft = Draft { id: b.fresh_loop(), first: b.nodes.len(), pairs: Vec::new() };
+        b.enter(&count.minimum(&1.into()));
+        let tried = draft.open(b, &start, &varying).map_err(E::from).and_then(|(number, carried)| {
+            let pass = body(host, number.value, &Vec::from_iter(carried.iter().map(|it| it.value)))?;
+            Ok((number, carried, pass))
+        });
+        let b = host.builder();
+        b.leave();
+        let (number, carried, pass) = tried?;
+        if pass.carried.len() != carried.len() || pass.goes_on.is_some() != start.goes_on.is_some() {
+            return Err(Error::operands("loop", format!("its body must give {} carried values", carried.len())).into());
+        }
+        let mut is_settled = true;
+        for ((old, &new), varying) in carried.iter().zip(&pass.carried).zip(&mut varying) {
+            let (old, new) = (b.ty(old.value), b.ty(new));
+            if (old.dtype, old.rank()) != (new.dtype, new.rank()) {
+                let problem = format!("a pass turns a carried {old} into {new}, but dtype and rank must stay");
+                return Err(Error::operands("loop", problem).into());
+            }
+            for (varies, _) in varying.iter_mut().zip(old.shape.iter().zip(&new.shape)).filter(|(_, (a, b))| a != b) {
+                is_settled &= std::mem::replace(varies, true);
+            }
+        }
+        if is_settled {
+            return Ok(draft.close(b, &count, &number, &carried, &pass)?);
+        }
+        b.forget_guards(guards);
+    }
+}
+
+/// A carried value.
+struct Carried {
+    value: Value,
+    /// Its place among the loop's, and for each axis that varies, that of its extent.
+    index: usize,
+    extents: Vec<Option<usize>>,
+}
+
+struct Draft {
+    id: usize,
+    /// How many nodes came before the loop.
+    first: usize,
+    /// Each carried value and its next.
+    pairs: Vec<[Value; 2]>,
+}
+
+impl Draft {
+    /// The pass's number, and the model's carried values.
+    fn open(&mut self, b: &mut Builder, start: &Pass, varying: &[Vec<bool>]) -> Result<(Carried, Vec<Carried>), Error> {
+        if b.depth() > MAX_LOOP_DEPTH {
+            return Err(Error::operands("loop", format!("loops and branches may lie at most {MAX_LOOP_DEPTH} deep")));
+        }
+        start.goes_on.map(|flag| self.carry(b, flag, &[])).transpose()?;
+        let zero = b.scalar(DType::I64, 0);
+        let number = self.carry(b, zero, &[])?;
+        let carried = start.carried.iter().zip(varying).map(|(&initial, varying)| self.carry(b, initial, varying));
+        Ok((number, carried.collect::<Result<_, _>>()?))
+    }
+
+    /// An extent that varies is carried too, and read back in each pass.
+    fn carry(&mut self, b: &mut Builder, initial: Value, varying: &[bool]) -> Result<Carried, Error> {
+        let (mut ty, mut extents) = (b.ty(initial).clone(), Vec::new());
+        for (extent, &varies) in ty.shape.iter_mut().zip(varying) {
+            extents.push(varies.then_some(self.pairs.len()));
+            if varies {
+                let size = b.size_scalar(DType::I64, extent).and_then(|first| self.carry(b, first, &[]))?;
+                *extent = b.item_within(size.value, 0, None, extent.hint().max(SHORT as i64))?;
+            }
+        }
+        Ok(Carried { extents, ..self.carry_as(b, initial, ty)? })
+    }
+
+    fn carry_as(&mut self, b: &mut Builder, initial: Value, ty: Type) -> Result<Carried, Error> {
+        let index = self.pairs.len();
+        let value = b.add(Control::Carry { id: self.id, index }.op(ty), &[initial])?;
+        self.pairs.push([value; 2]);
+        Ok(Carried { value, index, extents: Vec::new() })
+    }
+
+    fn close(mut self, b: &mut Builder, count: &Dim, number: &Carried, carried: &[Carried], pass: &Pass) -> Result<Pass, Error> {
+        pass.goes_on.into_iter().for_each(|flag| self.pairs[0][1] = flag);
+        self.pairs[number.index][1] = b.binary_scalar(Binary::Add, number.value, 1)?;
+        for (carried, &next) in carried.iter().zip(&pass.carried) {
+            self.pairs[carried.index][1] = next;
+            for (axis, index) in carried.extents.iter().enumerate().filter_map(|(axis, &it)| Some((axis, it?))) {
+                self.pairs[index][1] = b.size_scalar(DType::I64, &b.extent(next, axis)?)?;
+            }
+        }
+        let grows = pass.goes_on.is_some() && count.range().1 > MOST_RESERVED_ROWS;
+        let room = (!grows).then_some(count);
+        let stacks = pass.rows.iter().map(|&row| self.stack(b, number.value, row, room)).collect::<Result<Vec<_>, _>>()?;
+
+        let operands = [vec![b.add(Op::Sizes(vec![count * b.entered()]), &[])?], self.pairs.concat()].concat();
+        let repeat = Control::Repeat { id: self.id, exits: pass.goes_on.is_some() };
+        let repeat = b.add(repeat.op(Type { dtype: DType::Bool, shape: Vec::new() }), &operands)?;
+        let last = |b: &mut Builder, index: usize, ty: Type| b.add(Control::Last { index }.op(ty), &[repeat]);
+        let last_size = |b: &mut Builder, index: usize, most: Option<i64>| {
+            let size = last(b, index, b.ty(number.value).clone())?;
+            b.item_within(size, 0, most, SHORT as i64)
+        };
+        let mut results = Pass::default();
+        for Carried { value, index, extents } in carried {
+            let mut ty = b.ty(*value).clone();
+            for (extent, index) in ty.shape.iter_mut().zip(extents).filter_map(|(extent, &it)| Some((extent, it?))) {
+                *extent = last_size(b, index, None)?;
+            }
+            results.carried.push(last(b, *index, ty)?);
+        }
+        let ends_early = pass.goes_on.is_some() && !stacks.is_empty();
+        let done = if ends_early { last_size(b, number.index, Some(count.range().1))? } else { count.clone() };
+        for stack in stacks {
+            let mut ty = b.ty(stack.value).clone();
+            ty.shape[0] = room.unwrap_or(&done).clone();
+            results.rows.push(last(b, stack.index, ty).and_then(|all| b.narrow(all, 0, 0, &done))?);
+        }
+        Ok(results)
+    }
+
+    /// Carries the rows so far: in place if there is `room` for all, and else as a tensor that grows.
+    fn stack(&mut self, b: &mut Builder, number: Value, row: Value, room: Option<&Dim>) -> Result<Carried, Error> {
+        let Type { dtype, shape } = b.ty(row).clone();
+        let found_inside = |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
+        if shape.iter().flat_map(Dim::symbols).any(|symbol| found_inside(&symbol)) {
+            let problem = format!("it stacks {}, whose shape may differ from pass to pass; join them in a carried value", b.ty(row));
+            return Err(Error::operands("loop", problem));
+        }
+        let rows = |count: Dim| [vec![count], shape.clone()].concat();
+        let initial = b.full(dtype, &rows(room.cloned().unwrap_or_default()), 0)?;
+        let so_far = room.cloned().map_or_else(|| b.item_within(number, 0, None, SHORT as i64), Ok)?;
+        let stack = self.carry_as(b, initial, Type { dtype, shape: rows(so_far) })?;
+        self.pairs[stack.index][1] = match room {
+            Some(_) => put(b, stack.value, &[number], row, 0, Bounds::Ignore, None)?,
+            None => b.unsqueeze(row, 0).and_then(|row| b.concat(&[stack.value, row], 0))?,
+        };
+        Ok(stack)
+    }
+}

@@ -87,6 +87,29 @@ pub unsafe extern "C" fn latite_device_open(
     unsafe { create(out, || Ok(Device::open(&settle(options)?)?.into())) }
 }
 
+/// Like `latite_device_open`, for work that should yield to others on the GPU, such as drawing the screen. It asks for
+/// a queue of low priority, keeps submissions short, and never polls.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn latite_device_open_low_priority(
+    options: Option<&LatiteOptions>,
+    out: *mut *mut LatiteDevice,
+) -> LatiteStatus {
+    // SAFETY: the crate's contract.
+    unsafe {
+        create(out, || {
+            let mut options = settle(options)?;
+            options.low_priority = true;
+            Ok(Device::open(&options)?.into())
+        })
+    }
+}
+
+/// Whether the driver granted a queue of low priority. False for a null device.
+#[unsafe(no_mangle)]
+pub extern "C" fn latite_device_has_low_priority(device: Option<&LatiteDevice>) -> bool {
+    device.is_some_and(|device| device.device.has_low_priority())
+}
+
 /// Runs on the app's own device, which must outlive all that is made from the result. `options` may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn latite_device_from_vulkan(

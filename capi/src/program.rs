@@ -91,7 +91,7 @@ pub unsafe extern "C" fn latite_program_load(
     unsafe { create(out, || load(device, ProgramFile::open(text(path, "path")?))) }
 }
 
-/// Loads a copy of a program that is in memory.
+/// Loads a copy of a program that is in memory. The copy stays, beside the weights on the device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn latite_program_load_bytes(
     device: Option<&LatiteDevice>,

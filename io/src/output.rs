@@ -1,5 +1,6 @@
 //! Writes files whole or not at all.
 
+use std::borrow::Borrow;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -89,10 +90,11 @@ pub fn write_text(path: &Path, text: &str) -> Result<(), WriteError> {
     write_atomically(path, |file| file.write_all(text.as_bytes())).map(drop)
 }
 
-/// Writes `program` with the weights of `file`.
-pub fn write_program(path: &Path, program: &Program, file: &ProgramFile) -> Result<u64, WriteError> {
-    write_atomically(path, |out| {
-        latite_schema::write(program, out, |blob| Ok(file.blob(blob))).map_err(|error| match error {
+/// Writes `program` with the weights of `file`. Windows replaces no file that is mapped, so to write over `file` there,
+/// give up its last handle to this function.
+pub fn write_program(path: &Path, program: &Program, file: impl Borrow<ProgramFile>) -> Result<u64, WriteError> {
+    write_atomically(path, move |out| {
+        latite_schema::write(program, out, |blob| Ok(file.borrow().blob(blob))).map_err(|error| match error {
             latite_schema::Error::Io(cause) => cause,
             other => io::Error::other(other),
         })

@@ -22,23 +22,24 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Programs on one device share it.
-static OPEN: Mutex<BTreeMap<Option<String>, Device>> = Mutex::new(BTreeMap::new());
+/// Programs on one device share it, if they agree on its priority.
+static OPEN: Mutex<BTreeMap<(Option<String>, bool), Device>> = Mutex::new(BTreeMap::new());
 
 /// Makes later programs open their device anew.
 pub fn forget_devices() {
     lock(&OPEN).clear();
 }
 
-fn open_device(name: Option<String>) -> runtime::Result<Device> {
+fn open_device(name: Option<String>, low_priority: bool) -> runtime::Result<Device> {
     let mut options = runtime::Options::from_env()?;
     options.device = name.or(options.device);
-    let mut open = lock(&OPEN);
-    if let Some(device) = open.get(&options.device) {
+    options.low_priority |= low_priority;
+    let (mut open, key) = (lock(&OPEN), (options.device.clone(), options.low_priority));
+    if let Some(device) = open.get(&key) {
         return Ok(device.clone());
     }
     let device = Device::open(&options)?;
-    open.insert(options.device, device.clone());
+    open.insert(key, device.clone());
     Ok(device)
 }
 
@@ -76,8 +77,8 @@ impl Program {
         methods.map(|method| (method.name.clone(), declared(&method.inputs), declared(&method.outputs))).collect()
     }
 
-    fn session(&self, py: Python, device: Option<String>) -> PyResult<Session> {
-        py.detach(|| Session::of(runtime::Program::new(&open_device(device)?, self.0.clone())?)).map_err(raise)
+    fn session(&self, py: Python, device: Option<String>, low_priority: bool) -> PyResult<Session> {
+        py.detach(|| Session::of(runtime::Program::new(&open_device(device, low_priority)?, self.0.clone())?)).map_err(raise)
     }
 }
 

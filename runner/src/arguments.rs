@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use latite_io::{samples, tensors};
 use latite_ir::Tensor;
-use latite_passes::{Target, TargetError};
-use latite_runtime::{Device, Program, ProgramFile, Session};
+use latite_devices::{Target, TargetError};
+use latite_runtime::{Device, Options, Program, ProgramFile, Session};
 
-use crate::{Failure, Result};
+use crate::{Failure, Result, note};
 
 /// A built-in target, `host` for this machine's best device, or the path of a JSON file.
 pub fn find_target(name: &str) -> Result<Target, TargetError> {
@@ -30,16 +30,29 @@ pub struct DeviceArguments {
     /// Use only the features and limits of this target, as if the device were one of its kind
     #[arg(long, value_name = "NAME|FILE")]
     hold_to: Option<String>,
+    /// Ask the driver to put other work on the GPU first, such as drawing the screen
+    #[arg(long)]
+    low_priority: bool,
 }
 
 impl DeviceArguments {
-    pub fn open(&self) -> Result<Device> {
-        let mut options = latite_runtime::Options::from_env()?;
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::from_env()?;
+        options.low_priority |= self.low_priority;
         options.device = self.device.clone().or(options.device);
         if let Some(target) = &self.hold_to {
             options.hold_to = Some(find_target(target)?.capabilities);
         }
-        Ok(Device::open(&options)?)
+        Ok(options)
+    }
+
+    pub fn open(&self) -> Result<Device> {
+        let options = self.options()?;
+        let device = Device::open(&options)?;
+        if options.low_priority && !device.has_low_priority() {
+            note(format_args!("{} has no queue of low priority; it only gets shorter submissions", device.info().name));
+        }
+        Ok(device)
     }
 }
 

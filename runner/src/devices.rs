@@ -2,7 +2,7 @@
 
 use clap::Args;
 use latite_io::text;
-use latite_passes::DeviceDescription;
+use latite_devices::DeviceDescription;
 use latite_runtime::DeviceInfo;
 use serde::Serialize;
 

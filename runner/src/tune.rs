@@ -53,7 +53,9 @@ impl Tune {
             }
             say(format_args!("{name}: {}", summary(&tuning.dispatches)))?;
         }
-        write_program(output, &tuned, program.file())?;
+        let file = program.file().clone();
+        drop(program);
+        write_program(output, &tuned, file)?;
         Ok(())
     }
 

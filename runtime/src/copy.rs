@@ -55,15 +55,45 @@ pub(crate) enum Rest {
     Kept,
 }
 
+/// `contents` in pieces that are not empty, and fit the staging memory.
+fn pieces(contents: &[(u64, impl AsRef<[u8]>)]) -> impl Iterator<Item = (u64, &[u8])> {
+    let most = STAGING_BYTES as usize;
+    contents.iter().flat_map(move |(offset, bytes)| (*offset..).step_by(most).zip(bytes.as_ref().chunks(most)))
+}
+
+/// Like [`upload_in_batches`] with the rest zeroed, for a mapped buffer and contents in ascending order.
+pub(crate) fn fill(buffer: &mut Buffer, contents: &[(u64, impl AsRef<[u8]>)], after_batch: impl Fn()) -> Result<()> {
+    let (mut end, mut batch_start) = (0, 0);
+    for (offset, piece) in pieces(contents) {
+        buffer.write(end, (offset - end) as usize).fill(0);
+        bytes(buffer.write(offset, piece.len()), piece);
+        end = offset + piece.len() as u64;
+        if end - batch_start >= STAGING_BYTES {
+            after_batch();
+            batch_start = end;
+        }
+    }
+    after_batch();
+    buffer.write(end, (buffer.padded_bytes() - end) as usize).fill(0);
+    buffer.flush()
+}
+
 /// Writes `contents` to a device buffer. They are `(offset, bytes)` inside it, and do not overlap.
 pub(crate) fn upload(buffer: &Buffer, contents: &[(u64, &[u8])], rest: Rest) -> Result<()> {
+    upload_in_batches(buffer, contents, rest, || {})
+}
+
+/// Like [`upload`], and calls `after_batch` whenever some tens of megabytes, or the last, have been read.
+pub(crate) fn upload_in_batches(
+    buffer: &Buffer,
+    contents: &[(u64, impl AsRef<[u8]>)],
+    rest: Rest,
+    after_batch: impl Fn(),
+) -> Result<()> {
     let gpu = buffer.gpu();
-    let total: u64 = contents.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+    let total: u64 = contents.iter().map(|(_, bytes)| bytes.as_ref().len() as u64).sum();
     let mut staging = Buffer::new(gpu, total.min(STAGING_BYTES), Purpose::Staging)?;
-    let pieces = contents.iter().flat_map(|&(offset, contents)| {
-        (offset..).step_by(STAGING_BYTES as usize).zip(contents.chunks(STAGING_BYTES as usize))
-    });
-    let (mut pieces, mut zeroed) = (pieces.peekable(), rest == Rest::Kept);
+    let (mut pieces, mut zeroed) = (pieces(contents).peekable(), rest == Rest::Kept);
     while !zeroed || pieces.peek().is_some() {
         let (mut used, mut copies) = (0, Vec::new());
         while let Some((offset, piece)) = pieces.next_if(|(_, piece)| used + piece.len() as u64 <= STAGING_BYTES) {
@@ -71,6 +101,7 @@ pub(crate) fn upload(buffer: &Buffer, contents: &[(u64, &[u8])], rest: Rest) -> 
             copies.push(Transfer::Copy { from: staging.at(used), to: buffer.at(offset), bytes: piece.len() as u64 });
             used += piece.len() as u64;
         }
+        after_batch();
         staging.flush()?;
         Commands::run_once(gpu, |commands| {
             if !zeroed {

@@ -98,6 +98,11 @@ impl Device {
         &self.gpu.physical.info
     }
 
+    /// Whether the driver granted the queue that [`Options::low_priority`] asks for.
+    pub fn has_low_priority(&self) -> bool {
+        self.gpu.low_priority
+    }
+
     /// The Vulkan memory that everything on this device holds now, staging included.
     pub fn allocated_bytes(&self) -> u64 {
         self.gpu.allocated_bytes()

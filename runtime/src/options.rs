@@ -7,7 +7,7 @@ use std::time::Duration;
 use latite_devices::Class;
 use latite_schema::{Capabilities, Feature};
 
-use crate::{DeviceKind, Error, Result};
+use crate::{DeviceInfo, DeviceKind, Error, Result};
 
 /// How to open a device. [`Options::default`] reads no environment variable and writes no file.
 #[derive(Debug, Clone, Default)]
@@ -33,6 +33,9 @@ pub struct Options {
     pub direct_output_bytes: Option<u64>,
     /// About how much arithmetic one submission may hold. `LATITE_SUBMISSION_FLOPS`.
     pub submission_flops: Option<u64>,
+    /// Asks for a queue that yields to other work, such as drawing the screen. Submissions are then shorter, and a run
+    /// never polls. `LATITE_LOW_PRIORITY=1`.
+    pub low_priority: bool,
 }
 
 fn setting<T>(name: &'static str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
@@ -71,6 +74,7 @@ impl Options {
             direct_input_bytes: number("LATITE_DIRECT_INPUT_BYTES")?,
             direct_output_bytes: number("LATITE_DIRECT_OUTPUT_BYTES")?,
             submission_flops: number("LATITE_SUBMISSION_FLOPS")?,
+            low_priority: setting("LATITE_LOW_PRIORITY", "0 or 1", switch)?.unwrap_or_default(),
         })
     }
 
@@ -104,19 +108,27 @@ pub(crate) struct Policy {
 
 impl Policy {
     /// `mappable` is whether the host can write to some device-local memory.
-    pub fn new(options: &Options, kind: DeviceKind, mappable: bool) -> Self {
+    pub fn new(options: &Options, &DeviceInfo { kind, class, .. }: &DeviceInfo, mappable: bool) -> Self {
         let unified = matches!(kind, DeviceKind::Integrated | DeviceKind::Cpu);
         // Across a bus, a direct transfer saves a copy command and two barriers, but moves bytes more slowly.
         let (input, output) = if unified { (u64::MAX, u64::MAX) } else { (1 << 22, 1 << 18) };
-        // Watchdogs allow about two seconds. These take a fraction of that on a slow GPU of either kind.
-        let flops = if kind == DeviceKind::Discrete { 200_000_000_000 } else { 10_000_000_000 };
+        let is_phone = class == "phone";
+        let flops = match (kind == DeviceKind::Discrete, is_phone || options.low_priority) {
+            // Watchdogs allow about two seconds. These take a fraction of that on a slow GPU of either kind.
+            (true, false) => 200_000_000_000,
+            (false, false) => 10_000_000_000,
+            // Many GPUs turn to other work only between submissions. These are meant to be shorter than a frame.
+            (true, true) => 20_000_000_000,
+            (false, true) => 1_000_000_000,
+        };
+        // Polling drains a battery, and takes power from a GPU on the same chip, or a core from a software device.
+        let polls = !unified && !is_phone && !options.low_priority;
         Self {
             direct_input_bytes: options.direct_input_bytes.unwrap_or(if mappable { input } else { 0 }),
             direct_output_bytes: options.direct_output_bytes.unwrap_or(output),
             unified,
             submission_flops: options.submission_flops.unwrap_or(flops).max(1),
-            // A software device needs the core that spinning would take.
-            spin: if kind == DeviceKind::Cpu { Duration::ZERO } else { Duration::from_millis(2) },
+            spin: if polls { Duration::from_millis(2) } else { Duration::ZERO },
             timeout: options.timeout,
         }
     }

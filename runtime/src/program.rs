@@ -68,15 +68,25 @@ impl Loaded {
     }
 
     pub fn create_pool(&self, pool: &Pool) -> Result<Arc<Buffer>> {
-        let buffer = Buffer::new(&self.gpu, pool.bytes, Purpose::Device)?;
-        self.fill_pool(pool, &buffer)?;
+        let purpose = if pool.mutable { Purpose::Device } else { Purpose::Weights };
+        let mut buffer = Buffer::new(&self.gpu, pool.bytes, purpose)?;
+        match buffer.is_mapped() {
+            true => copy::fill(&mut buffer, &self.contents(pool), || self.file.release_pages())?,
+            false => self.fill_pool(pool, &buffer)?,
+        }
         Ok(buffer.into())
     }
 
+    /// The file's pages go as they are copied, so that the contents are never in memory twice.
     pub fn fill_pool(&self, pool: &Pool, buffer: &Buffer) -> Result<()> {
-        let blobs: Vec<_> = pool.contents.iter().map(|&(offset, blob)| (offset, self.file.blob(blob))).collect();
-        let contents: Vec<_> = blobs.iter().map(|(offset, bytes)| (*offset, &bytes[..])).collect();
-        copy::upload(buffer, &contents, copy::Rest::Zeroed)
+        copy::upload_in_batches(buffer, &self.contents(pool), copy::Rest::Zeroed, || self.file.release_pages())
+    }
+
+    /// In ascending order.
+    fn contents(&self, pool: &Pool) -> Vec<(u64, impl AsRef<[u8]> + use<>)> {
+        let mut blobs: Vec<_> = pool.contents.iter().map(|&(offset, blob)| (offset, self.file.blob(blob))).collect();
+        blobs.sort_unstable_by_key(|&(offset, _)| offset);
+        blobs
     }
 }
 

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::error::{Result, require};
+use crate::mapping::Mapping;
 use crate::{ALIGNMENT, Error, Program, decode, encode};
 
 /// The format that this crate writes. It reads every one up to this.
@@ -23,6 +24,8 @@ const BODY_LENGTH: Range<usize> = 8..16;
 const FILE_LENGTH: Range<usize> = 16..24;
 const CHECKSUM: Range<usize> = 24..32;
 const HEADER_BYTES: usize = CHECKSUM.end;
+/// How much of a mapped file is in memory at a time, while its checksum is found.
+const RESIDENT_BYTES: usize = 32 << 20;
 
 /// Where each blob starts, and the length of the file.
 fn lay_out(body_bytes: u64, blobs: &[u64]) -> Result<(Vec<u64>, u64)> {
@@ -88,6 +91,8 @@ pub struct ProgramFile {
     program: Arc<Program>,
     blob_starts: Arc<[u64]>,
     bytes: Bytes,
+    /// What `bytes` are, if this crate mapped them.
+    mapping: Option<Mapping>,
     format: u32,
 }
 
@@ -101,19 +106,26 @@ impl ProgramFile {
             if !metadata.is_file() {
                 return Err(io::Error::other("it is not a file"));
             }
-            map(&File::open(path)?, 0, metadata.len())
+            Mapping::new(&File::open(path)?, 0, metadata.len())
         };
-        Self::from_bytes(mapped().map_err(|cause| Error::Open { path: path.into(), cause })?)
+        Self::from_mapping(mapped().map_err(|cause| Error::Open { path: path.into(), cause })?)
     }
 
     /// Like [`ProgramFile::open`], for a program stored at any offset inside a larger file, such as an APK.
     pub fn open_range(file: &File, offset: u64, length: u64) -> Result<Self> {
-        Self::from_bytes(map(file, offset, length)?)
+        Self::from_mapping(Mapping::new(file, offset, length)?)
     }
 
     /// The bytes need no alignment.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Self> {
-        let bytes: Bytes = bytes.into();
+        Self::verified(bytes.into(), None)
+    }
+
+    fn from_mapping(mapping: Mapping) -> Result<Self> {
+        Self::verified(Bytes::from_owner(mapping.clone()), Some(mapping))
+    }
+
+    fn verified(bytes: Bytes, mapping: Option<Mapping>) -> Result<Self> {
         if bytes.len() < HEADER_BYTES || !bytes.starts_with(IDENTIFIER) {
             return Err(Error::NotAProgram);
         }
@@ -128,7 +140,10 @@ impl ProgramFile {
         }
         let mut hasher = Xxh3Default::new();
         hasher.update(&bytes[..CHECKSUM.start]);
-        hasher.update(&bytes[HEADER_BYTES..]);
+        for piece in bytes[HEADER_BYTES..].chunks(RESIDENT_BYTES) {
+            hasher.update(piece);
+            mapping.iter().for_each(Mapping::release);
+        }
         if hasher.digest() != field(CHECKSUM) {
             return Err(Error::Checksum);
         }
@@ -141,7 +156,7 @@ impl ProgramFile {
         if format == 1 {
             program.mend_format_1();
         }
-        Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes, format })
+        Ok(Self { program: program.into(), blob_starts: blob_starts.into(), bytes, mapping, format })
     }
 
     pub fn program(&self) -> &Program {
@@ -170,6 +185,11 @@ impl ProgramFile {
         start..start + self.program.blobs[index as usize] as usize
     }
 
+    /// Takes a mapped file's pages out of this process's memory. Any that is used again is read again.
+    pub fn release_pages(&self) {
+        self.mapping.iter().for_each(Mapping::release);
+    }
+
     /// The length of the file, in bytes.
     #[expect(clippy::len_without_is_empty, reason = "a program is never empty")]
     pub fn len(&self) -> u64 {
@@ -181,19 +201,4 @@ impl std::fmt::Debug for ProgramFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "ProgramFile({} bytes for {})", self.len(), self.program.target)
     }
-}
-
-#[allow(unsafe_code)]
-fn map(file: &File, offset: u64, length: u64) -> io::Result<Bytes> {
-    let available = file.metadata()?.len();
-    // Touching a mapped page past the end of the file would kill the process.
-    if offset.checked_add(length).is_none_or(|end| end > available) {
-        return Err(io::Error::other(format!(
-            "{length} bytes at offset {offset} pass the end of a file of {available}"
-        )));
-    }
-    let length = usize::try_from(length).map_err(|_| io::Error::other("it does not fit the address space"))?;
-    // SAFETY: the range lies inside the file, and `open` tells callers not to change the file while it is mapped.
-    let mapped = unsafe { memmap2::MmapOptions::new().offset(offset).len(length).map(file)? };
-    Ok(Bytes::from_owner(mapped))
 }

@@ -7,6 +7,7 @@ mod encode;
 mod error;
 mod file;
 mod format1;
+mod mapping;
 mod partition;
 mod program;
 mod spirv;

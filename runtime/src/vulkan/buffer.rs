@@ -82,7 +82,8 @@ impl Buffer {
             let memory = Memory::allocate(gpu, needs, purpose, gpu.get_address.is_some())?;
             device.bind_buffer_memory(handle.raw, memory.handle.raw, 0).doing("binding memory")?;
             let mut mapped = None;
-            if purpose != Purpose::Device {
+            let in_place = purpose == Purpose::Weights && gpu.policy.unified && memory.coherent;
+            if in_place || matches!(purpose, Purpose::Inbox | Purpose::Staging) {
                 let pointer = device.map_memory(memory.handle.raw, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty());
                 mapped = NonNull::new(pointer.doing("mapping memory")?.cast());
             }
@@ -110,8 +111,13 @@ impl Buffer {
         self.start.plus(offset)
     }
 
+    /// Whether the host can read and write it.
+    pub fn is_mapped(&self) -> bool {
+        self.mapped.is_some()
+    }
+
     fn pointer(&self, offset: u64, length: usize) -> *mut u8 {
-        assert!(offset + length as u64 <= self.bytes, "a range passes the end of its buffer");
+        assert!(offset + length as u64 <= self.padded_bytes(), "a range passes the end of its buffer");
         self.mapped.expect("only host-visible buffers are read and written").as_ptr().wrapping_add(offset as usize)
     }
 

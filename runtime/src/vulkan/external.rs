@@ -44,7 +44,8 @@ impl Device {
         Self::choose(Instance::new(unsafe { entry(get_instance_proc_addr) }, options)?, options)
     }
 
-    /// Runs on the app's own device, and never destroys it. `options.device` and `options.validate` have no effect.
+    /// Runs on the app's own device, and never destroys it. `options.device` and `options.validate` have no effect,
+    /// and the queue keeps the priority that the app gave it.
     ///
     /// # Safety
     /// The description must be true. The handles must outlive the result and all that is made from it. No other

@@ -1,13 +1,16 @@
 //! The logical device, and ownership of the objects made from it.
 
+use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use ash::{khr, vk};
+use ash::prelude::VkResult;
+use ash::{ext, khr, vk};
 use latite_schema::{Capabilities, Feature};
 
 use super::features::needs_size_control;
+use super::instance::lists;
 use super::physical::query_features;
 use super::{Instance, Physical};
 use crate::error::While;
@@ -18,6 +21,7 @@ pub(crate) struct Gpu {
     pub physical: Physical,
     pub policy: Policy,
     pub pipeline_cache: Option<PathBuf>,
+    pub low_priority: bool,
     pub(super) raw: ash::Device,
     /// Vulkan lets one thread at a time use a queue.
     pub(super) queue: Mutex<vk::Queue>,
@@ -28,20 +32,35 @@ pub(crate) struct Gpu {
     pub instance: Instance,
 }
 
+/// `priority` is the extension by which to ask for a queue of low priority.
+fn create_device(instance: &Instance, physical: &Physical, priority: Option<&CStr>) -> VkResult<ash::Device> {
+    let wanted = &physical.info.capabilities;
+    let mut features = query_features(instance, physical.raw, &physical.interface).enabling(wanted);
+    let mut chain = features.chain(|feature| wanted.has(feature), needs_size_control(wanted));
+    let extensions = physical.interface.extensions_for(wanted).into_iter().chain(priority);
+    let extensions: Vec<_> = extensions.map(CStr::as_ptr).collect();
+    let mut low = vk::DeviceQueueGlobalPriorityCreateInfoKHR::default().global_priority(vk::QueueGlobalPriorityKHR::LOW);
+    let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(physical.queue_family).queue_priorities(&[1.0]);
+    let queues = [if priority.is_some() { queue.push_next(&mut low) } else { queue }];
+    let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
+    // SAFETY: the device offers all that is enabled, and all that `info` points to outlives the call.
+    unsafe { instance.raw.create_device(physical.raw, &info.push_next(&mut chain), None) }
+}
+
 impl Gpu {
     pub fn create(instance: Instance, mut physical: Physical, options: &Options) -> Result<Arc<Self>> {
         physical.restrict(options)?;
-        let wanted = &physical.info.capabilities;
-        let mut features = query_features(&instance, physical.raw, &physical.interface).enabling(wanted);
-        let mut chain = features.chain(|feature| wanted.has(feature), needs_size_control(wanted));
-        let extensions: Vec<_> = physical.interface.extensions_for(wanted).iter().map(|name| name.as_ptr()).collect();
-        let queues =
-            [vk::DeviceQueueCreateInfo::default().queue_family_index(physical.queue_family).queue_priorities(&[1.0])];
-        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
-        // SAFETY: the device offers all that is enabled, and all that `info` points to outlives the call.
-        let raw = unsafe { instance.raw.create_device(physical.raw, &info.push_next(&mut chain), None) };
+        let offered = |&name: &&CStr| options.low_priority && lists(&physical.interface.extensions, name);
+        let mut priority = [khr::global_priority::NAME, ext::global_priority::NAME].into_iter().find(offered);
+        let mut raw = create_device(&instance, &physical, priority);
+        // A driver that has priorities need not have a low one.
+        if let Err(vk::Result::ERROR_NOT_PERMITTED_KHR | vk::Result::ERROR_INITIALIZATION_FAILED) = raw
+            && priority.take().is_some()
+        {
+            raw = create_device(&instance, &physical, None);
+        }
         let mut gpu = Self::borrowed(instance, physical, raw.doing("opening the device")?, 0, options);
-        gpu.owned = true;
+        (gpu.owned, gpu.low_priority) = (true, priority.is_some());
         gpu.instance.check()?;
         Ok(gpu.into())
     }
@@ -64,8 +83,9 @@ impl Gpu {
         let both = vk::MemoryPropertyFlags::DEVICE_LOCAL | vk::MemoryPropertyFlags::HOST_VISIBLE;
         let mappable = physical.memory.memory_types_as_slice().iter().any(|kind| kind.property_flags.contains(both));
         Self {
-            policy: Policy::new(options, physical.info.kind, mappable),
+            policy: Policy::new(options, &physical.info, mappable),
             pipeline_cache: options.pipeline_cache.clone(),
+            low_priority: false,
             // SAFETY: the device was created with this queue.
             queue: Mutex::new(unsafe { raw.get_device_queue(physical.queue_family, queue) }),
             physical,

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub(crate) enum Purpose {
     /// Only the device touches it.
     Device,
+    /// The host fills it once: in place, if the device shares the host's memory and lets this be mapped.
+    Weights,
     /// The host writes it and shaders read it, so it is best on the device.
     Inbox,
     /// The host reads or writes it in bulk, so it is best cached.
@@ -21,11 +23,15 @@ pub(crate) enum Purpose {
 
 impl Purpose {
     /// Lower is better. `None` if the memory will not do.
-    fn cost(self, flags: Flags) -> Option<u32> {
+    fn cost(self, flags: Flags, unified: bool) -> Option<u32> {
         let ordinary = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
         let lacks = |flag| u32::from(!flags.contains(flag));
         let (needed, cost) = match self {
-            Self::Device => (Flags::DEVICE_LOCAL, 1 - lacks(Flags::HOST_VISIBLE)),
+            // Memory that is not coherent may be a pair of copies, and snooping the host's cache slows shaders.
+            Self::Weights if unified => {
+                (Flags::DEVICE_LOCAL, 2 * lacks(Flags::HOST_COHERENT) + 1 - lacks(Flags::HOST_CACHED))
+            }
+            Self::Device | Self::Weights => (Flags::DEVICE_LOCAL, 1 - lacks(Flags::HOST_VISIBLE)),
             Self::Inbox => (Flags::HOST_VISIBLE, 2 * lacks(Flags::DEVICE_LOCAL) + lacks(Flags::HOST_COHERENT)),
             Self::Staging => (Flags::HOST_VISIBLE, 2 * lacks(Flags::HOST_CACHED) + lacks(Flags::HOST_COHERENT)),
         };
@@ -46,8 +52,8 @@ impl Memory {
         let usable = (0..).zip(offered.memory_types_as_slice()).filter_map(|(index, kind): (u32, _)| {
             let fits =
                 needs.size <= offered.memory_heaps[kind.heap_index as usize].size.min(gpu.physical.max_allocation);
-            let cost =
-                purpose.cost(kind.property_flags).filter(|_| fits && needs.memory_type_bits >> index & 1 == 1)?;
+            let allowed = needs.memory_type_bits >> index & 1 == 1;
+            let cost = purpose.cost(kind.property_flags, gpu.policy.unified).filter(|_| fits && allowed)?;
             Some((cost, index, kind.property_flags.contains(Flags::HOST_COHERENT)))
         });
         let mut usable: Vec<_> = usable.collect();

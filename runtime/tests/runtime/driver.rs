@@ -50,6 +50,12 @@ pub struct State {
     pub subgroups: Option<Subgroups>,
     pub rounds_no_halves: bool,
     pub sums_no_halves: bool,
+    /// If set, the driver offers queue priorities, and gives this result when it is asked for one.
+    pub priorities: Option<vk::Result>,
+    /// That of the last device that was opened.
+    pub priority: Option<vk::QueueGlobalPriorityKHR>,
+    /// Another kind and vendor of device.
+    pub identity: Option<(vk::PhysicalDeviceType, u32)>,
     discrete: bool,
     allocations: BTreeMap<vk::DeviceMemory, Allocation>,
 }
@@ -158,7 +164,6 @@ intercept! {
         vkCreatePipelineLayout / vkDestroyPipelineLayout, vkCreatePipelineCache / vkDestroyPipelineCache
     }
     fallible {
-        vkCreateDevice(physical: vk::PhysicalDevice, info: Pointer, with: Pointer, out: Pointer),
         vkAllocateCommandBuffers(device: vk::Device, info: Pointer, out: Pointer),
         vkAllocateDescriptorSets(device: vk::Device, info: Pointer, out: Pointer),
         vkBindBufferMemory(device: vk::Device, buffer: u64, memory: u64, offset: u64),
@@ -186,7 +191,8 @@ intercept! {
         vkGetBufferMemoryRequirements, vkAllocateMemory, vkFreeMemory, vkMapMemory, vkFlushMappedMemoryRanges,
         vkInvalidateMappedMemoryRanges, vkCreateComputePipelines, vkDestroyPipeline, vkWaitForFences,
         vkGetPhysicalDeviceProperties2, vkGetPhysicalDeviceFeatures2, vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR,
-        vkCreateShaderModule, vkDestroyShaderModule
+        vkCreateShaderModule, vkDestroyShaderModule, vkCreateDevice, vkEnumerateDeviceExtensionProperties,
+        vkGetFenceStatus
     }
 }
 
@@ -211,6 +217,51 @@ unsafe extern "system" fn vkGetPhysicalDeviceProperties(
     if state().discrete {
         out.device_type = vk::PhysicalDeviceType::DISCRETE_GPU;
     }
+    (out.device_type, out.vendor_id) = state().identity.unwrap_or((out.device_type, out.vendor_id));
+}
+
+unsafe extern "system" fn vkEnumerateDeviceExtensionProperties(
+    physical: vk::PhysicalDevice,
+    _: Pointer,
+    count: &mut u32,
+    out: *mut vk::ExtensionProperties,
+) -> vk::Result {
+    let (mut all, mut found, layer) = (vec![vk::ExtensionProperties::default(); 1024], 1024_u32, std::ptr::null::<c_char>());
+    let result = real!(vkEnumerateDeviceExtensionProperties(physical, layer, &raw mut found, all.as_mut_ptr()) -> vk::Result);
+    all.truncate(found as usize);
+    all.retain(|it| !it.extension_name_as_c_str().unwrap().to_string_lossy().contains("global_priority"));
+    let priorities = vk::ExtensionProperties::default().extension_name(ash::ext::global_priority::NAME).unwrap();
+    all.extend(state().priorities.map(|_| priorities));
+    if !out.is_null() {
+        out.copy_from(all.as_ptr(), all.len());
+    }
+    *count = all.len() as u32;
+    result
+}
+
+/// The real driver is asked for no priority.
+unsafe extern "system" fn vkCreateDevice(
+    physical: vk::PhysicalDevice,
+    info: &vk::DeviceCreateInfo,
+    with: Pointer,
+    out: Pointer,
+) -> vk::Result {
+    let mut queues = [*info.p_queue_create_infos];
+    let chain = std::mem::take(&mut queues[0].p_next).cast_mut();
+    let priority = linked::<vk::DeviceQueueGlobalPriorityCreateInfoKHR>(chain).map(|it| it.global_priority);
+    let mut names = std::slice::from_raw_parts(info.pp_enabled_extension_names, info.enabled_extension_count as usize).to_vec();
+    names.retain(|&name| CStr::from_ptr(name) != ash::ext::global_priority::NAME);
+    assert_eq!(priority.is_some(), names.len() < info.enabled_extension_count as usize);
+    state().priority = priority;
+    let refusal = priority.and(state().priorities).filter(|&result| result != vk::Result::SUCCESS);
+    let info = info.queue_create_infos(&queues).enabled_extension_names(&names);
+    let create = || real!(vkCreateDevice(physical, &raw const info, with, out) -> vk::Result);
+    enter("vkCreateDevice", true).or(refusal).unwrap_or_else(create)
+}
+
+unsafe extern "system" fn vkGetFenceStatus(device: vk::Device, fence: u64) -> vk::Result {
+    enter("vkGetFenceStatus", false);
+    real!(vkGetFenceStatus(device, fence) -> vk::Result)
 }
 
 /// The structure of this type in a chain.

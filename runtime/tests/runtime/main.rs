@@ -7,6 +7,7 @@ mod failures;
 mod format1;
 mod format2;
 mod kit;
+mod phones;
 mod running;
 mod sizes;
 mod steady;

@@ -47,6 +47,8 @@ pub enum Fault {
     EmulatesMatrices,
     /// One workgroup may not see what another of the same dispatch wrote, whatever barriers stand between.
     WeakCoherence,
+    /// It makes a call of each `precise` op.
+    SlowPrecise,
 }
 
 /// What many devices of a class offer beyond Vulkan 1.1.

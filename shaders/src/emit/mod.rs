@@ -5,6 +5,7 @@
 //! expression, so wide loads and stores appear wherever the lanes provably share an aligned word.
 
 mod access;
+mod exactness;
 mod function;
 mod header;
 mod library;
@@ -20,7 +21,7 @@ use std::fmt::{Display, Write};
 
 use indexmap::{IndexMap, IndexSet};
 use latite_devices::Profile;
-use latite_ir::{DType, Dim, Scalar};
+use latite_ir::{DType, Dim, Scalar, Value};
 use latite_plan::{Kernel, Plan, Resource, Scratch};
 use latite_schema::{Feature, Limits, Requirements};
 
@@ -68,6 +69,8 @@ pub struct Shader<'a> {
     pub kernel: &'a Kernel,
     pub profile: &'a Profile,
     tables: &'a mut Tables,
+    /// The nodes whose floats are `precise`.
+    exact: BTreeSet<Value>,
     text: String,
     interface: Interface,
 }
@@ -123,7 +126,8 @@ impl Dispatch {
 
 impl<'a> Shader<'a> {
     pub fn new(plan: &'a Plan, kernel: &'a Kernel, profile: &'a Profile, tables: &'a mut Tables) -> Self {
-        Self { plan, kernel, profile, tables, text: String::new(), interface: Interface::default() }
+        let exact = exactness::exact_nodes(plan, kernel);
+        Self { plan, kernel, profile, tables, exact, text: String::new(), interface: Interface::default() }
     }
 
     pub fn append(&mut self, text: impl Display) {

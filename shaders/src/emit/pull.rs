@@ -1,6 +1,7 @@
 //! Readers: the elements of a value at given coordinates, computed from whatever is in memory behind it.
 
-use latite_ir::{Binary, DType, Dim, Op, Value};
+use latite_devices::Fault;
+use latite_ir::{Binary, DType, Dim, Node, Op, Value};
 
 use super::access::Accessor;
 use super::function::{Function, parameters};
@@ -181,7 +182,7 @@ impl Function<'_, '_> {
             Op::Norm { .. } => self.values(node.inputs[0], lanes),
             Op::Iota(_) => lanes.iter().map(|at| self.long(&at[0])).collect(),
             Op::Sizes(sizes) => lanes.iter().map(|at| self.pick_size(sizes, &at[0])).collect(),
-            Op::Rotary { interleaved } => self.rotary(&node.inputs, *interleaved, lanes),
+            Op::Rotary { interleaved } => self.rotary(value, *interleaved, lanes),
             Op::Dequantize { block } => self.dequantize(value, block, lanes),
             _ => {
                 let operands: Vec<Vec<String>> =
@@ -197,7 +198,7 @@ impl Function<'_, '_> {
         let apply = |lane: usize| {
             let typed =
                 node.inputs.iter().zip(operands).map(|(&input, names)| (graph.dtype(input), names[lane].as_str()));
-            self.apply(&node.op, &typed.collect::<Vec<_>>(), node.ty.dtype)
+            self.apply(value, &typed.collect::<Vec<_>>())
         };
         (0..operands[0].len()).map(apply).collect()
     }
@@ -224,8 +225,8 @@ impl Function<'_, '_> {
         self.bind("uvec2", format!("uvec2[]({})[{at}]", all.join(", ")))
     }
 
-    fn rotary(&mut self, inputs: &[Value], interleaved: bool, lanes: &[Coords]) -> Vec<String> {
-        let ty = self.shader.plan.graph.ty(inputs[0]);
+    fn rotary(&mut self, value: Value, interleaved: bool, lanes: &[Coords]) -> Vec<String> {
+        let Node { inputs, ty, .. } = self.shader.plan.node(value);
         let last = ty.rank() - 1;
         let (extent, two) = (&ty.shape[last], Dim::from(2));
         let apart = if interleaved { 1.into() } else { extent.floor_div(&two) };
@@ -240,7 +241,7 @@ impl Function<'_, '_> {
         let rotate = |lane: usize| {
             let (side, turned) = (self.index(&sides[lane]), &turned[lane]);
             let sum = format!("{} * {} + ({side} == 0 ? -{turned} : {turned}) * {}", x[lane], cos[lane], sin[lane]);
-            self.scalar(ty.dtype, narrowed(ty.dtype, sum))
+            self.scalar(value, ty.dtype, narrowed(ty.dtype, sum))
         };
         (0..lanes.len()).map(rotate).collect()
     }
@@ -262,16 +263,17 @@ impl Function<'_, '_> {
             _ => None,
         };
         let as_floats = |f: &mut Self, x: Value, at: &[Coords]| -> Vec<String> {
-            f.broadcast_values(x, at).iter().map(|name| f.scalar(wide, cast(plan.graph.dtype(x), wide, name))).collect()
+            f.broadcast_values(x, at).iter().map(|name| f.scalar(value, wide, cast(plan.graph.dtype(x), wide, name))).collect()
         };
-        let unpacked = (plan.role(code) == Role::Weight && wide == DType::F32)
+        let converts = self.shader.profile.character.has(Fault::SlowPrecise);
+        let unpacked = (plan.role(code) == Role::Weight && wide == DType::F32 && !converts)
             .then(|| self.load_as_floats(code, lanes, fixed_zero.unwrap_or(0.0)))
             .flatten();
         let mut values = unpacked.clone().unwrap_or_else(|| as_floats(self, code, lanes));
         if unpacked.is_none() || fixed_zero.is_none() {
             let zeros = as_floats(self, zero, &blocks);
             values =
-                values.iter().zip(zeros).map(|(code, zero)| self.scalar(wide, format!("{code} - {zero}"))).collect();
+                values.iter().zip(zeros).map(|(code, zero)| self.scalar(value, wide, format!("{code} - {zero}"))).collect();
         }
         if part == Some(Part::Code) {
             return values;
@@ -280,7 +282,7 @@ impl Function<'_, '_> {
         values
             .iter()
             .zip(scales)
-            .map(|(code, scale)| self.scalar(dtype, binary(Binary::Mul, dtype, code, &scale)))
+            .map(|(code, scale)| self.scalar(value, dtype, binary(Binary::Mul, dtype, code, &scale)))
             .collect()
     }
 }

@@ -78,7 +78,7 @@ impl Shader<'_> {
             let Some(combine) = combine else { return f.store(head, &at, &terms) };
             let combined = |f: &mut super::Function, old: Vec<String>| -> Vec<String> {
                 let pairs = old.iter().zip(&terms);
-                pairs.map(|(old, term)| f.scalar(dtype, binary(combining(combine), dtype, old, term))).collect()
+                pairs.map(|(old, term)| f.scalar(head, dtype, binary(combining(combine), dtype, old, term))).collect()
             };
             if !atomic {
                 let old = f.load(head, &at);

@@ -3,7 +3,7 @@
 //! Small integers live in 32 bits, extended by their sign; 64-bit ones in a `uvec2`, low word first; f16 and bf16 in a
 //! float that is rounded after each op.
 
-use latite_ir::{Binary, Combine, DType, Op, Scalar, Tensor, Unary};
+use latite_ir::{Binary, Combine, DType, Op, Scalar, Tensor, Unary, Value};
 
 use super::function::Function;
 
@@ -156,14 +156,16 @@ fn bitcast(from: DType, to: DType, x: &str) -> String {
 }
 
 impl Function<'_, '_> {
-    /// Names a value of `dtype`. Floats are `precise`, so that they round as they do in the source framework.
-    pub fn scalar(&mut self, dtype: DType, expression: String) -> String {
-        let precise = if dtype.is_float() { "precise " } else { "" };
+    /// Names a value of `dtype` that is `node`'s, or a step toward it.
+    pub fn scalar(&mut self, node: Value, dtype: DType, expression: String) -> String {
+        let precise = if dtype.is_float() && self.shader.exact.contains(&node) { "precise " } else { "" };
         self.bind(&format!("{precise}{}", glsl_type(dtype)), expression)
     }
 
     /// One element of an elementwise op.
-    pub fn apply(&mut self, op: &Op, operands: &[(DType, &str)], result: DType) -> String {
+    pub fn apply(&mut self, value: Value, operands: &[(DType, &str)]) -> String {
+        let node = self.shader.plan.node(value);
+        let op = &node.op;
         let expression = match (op, operands) {
             (Op::Cast(to), &[(from, x)]) if from == *to => return x.to_owned(),
             (Op::Cast(to), &[(from, x)]) => cast(from, *to, x),
@@ -176,6 +178,6 @@ impl Function<'_, '_> {
             (Op::Select, &[(_, condition), (_, a), (_, b)]) => format!("{condition} ? {a} : {b}"),
             _ => unreachable!("{} is not elementwise", op.name()),
         };
-        self.scalar(result, expression)
+        self.scalar(value, node.ty.dtype, expression)
     }
 }

@@ -36,9 +36,19 @@ float masked(float score, float bias) { return is_lowest_f32(bias) ? HIDDEN : sc
 // What scores are measured from. A query that has seen nothing yet must still give its hidden keys no weight.
 float reference(float best) { return best == HIDDEN ? 0.0 : best; }
 
+// The greatest score must give 0, so this is never fused with the scaling. In a function of its own, `precise` does
+// not spread to the products that made the score.
+float gap_of(float score, float from) {
+    precise float gap = score - from;
+    return gap;
+}
+
 // The weight of a score that lies `gap` from the reference. Within exp, a huge gap would become an infinity.
 float weight_of(float gap) { return gap < -104.0 ? 0.0 : exp(gap); }
 
-vec4 weights_of(vec4 gaps) { return vec4(weight_of(gaps.x), weight_of(gaps.y), weight_of(gaps.z), weight_of(gaps.w)); }
+vec4 weights_of(vec4 scores, float from) {
+    vec4 gaps = vec4(gap_of(scores.x, from), gap_of(scores.y, from), gap_of(scores.z, from), gap_of(scores.w, from));
+    return vec4(weight_of(gaps.x), weight_of(gaps.y), weight_of(gaps.z), weight_of(gaps.w));
+}
 
 float normaliser(float sum) { return sum != 0.0 ? 1.0 / sum : EMPTY; }

@@ -155,8 +155,7 @@ void run(int group, int thread) {
             weight_sum *= fade;
             subgroup_sync();
             UNROLLED(g, OWN) {
-                precise vec4 low_gap = scores[2 * g] - from, high_gap = scores[2 * g + 1] - from;
-                vec4 low = weights_of(low_gap), high = weights_of(high_gap), both = low + high;
+                vec4 low = weights_of(scores[2 * g], from), high = weights_of(scores[2 * g + 1], from), both = low + high;
                 weight_sum += (both.x + both.y) + (both.z + both.w);
                 tile[scores_start + row * WEIGHT_STRIDE + share * OWN + g] = halves(low, high);
             }

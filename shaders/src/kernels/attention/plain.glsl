@@ -113,8 +113,7 @@ void run(int group, int thread) {
             weight_sum[r] *= fade;
             UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] *= fade;
             UNROLLED(d, DEPTH) {
-                precise float gap = scores[r][d] - from;
-                float weight = weight_of(gap);
+                float weight = weight_of(gap_of(scores[r][d], from));
                 weight_sum[r] += weight;
                 UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
             }

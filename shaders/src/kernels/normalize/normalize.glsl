@@ -12,6 +12,16 @@ Partial merge(Partial a, Partial b) { return maximising ? max(a, b) : a + b; }
 Partial shuffled(Partial partial, uint mask) { return subgroupShuffleXor(partial, mask); }
 #endif
 
+// In a function of its own, `precise` does not spread to the sums that made the centre.
+T gap_of(T x, T centre) {
+#if SOFTMAX || CENTRED
+    precise T gap = x - centre;
+    return gap;
+#else
+    return x;
+#endif
+}
+
 #if KEPT > 0
 #define FOR_LOADS [[unroll]] for (int step = 0, at = first; step < KEPT; step++, at += TEAM) if (at < end)
 #define READ lanes = kept[step]
@@ -49,7 +59,7 @@ void run(int group, int thread) {
 #endif
     FOR_SPANS {
         load_measures(row * SPANS + other, measures);
-        precise T gap = measures[0] - centre;
+        T gap = gap_of(measures[0], centre);
 #if SOFTMAX
         sum += gap == T(0) ? measures[1] : (measures[1] + measures[2]) * EXP(gap);
         maxima += gap == T(0) ? measures[2] : T(0);
@@ -68,7 +78,7 @@ void run(int group, int thread) {
     FOR_LOADS {
         READ;
         FOR_LANES {
-            precise T gap = lanes[lane] - centre;
+            T gap = gap_of(lanes[lane], centre);
 #if SOFTMAX
             if (LOGARITHM == 1 && gap == T(0) && !IS_HIDDEN(lanes[lane])) maxima += T(1);
             else sum += IS_HIDDEN(lanes[lane]) ? T(0) : EXP(gap);
@@ -87,8 +97,7 @@ void run(int group, int thread) {
     if (member == 0) store_measures(item, T[](centre, sum, maxima, count));
 #else
 #if LOGARITHM
-    precise T other_maxima = maxima - T(1);
-    T factor = LOG1P(sum + other_maxima);
+    T factor = LOG1P(sum + gap_of(maxima, T(1)));
 #elif SOFTMAX
     T factor = T(1) / sum;
 #else
@@ -97,7 +106,7 @@ void run(int group, int thread) {
     FOR_LOADS {
         READ;
         FOR_LANES {
-            precise T gap = lanes[lane] - centre;
+            T gap = gap_of(lanes[lane], centre);
 #if LOGARITHM
             lanes[lane] = maxima == T(0) || sum != sum ? NOT_A_NUMBER : IS_HIDDEN(lanes[lane]) ? lanes[lane] : gap - factor;
 #elif SOFTMAX

@@ -233,13 +233,14 @@ fn large_four_bit_row(setup: Setup, tunable: bool) {
     four_bit_row(setup, tunable, [2051, 2080]);
 }
 
-/// Grouped heads under a mask that hides every key from the second query.
+/// Grouped heads under a mask that hides every key from the second query, and whole tiles from the others.
 fn attention(setup: Setup, tunable: bool, symbols: &str, queries: &str, sizes: &[[usize; 2]]) {
     let suite = |&[l, s]: &[usize; 2]| {
         let mut suite = Suite::with_symbols(symbols);
         let q = suite.random_input_as(DType::F32, &[1, 2, l, 32], &format!("[1, 2, {queries}, 32]"));
         let [k, v] = [(); 2].map(|()| suite.random_input_as(DType::F32, &[1, 1, s, 32], "[1, 1, s, 32]"));
-        let seen = Tensor::from_values(DType::Bool, [l, s], (0..l * s).map(|at| at / s != 1 && at * 7 % 11 < 6));
+        let is_seen = |at: usize| at / s != 1 && at * 7 % 11 < 6 && (at % s / 100 + at / s / 64) % 3 != 1;
+        let seen = Tensor::from_values(DType::Bool, [l, s], (0..l * s).map(is_seen));
         let mask = suite.input_as(seen.unwrap(), &format!("[{queries}, s]"));
         suite.case(format!("attention {q}, {k}, {v}, {mask} scale=0.0625 empty_is_nan=false"));
         suite
@@ -248,7 +249,7 @@ fn attention(setup: Setup, tunable: bool, symbols: &str, queries: &str, sizes: &
 }
 
 fn prefill(setup: Setup, tunable: bool) {
-    attention(setup, tunable, "symbol l 1.. hint 4096\nsymbol s 1.. hint 4096", "l", &[[3, 5], [70, 139], [2, 1100]]);
+    attention(setup, tunable, "symbol l 1.. hint 4096\nsymbol s 1.. hint 4096", "l", &[[3, 5], [70, 139], [2, 2100]]);
 }
 
 fn decoding(setup: Setup, tunable: bool) {

@@ -52,3 +52,38 @@ vec4 weights_of(vec4 scores, float from) {
 }
 
 float normaliser(float sum) { return sum != 0.0 ? 1.0 / sum : EMPTY; }
+
+#if SKIPPED
+// The keys are cut into at most 256 stretches, each a multiple of SKIPPED. A stretch has a bit, which is set if the mask
+// shows any of its keys to any of the workgroup's queries.
+#define STRETCH (max((KEYS + 256 * SKIPPED - 1) / (256 * SKIPPED), 1) * SKIPPED)
+shared uint shown[8];
+
+// A thread goes down eight columns of the mask until it finds a key, which in a dense mask is at once.
+void survey_mask(int batch, int head, int first, int queries, int limit, int thread) {
+    if (thread < 8) shown[thread] = 0u;
+    barrier();
+    for (int key = 8 * thread; key < limit; key += 8 * THREADS) {
+        bool found = false;
+        for (int query = first; query < min(first + queries, QUERIES) && !found; query += 2) UNROLLED(r, 2) {
+            Mask mask[8];
+            load_mask_run(batch, head, min(query + r, QUERIES - 1), key / 8, mask);
+            UNROLLED(c, 8) found = any(bvec2(found, masked(0.0, mask[c]) != HIDDEN));
+        }
+        if (found) atomicOr(shown[key / STRETCH / 32], 1u << key / STRETCH % 32);
+    }
+    barrier();
+}
+
+// The first key from this one on that lies in a stretch that is shown.
+int next_shown(int key) {
+    for (int at = key / STRETCH; at < 256; at = (at | 31) + 1) {
+        uint bits = shown[at / 32] >> at % 32;
+        if (bits != 0u) return max(key, (at + findLSB(bits)) * STRETCH);
+    }
+    return KEYS;
+}
+#else
+#define survey_mask(batch, head, first, queries, limit, thread)
+#define next_shown(key) (key)
+#endif

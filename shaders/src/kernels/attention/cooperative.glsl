@@ -67,7 +67,7 @@ void run(int group, int thread) {
     int row = lane % MM, share = lane / MM, query = min(first + top + row, QUERIES - 1);
     int scores_start = SCORES_START + subgroup * MM * SCORE_STRIDE;
 
-    if (KEYS > 0) fetch(batch, key_head, 0, thread);
+    if (SKIPPED == 0 && KEYS > 0) fetch(batch, key_head, 0, thread);
     FOR_WORDS(DOWN * MM, KEY_LINE) {
         bool present;
         uvec4 words = load_q(batch, head, first + at / KEY_LINE, at % KEY_LINE, present);
@@ -96,12 +96,15 @@ void run(int group, int thread) {
     if (LIMITED == 1) for (int i = 0; i < DOWN * MM; i++) limit = max(limit, limits[i]);
     float best = HIDDEN, weight_sum = 0.0;
 
-    for (int start = 0; start < limit; start += TILE_KEYS) {
+    survey_mask(batch, head, first, DOWN * MM, limit, thread);
+    if (SKIPPED > 0 && next_shown(0) < limit) fetch(batch, key_head, next_shown(0), thread);
+    for (int start = next_shown(0), next; start < limit; start = next) {
+        next = next_shown(start + TILE_KEYS);
         barrier();
         FOR_WORDS(TILE_KEYS, KEY_LINE) tile[at + at / KEY_LINE] = keys_present[i] ? next_keys[i] : uvec4(0);
         FOR_WORDS(TILE_KEYS, VALUE_LINE) tile[VALUES_START + at + at / VALUE_LINE] = values_present[i] ? next_values[i] : uvec4(0);
         barrier();
-        if (start + TILE_KEYS < limit) fetch(batch, key_head, start + TILE_KEYS, thread);
+        if (next < limit) fetch(batch, key_head, next, thread);
         int own_key = start + turn * SPAN + share * OWN * 8;
 #if MASK
         Mask mask[OWN][8];

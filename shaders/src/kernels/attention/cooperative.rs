@@ -90,7 +90,8 @@ impl Flash {
     }
 
     fn shared_bytes(&self, heads: &Heads, unit: MatrixUnit) -> i64 {
-        16 * self.shared_words(heads, unit).1 + 4 * self.down * i64::from(unit.shape.m) * (2 * self.split + 1)
+        let per_query = 4 * self.down * i64::from(unit.shape.m) * (2 * self.split + 1);
+        16 * self.shared_words(heads, unit).1 + per_query + heads.shared_bytes()
     }
 }
 

@@ -12,6 +12,8 @@ use crate::emit::{Axis, Form, Reader, Shader};
 const COMMON: &str = include_str!("common.glsl");
 /// With at most this many queries, the time goes to reading the keys and matrix cores do not help.
 const DECODING_QUERIES: i64 = 4;
+/// With fewer keys than this, looking through a mask takes longer than what it hides would.
+const FEWEST_SKIPPED_KEYS: i64 = 256;
 
 #[derive(Clone)]
 struct Heads {
@@ -22,14 +24,19 @@ struct Heads {
     keys: Dim,
     key_width: i64,
     value_width: i64,
+    /// Whether a workgroup first looks through the mask, and then passes over the stretches of keys that it hides.
+    skips: bool,
 }
 
 pub fn variants(context: &mut Context) -> Vec<Variant> {
     let graph = &context.plan.graph;
     let (q, v) = (graph.shape(context.operand(0)), graph.shape(context.operand(2)));
     let lines = [0, 1, 2].map(|axis| q[axis].clone());
-    let heads = Heads { lines, joined: None, keys: v[2].clone(), key_width: q[3].hint(), value_width: v[3].hint() };
-    let suits_matrices = context.kernel.half && q[2].range().1 > DECODING_QUERIES;
+    let (mask, many_queries) = (context.plan.mask_and_limit(context.kernel.head).0, q[2].range().1 > DECODING_QUERIES);
+    let skips = mask.is_some() && many_queries && v[2].range().1 >= FEWEST_SKIPPED_KEYS;
+    let (key_width, value_width) = (q[3].hint(), v[3].hint());
+    let heads = Heads { lines, joined: None, keys: v[2].clone(), key_width, value_width, skips };
+    let suits_matrices = context.kernel.half && many_queries;
     let kept = if context.settings.tunable { usize::MAX } else { 1 };
     match context.profile.matrix {
         Some(unit) if suits_matrices => cooperative::variants(context, &heads, unit, kept),
@@ -58,7 +65,13 @@ impl Heads {
     fn joined(&self, key_heads: &Dim) -> Self {
         let [batch, heads, queries] = self.lines.clone();
         let sharing = heads.floor_div(key_heads);
-        Self { lines: [batch, key_heads.clone(), &sharing * &queries], joined: Some(sharing), ..self.clone() }
+        let lines = [batch, key_heads.clone(), &sharing * &queries];
+        Self { lines, joined: Some(sharing), skips: false, ..self.clone() }
+    }
+
+    /// What the common template takes.
+    fn shared_bytes(&self) -> i64 {
+        if self.skips { 32 } else { 0 }
     }
 
     /// The op's coordinates for positions that start with a batch, a head and a query.
@@ -80,6 +93,7 @@ impl Heads {
         let mask_kind = mask.map_or(0, |mask| if graph.dtype(mask) == DType::Bool { 1 } else { 2 });
         shader.define_ints(&[("KEY_WIDTH", self.key_width), ("VALUE_WIDTH", self.value_width)]);
         shader.define_ints(&[("MASK", mask_kind), ("LIMITED", limit.is_some().into())]);
+        shader.define("SKIPPED", if self.skips { key_tile.max(8) } else { 0 });
         shader.define_scalar("SCALE", DType::F32, scale.0.into());
         shader.define_scalar("EMPTY", DType::F32, if empty_is_nan { f64::NAN } else { 0.0 }.into());
         let key_heads = &graph.shape(node.inputs[1])[1];
@@ -118,9 +132,9 @@ impl Heads {
             let axes = extents.iter().map(Axis::exact).collect();
             shader.reader(Reader { name, value, axes, lanes, form: Form::Scalars, locate: &locate });
         };
-        mask.inspect(|&mask| {
-            per_score("load_mask", mask, &[&self.lines[..], std::slice::from_ref(&self.keys)].concat(), mask_lanes)
-        });
+        let scores = [&self.lines[..], std::slice::from_ref(&self.keys)].concat();
+        mask.inspect(|&mask| per_score("load_mask", mask, &scores, mask_lanes));
+        mask.filter(|_| self.skips).inspect(|&mask| per_score("load_mask_run", mask, &scores, 8));
         limit.inspect(|&limit| per_score("load_limit", limit, &self.lines, 1));
         shader.finisher(&axes(&per_query(self.value_width), queries_each), result_lanes, locate);
     }

@@ -48,9 +48,10 @@ void run(int group, int thread) {
     find_queries(group, THREADS / TEAM * ROWS, batch, head, first);
     int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, key_head = head / (HEADS / KEY_HEADS), limit = 0;
     int longest = 0;
-#if SPANS > 1 || EXCHANGES
+#if SPANS > 1 || EXCHANGES || SKIPPED
     for (int r = 0; r < THREADS / TEAM * ROWS; r++) longest = max(longest, key_limit(batch, head, min(first + r, QUERIES - 1)));
 #endif
+    survey_mask(batch, head, first, THREADS / TEAM * ROWS, longest, thread);
     first += thread / TEAM * ROWS;
 
     float q[ROWS][KEY_PARTS][LANES], sums[ROWS][VALUE_PARTS][LANES], best[ROWS], weight_sum[ROWS];
@@ -73,7 +74,8 @@ void run(int group, int thread) {
     if (longest > each) spans = (longest + each - 1) / each;
     limit = min(limit, first_key + each);
 #endif
-    for (int start = first_key + turn; start - (EXCHANGES ? turn : 0) < limit; start += DEPTH * SPLIT) {
+    int start = next_shown(first_key) + turn;
+    for (; start - (EXCHANGES ? turn : 0) < limit; start = next_shown(start - turn + DEPTH * SPLIT) + turn) {
         float scores[ROWS][DEPTH], k[DEPTH][KEY_PARTS][LANES], v[DEPTH][VALUE_PARTS][LANES];
         UNROLLED(d, DEPTH) {
             int key = min(start + d * SPLIT, limit - 1);

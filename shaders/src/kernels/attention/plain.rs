@@ -115,7 +115,8 @@ impl Plain {
     fn shared_bytes(&self, heads: &Heads) -> i64 {
         let line = ceil_div(heads.value_width, self.lanes * self.cluster) * self.lanes * self.cluster + 2;
         let shares = if self.shuffles || self.cluster == 1 { 0 } else { 4 * self.rows * self.depth * self.threads };
-        shares + if self.split == 1 { 0 } else { 4 * self.threads / self.cluster * self.rows * line + 4 }
+        let merging = if self.split == 1 { 0 } else { 4 * self.threads / self.cluster * self.rows * line + 4 };
+        shares + merging + heads.shared_bytes()
     }
 }
 

@@ -26,7 +26,7 @@ fn matmul(setup: Setup) {
         let active = suite.node(format!("max {biased}, 0.0"));
         suite.case(format!("add {active}, {residual}"));
     }
-    for m in [1, 37] {
+    for m in [1, 5, 37] {
         let x = suite.random_input(DType::F32, &[m, 48]);
         let [gate, up] = [(); 2].map(|()| {
             let weight = suite.random_constant(DType::F32, &[48, 42]);
@@ -119,6 +119,7 @@ fn quantized(setup: Setup) {
         (1, 256, 70, 32, 4),
         (40, 128, 72, 16, 4),
         (3, 512, 9, 256, 4),
+        (7, 96, 35, 32, 4),
         (1, 100, 33, 64, 4),
         (35, 100, 33, 32, 4),
         (1, 96, 40, 96, 8),

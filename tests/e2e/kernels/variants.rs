@@ -180,7 +180,7 @@ fn linear(setup: Setup, tunable: bool) {
         suite.case(format!("add {product}, {bias}"));
         suite
     };
-    check(setup, tunable, 4.0, &[2, 45, 261].map(suite));
+    check(setup, tunable, 4.0, &[1, 2, 7, 45, 261].map(suite));
 }
 
 /// Two activations, neither of them read along the depth, that are expected to be large.

@@ -1,14 +1,14 @@
-// What the kernels for one row share. A workgroup computes WIDTH columns of the result: TEAMS teams take COLUMNS each,
-// and the STRIDE threads of a team split K.
+// What the kernels for few rows share. A workgroup computes WIDTH columns of one row, or of all if ROWS is more than 1.
+// TEAMS teams take COLUMNS each, and the STRIDE threads of a team split K.
 
 #define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)
 #define WIDTH (TEAMS * COLUMNS)
 #define STRIDE (THREADS / TEAMS)
 // The threads that add up one result's partial sums.
-#define ADDERS (SUBGROUPS == 1 && THREADS >= 8 * WIDTH / RESULTS ? 8 : 1)
+#define ADDERS (SUBGROUPS == 1 && THREADS >= 8 * ROWS * WIDTH / RESULTS ? 8 : 1)
 
 // The last lines hold the sums of squares, for a norm.
-shared T partials[WIDTH + SQUARE_LINES][STRIDE + 1];
+shared T partials[ROWS * WIDTH + SQUARE_LINES][STRIDE + 1];
 
 T total(int line, int adder) {
     T sum = T(0);
@@ -22,19 +22,22 @@ T total(int line, int adder) {
 }
 
 void find_columns(int group, out int batch, out int row, out int column) {
-    uint blocks = uint(N + WIDTH - 1) / WIDTH, block = uint(group) / uint(M);
-    row = int(uint(group) % uint(M));
+    uint blocks = uint(N + WIDTH - 1) / WIDTH, rows = ROWS == 1 ? uint(M) : 1u, block = uint(group) / rows;
+    row = int(uint(group) % rows);
     column = int(block % blocks) * WIDTH;
     batch = int(block / blocks);
 }
 
 // The `squares` of SQUARE_LINES teams, evenly spaced from team 0, add up to those of the row.
-void finish_columns(int batch, int row, int column, int thread, int team, int position, T sums[COLUMNS], T squares) {
-    UNROLLED(c, COLUMNS) partials[c * TEAMS + team][position] = sums[c];
+void keep_partials(int team, int position, T sums[ROWS * COLUMNS], T squares) {
+    UNROLLED(c, ROWS * COLUMNS) partials[c * TEAMS + team][position] = sums[c];
     if (NORMED == 1 && team % (TEAMS / SQUARE_LINES) == 0) partials[WIDTH + team / (TEAMS / SQUARE_LINES)][position] = squares;
+}
+
+void finish_columns(int batch, int row, int column, int thread) {
     barrier();
     int adder = thread % ADDERS;
-    for (int result = thread / ADDERS; result < WIDTH / RESULTS; result += THREADS / ADDERS) {
+    for (int result = thread / ADDERS; result < (ROWS == 1 ? 1 : M) * WIDTH / RESULTS; result += THREADS / ADDERS) {
         T results[RESULTS];
         UNROLLED(i, RESULTS) results[i] = total(result * RESULTS + i, adder);
 #if NORMED
@@ -43,6 +46,7 @@ void finish_columns(int batch, int row, int column, int thread, int team, int po
         T factor = inversesqrt(all_squares / float(K) + EPSILON);
         UNROLLED(i, RESULTS) results[i] *= factor;
 #endif
-        if (adder == 0) finish(batch, row, column / RESULTS + result, results);
+        int lower = ROWS == 1 ? 0 : result / (WIDTH / RESULTS);
+        if (adder == 0) finish(batch, row + lower, column / RESULTS + result - lower * (WIDTH / RESULTS), results);
     }
 }

@@ -69,5 +69,6 @@ void run(int group, int thread) {
         }
     }
     if (NORMED == 1) UNROLLED(bit, 3) squares += subgroupShuffleXor(squares, 1u << bit);
-    finish_columns(batch, row, column, thread, team, position, sums, squares);
+    keep_partials(team, position, sums, squares);
+    finish_columns(batch, row, column, thread);
 }

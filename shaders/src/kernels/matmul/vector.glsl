@@ -35,5 +35,6 @@ void run(int group, int thread) {
         squares += counts ? sum : 0.0;
 #endif
     }
-    finish_columns(batch, row, column, thread, team, position, sums, squares);
+    keep_partials(team, position, sums, squares);
+    finish_columns(batch, row, column, thread);
 }

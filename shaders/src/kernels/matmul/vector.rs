@@ -12,6 +12,8 @@ use crate::kernels::{Context, Variant, ceil_div, ceil_power, floor_power};
 
 /// Each row reads the matrix again, from the cache.
 const MOST_ROWS: i64 = 3;
+/// A matrix of weights is read once for as many as this.
+const MOST_ROWS_AT_ONCE: i64 = 8;
 /// Below this, the barrier that converting the row takes costs more than integer dot products save.
 const FEWEST_DOTTED_CODES: i64 = 1 << 22;
 
@@ -19,6 +21,7 @@ const FEWEST_DOTTED_CODES: i64 = 1 << 22;
 struct Shape {
     lanes: i64,
     /// For each thread.
+    rows: i64,
     columns: i64,
     /// Threads side by side along K, and then along N.
     cluster: i64,
@@ -31,7 +34,7 @@ struct Shape {
 
 impl Shape {
     fn shared_bytes(&self, groups: i64) -> i64 {
-        let lines = self.teams * self.columns + self.square_lines();
+        let lines = self.rows * self.teams * self.columns + self.square_lines();
         4 * lines * (self.stride + 1) + self.codes.map_or(0, |_| 72 * groups + 96)
     }
 
@@ -46,15 +49,38 @@ fn is_suited(context: &Context, product: &Product) -> bool {
         || context.plan.inline_norm(context.kernel.head).is_some()
 }
 
+/// Whether several rows are best taken at once. With a norm, the kernel keeps the squares of only one.
+fn takes_rows_at_once(context: &Context, product: &Product) -> bool {
+    let plan = context.plan;
+    let varies = |&node: &Value| matches!(plan.role(node), Role::External | Role::Stored);
+    !plan.sources(product.operands[1].value).iter().any(varies) && plan.inline_norm(context.kernel.head).is_none()
+}
+
 pub fn always_applies(context: &Context, product: &Product) -> bool {
-    is_suited(context, product) && product.m.range().1 <= MOST_ROWS
+    let most = if takes_rows_at_once(context, product) { MOST_ROWS_AT_ONCE } else { MOST_ROWS };
+    is_suited(context, product) && product.m.range().1 <= most
 }
 
 pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
-    if !is_suited(context, product) || product.m.range().0 > MOST_ROWS {
-        return Vec::new();
+    let ((fewest, most), mut variants) = (product.m.range(), Vec::new());
+    // The most rows that each kind serves, and how many of them a thread takes.
+    let kinds = match takes_rows_at_once(context, product) && most > 1 {
+        _ if !is_suited(context, product) => Vec::new(),
+        true => vec![(1, 1), (MOST_ROWS_AT_ONCE, most.min(MOST_ROWS_AT_ONCE))],
+        false => vec![(MOST_ROWS, 1)],
+    };
+    for (served, rows) in kinds.into_iter().filter(|&(served, _)| fewest <= served) {
+        let when = Vec::from_iter((most > served).then(|| Dim::from(served) - &product.m));
+        for shape in shapes(context, product, rows) {
+            let variant = variant(context, product, shape).only(when.clone());
+            variants.push(Variant { beats_matrices: !when.is_empty(), ..variant });
+        }
     }
-    let when = if always_applies(context, product) { Vec::new() } else { vec![Dim::from(MOST_ROWS) - &product.m] };
+    variants
+}
+
+/// The best, and in a tunable program the runners-up.
+fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
     let quantized = scale_block(context.plan, product);
     let widest = (128 / floor_power(product.operands[1].bits)).min(quantized.map_or(32, |(_, block)| block));
     let lanes = widest.min(1 << product.k.common_factor().trailing_zeros().clamp(2, 5));
@@ -65,11 +91,14 @@ pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
     let enough = floor_power(8 * i64::from(context.character().cores));
     let cluster = if blocked { 1 } else { 8 };
     let shape = |columns: i64, teams: i64, depth: i64| {
-        let most = context.threads(1024).min(context.shared_bytes() / (8 * columns)) / (cluster * teams);
+        let most = context.threads(1024).min(context.shared_bytes() / (8 * rows * columns)) / (cluster * teams);
         let whole = ceil_div(context.granule(), cluster * teams);
         let stride = cluster * whole * ceil_div(groups, cluster * depth * whole).clamp(1, (most / whole).max(1));
-        Shape { lanes, columns, cluster, teams, stride, codes: None }
+        Shape { lanes, rows, columns, cluster, teams, stride, codes: None }
     };
+    if rows > 1 {
+        return vec![shape(2, if blocked { 8 } else { 4 }, ceil_power(groups / 128))];
+    }
     // Few columns a thread make enough workgroups, and more of them share the work on the row.
     let (mut shapes, others) = if blocked {
         let columns = floor_power(n / enough * groups / 32).min(floor_power(n / enough)).min(4);
@@ -109,11 +138,6 @@ pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
         shapes.splice(0..0, dotted);
     }
     shapes
-        .into_iter()
-        .map(|shape| {
-            Variant { beats_matrices: !when.is_empty(), ..variant(context, product, shape) }.only(when.clone())
-        })
-        .collect()
 }
 
 /// The codes of a dequantization and what is subtracted from each stored nibble, if integer dot products can take them.
@@ -156,16 +180,17 @@ fn scale_block(plan: &Plan, product: &Product) -> Option<(Value, i64)> {
 
 fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
     const COLUMNS: &str = include_str!("columns.glsl");
-    let Shape { lanes, columns, cluster, teams, stride, codes } = shape;
+    let Shape { lanes, rows, columns, cluster, teams, stride, codes } = shape;
     let (plan, kernel) = (context.plan, context.kernel);
     let (factored, norm) = (scale_block(plan, product), plan.inline_norm(kernel.head));
     let (width, results, groups) = (teams * columns, 1 + i64::from(kernel.paired), ceil_div(product.k.hint(), lanes));
-    let depth = ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns)).clamp(1, 8));
+    let depth = ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns * rows.min(4))).clamp(1, 8));
     let row_lanes = if codes.is_some() { 8 } else { lanes };
     let mut shader = context.shader();
     product.begin(&mut shader, [1, width], results);
     shader.define_ints(&[
         ("LANES", lanes),
+        ("ROWS", rows),
         ("COLUMNS", columns),
         ("TEAMS", teams),
         ("CLUSTER", cluster),
@@ -207,12 +232,13 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
         Some(_) => {
             (" integer dot", &[COLUMNS, include_str!("nibbles.glsl")], &[Feature::Subgroups, Feature::IntegerDot])
         }
+        None if rows > 1 => (" of few rows", &[COLUMNS, include_str!("few_rows.glsl")], &[Feature::Subgroups]),
         None => ("", &[COLUMNS, include_str!("vector.glsl")], &[Feature::Subgroups]),
     };
     let dispatch = shader.finish(Launch {
         templates,
         threads: teams * stride,
-        groups: product.batches() * &product.m * product.n.ceil_div(&width.into()),
+        groups: product.batches() * product.m.ceil_div(&rows.into()) * product.n.ceil_div(&width.into()),
         shared_bytes: shape.shared_bytes(groups),
         features,
     });

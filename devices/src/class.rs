@@ -61,6 +61,8 @@ pub struct Offer {
     pub shared_bytes: u32,
     /// Whether a shader may ask that conversions to f16 round to nearest even, which saves rounding by hand.
     pub rounds_halves: bool,
+    /// Whether a tunable program for the default target has runners-up for it. One for its own device always has.
+    pub tunable: bool,
     /// Each gets its own variants.
     pub matrix_units: &'static [MatrixUnit],
 }

@@ -18,6 +18,8 @@ pub struct Profile {
     pub matrix: Option<MatrixUnit>,
     /// See [`Offer::rounds_halves`].
     pub rounds_halves: bool,
+    /// See [`Offer::tunable`].
+    pub tunable: bool,
 }
 
 impl Profile {
@@ -28,7 +30,7 @@ impl Profile {
     fn new(class: &Class, capabilities: Capabilities, matrix: Option<MatrixUnit>) -> Self {
         let borrowers = Class::all().iter().filter(|other| other.borrows.contains(&class.name));
         let classes = [class].into_iter().chain(borrowers).map(|class| class.name.into()).collect();
-        Self { capabilities, character: class.character, classes, matrix, rounds_halves: matrix.is_some() }
+        Self { capabilities, character: class.character, classes, matrix, rounds_halves: matrix.is_some(), tunable: true }
     }
 
     fn for_every_class(self) -> Self {
@@ -89,6 +91,7 @@ impl Target {
             subgroup_sizes.extend(matrix.map(|unit| unit.subgroup));
             Profile {
                 rounds_halves: offer.rounds_halves || matrix.is_some(),
+                tunable: offer.tunable,
                 ..Profile::new(class, capabilities, matrix)
             }
         };

@@ -81,8 +81,15 @@ pub fn variants(
 ) -> Vec<(Variant, Vec<String>)> {
     let mut lists: Vec<(Vec<Variant>, Vec<String>)> = Vec::new();
     for profile in profiles {
-        let list = for_profile(&mut Context { plan, number, kernel: &plan.kernels[number], settings, profile, tables });
+        let kernel = &plan.kernels[number];
+        let mut list = for_profile(&mut Context { plan, number, kernel, settings, profile, tables });
+        if settings.target.open && !profile.classes.is_empty() && !profile.has(Feature::BufferAddress) {
+            // The rest would differ too little from the plainest to be worth their room.
+            let gains = |it: &Dispatch| it.needs(Feature::Subgroups) || it.needs(Feature::Float16);
+            list.retain(|variant| variant.dispatches.iter().any(gains));
+        }
         match lists.last_mut() {
+            _ if list.is_empty() => {}
             Some((last, classes)) if *last == list && profile.classes.is_empty() => classes.clear(),
             Some((last, classes)) if *last == list && !classes.is_empty() => {
                 classes.extend(profile.classes.iter().cloned());
@@ -138,6 +145,11 @@ impl Context<'_> {
     fn counters(&mut self, count: i64) -> usize {
         let ty = Type::new(DType::U32, [Dim::from(count)]);
         self.tables.scratch.insert_full(Scratch { kernel: self.number, name: "counters", ty, zeroed: true }).0
+    }
+
+    /// Whether to keep the runners-up.
+    fn is_tunable(&self) -> bool {
+        self.settings.tunable && self.profile.tunable
     }
 
     fn limits(&self) -> Limits {

@@ -37,7 +37,7 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let (key_width, value_width) = (q[3].hint(), v[3].hint());
     let heads = Heads { lines, joined: None, keys: v[2].clone(), key_width, value_width, skips };
     let suits_matrices = context.kernel.half && many_queries;
-    let kept = if context.settings.tunable { usize::MAX } else { 1 };
+    let kept = if context.is_tunable() { usize::MAX } else { 1 };
     match context.profile.matrix {
         Some(unit) if suits_matrices => cooperative::variants(context, &heads, unit, kept),
         Some(_) => Vec::new(),

@@ -126,7 +126,7 @@ impl<'a> Product<'a> {
 }
 
 pub fn variants(context: &mut Context) -> Vec<Variant> {
-    let (product, tunable) = (Product::new(context), context.settings.tunable);
+    let (product, tunable) = (Product::new(context), context.is_tunable());
     match context.profile.matrix {
         Some(unit) if context.kernel.half => in_tiles(context, &product, tunable, |it| cooperative::ranked(it, unit)),
         Some(_) => Vec::new(),

@@ -111,7 +111,7 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
             [(1, 2), (1, 4), (2, 4), (4, 4), (2, 8), (8, 4)],
         )
     };
-    if context.settings.tunable {
+    if context.is_tunable() {
         for other in others.into_iter().flat_map(|(columns, teams)| [1, 2, 4].map(|depth| shape(columns, teams, depth)))
         {
             if !shapes.contains(&other) {
@@ -131,7 +131,7 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
             ceil_div(groups, shape.stride) * shape.columns <= 16 && shape.shared_bytes(groups) <= context.shared_bytes()
         };
         let first = shape(floor_power(n / enough).min(2), 8, ceil_div(groups, if groups > 128 { 64 } else { 32 }));
-        let others = shapes.iter().filter(|&&shape| shape != first && context.settings.tunable);
+        let others = shapes.iter().filter(|&&shape| shape != first && context.is_tunable());
         let dotted: Vec<Shape> =
             [&first].into_iter().chain(others).map(|&shape| Shape { codes, ..shape }).filter(fits).collect();
         shapes.truncate(1);

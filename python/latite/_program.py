@@ -36,10 +36,10 @@ class _LazySession:
         self.file, self.device, self.opened = file, device, opened
         self.opening = threading.Lock()
 
-    def get(self, low_priority: bool = False) -> _native.Session:
+    def get(self, low_priority: bool = False, timeout: float | None = None) -> _native.Session:
         with self.opening:
             if self.opened is None:
-                self.opened = self.file.session(self.device, low_priority)
+                self.opened = self.file.session(self.device, low_priority, timeout)
             return self.opened
 
 
@@ -133,12 +133,13 @@ def unopened(file: _native.Program, device: int | str | None) -> Program:
     return Program(_LazySession(file, None if device is None else str(device)))
 
 
-def load(program: Path | bytes, *, device: int | str | None = None, low_priority: bool = False) -> Program:
+def load(program: Path | bytes, *, device: int | str | None = None, low_priority: bool = False, timeout: float | None = None) -> Program:
     """Verifies a `.ltp` file, or its contents, and puts it on a device: a number or part of a name, or the best.
 
-    With `low_priority`, its runs yield to other work on the GPU, as far as the driver allows.
+    With `low_priority`, its runs yield to other work on the GPU, as far as the driver allows. A run fails after
+    `timeout` seconds in one partition.
     """
     file = _native.Program.from_bytes(program) if isinstance(program, bytes) else _native.Program.open(program)
     loaded = unopened(file, device)
-    loaded._session.get(low_priority)
+    loaded._session.get(low_priority, timeout)
     return loaded

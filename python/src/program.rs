@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use latite::ir::{DType, Input};
 use latite::runtime::{self, Argument, Device, ProgramFile, TensorView};
@@ -22,19 +23,23 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Programs on one device share it, if they agree on its priority.
-static OPEN: Mutex<BTreeMap<(Option<String>, bool), Device>> = Mutex::new(BTreeMap::new());
+/// A device's name, whether its queue has low priority, and its timeout.
+type Opening = (Option<String>, bool, Option<Duration>);
+
+/// Programs on one device share it, if they open it alike.
+static OPEN: Mutex<BTreeMap<Opening, Device>> = Mutex::new(BTreeMap::new());
 
 /// Makes later programs open their device anew.
 pub fn forget_devices() {
     lock(&OPEN).clear();
 }
 
-fn open_device(name: Option<String>, low_priority: bool) -> runtime::Result<Device> {
+fn open_device((name, low_priority, timeout): Opening) -> runtime::Result<Device> {
     let mut options = runtime::Options::from_env()?;
     options.device = name.or(options.device);
     options.low_priority |= low_priority;
-    let (mut open, key) = (lock(&OPEN), (options.device.clone(), options.low_priority));
+    options.timeout = timeout.or(options.timeout);
+    let (mut open, key) = (lock(&OPEN), (options.device.clone(), options.low_priority, options.timeout));
     if let Some(device) = open.get(&key) {
         return Ok(device.clone());
     }
@@ -77,8 +82,10 @@ impl Program {
         methods.map(|method| (method.name.clone(), declared(&method.inputs), declared(&method.outputs))).collect()
     }
 
-    fn session(&self, py: Python, device: Option<String>, low_priority: bool) -> PyResult<Session> {
-        py.detach(|| Session::of(runtime::Program::new(&open_device(device, low_priority)?, self.0.clone())?)).map_err(raise)
+    fn session(&self, py: Python, device: Option<String>, low_priority: bool, timeout: Option<f64>) -> PyResult<Session> {
+        let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
+        let timeout = timeout.map_err(|_| PyValueError::new_err("timeout must be a number of seconds"))?;
+        py.detach(|| Session::of(runtime::Program::new(&open_device((device, low_priority, timeout))?, self.0.clone())?)).map_err(raise)
     }
 }
 

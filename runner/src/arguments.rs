@@ -1,6 +1,7 @@
 //! Arguments that several commands share.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use latite_io::{samples, tensors};
@@ -33,12 +34,20 @@ pub struct DeviceArguments {
     /// Ask the driver to put other work on the GPU first, such as drawing the screen
     #[arg(long)]
     low_priority: bool,
+    /// Fail a run whose partition takes longer, as a loop that never ends does
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a number of seconds")
 }
 
 impl DeviceArguments {
     pub fn options(&self) -> Result<Options> {
         let mut options = Options::from_env()?;
         options.low_priority |= self.low_priority;
+        options.timeout = self.timeout.or(options.timeout);
         options.device = self.device.clone().or(options.device);
         if let Some(target) = &self.hold_to {
             options.hold_to = Some(find_target(target)?.capabilities);

@@ -25,7 +25,7 @@ pub struct Options {
     pub validate: bool,
     /// The folder that keeps compiled pipelines. `LATITE_PIPELINE_CACHE`, a folder or `off`.
     pub pipeline_cache: Option<PathBuf>,
-    /// How long a run waits for each partition. `None` waits for ever.
+    /// How long a run waits for each partition. `None` waits for ever. `LATITE_TIMEOUT`, in seconds.
     pub timeout: Option<Duration>,
     /// The largest input that the host writes to where shaders read it. `LATITE_DIRECT_INPUT_BYTES`.
     pub direct_input_bytes: Option<u64>,
@@ -62,6 +62,7 @@ impl Options {
             _ => text.split(',').map(|name| Feature::from_name(name.trim())).collect(),
         };
         let switch = |text: &str| ["0", "1"].contains(&text).then_some(text == "1");
+        let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
         let cache = |text: &str| Some((text != "off").then(|| text.into()));
         Ok(Self {
             device: setting("LATITE_DEVICE", "a number or a name", |text| Some(text.into()))?,
@@ -70,7 +71,7 @@ impl Options {
             disable: setting("LATITE_DISABLE", &names, features)?.unwrap_or_default(),
             validate: setting("LATITE_VALIDATE", "0 or 1", switch)?.unwrap_or_default(),
             pipeline_cache: setting("LATITE_PIPELINE_CACHE", "a folder, or `off`", cache)?.unwrap_or_else(user_cache),
-            timeout: None,
+            timeout: setting("LATITE_TIMEOUT", "a number of seconds", seconds)?,
             direct_input_bytes: number("LATITE_DIRECT_INPUT_BYTES")?,
             direct_output_bytes: number("LATITE_DIRECT_OUTPUT_BYTES")?,
             submission_flops: number("LATITE_SUBMISSION_FLOPS")?,

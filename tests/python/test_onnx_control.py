@@ -37,7 +37,7 @@ def test_branches_of_different_shapes():
     )
     xs = [np.array([1, 2, 3], "f4"), np.array([-4, 1], "f4")]
     check({"given": Case(given, [{"x": x, "longer": np.array(len(x) > 2)} for x in xs])}, "--strict")
-    check({"computed": Case(computed, [{"x": x} for x in xs])})
+    check({"computed": Case(computed, [{"x": x} for x in xs])}, "--strict")
 
 
 def test_a_branch_on_rank_holds_each_run_to_one_side():
@@ -102,7 +102,81 @@ def test_loops_sequences_and_functions():
             [{"y": np.minimum(np.where(x < 0, x * 0.125, x), 2)}],
         ),
     }
-    check(cases)
+    check(cases, "--strict")
+
+
+def test_loops_whose_count_and_extents_vary():
+    def loop(signature, inputs, body, after="", **weights):
+        return parsed(f"g {signature} {{ {inputs} <body = step {body}> {after} }}", yes=np.array(True), **weights)
+
+    counted = loop(
+        "(int64 count, float[3] x) => (float[3] last, float[n, 3] all)",
+        "last, all = Loop(count, yes, x)",
+        """(int64 i, bool going, float[3] old) => (bool more, float[3] new, float[3] seen) {
+            more = Identity(going)  step = Cast<to = 1>(i)  sum = Add(old, step)  new = Sin(sum)  seen = Neg(old)
+        }""",
+    )
+    growing = loop(
+        "(float[n] x) => (float[m] last, float[k] totals)",
+        'last, totals = Loop("", yes, x)',
+        """(int64 i, bool going, float[a] old) => (bool more, float[b] new, float total) {
+            sum = ReduceSum(old)  new = Concat<axis = 0>(old, sum)
+            total = ReduceSum<keepdims = 0>(new)  more = Less(total, limit)
+        }""",
+        limit=np.float32(1e7),
+    )
+    listed = loop(
+        "(int64 count, float[2] x) => (float[n, 2] y)",
+        "none = SequenceEmpty<dtype = 1>()  members, last = Loop(count, yes, none, x)",
+        """(int64 i, bool going, seq(float[2]) so_far, float[2] old) => (bool more, seq(float[2]) longer, float[2] new) {
+            more = Identity(going)  new = Cos(old)  longer = SequenceInsert(so_far, new)
+        }""",
+        "y = ConcatFromSequence<axis = 0, new_axis = 1>(members)",
+    )
+    data = Data()
+    cases = {
+        "counted": Case(counted, [{"count": np.array(count), "x": data.normal(3)} for count in [5, 1, 37]]),
+        "growing": Case(growing, [{"x": abs(x)} for x in data.normals((2,), (5,))] + [{"x": np.array([1e8], "f4")}]),
+        "sequence": Case(listed, [{"count": np.array(count), "x": data.normal(2)} for count in [3, 20, 1]]),
+    }
+    check(cases, "--strict")
+
+
+def test_only_the_sizes_of_the_side_taken_must_fit():
+    """As in a merged decoder, whose first step has an empty past."""
+    model = parsed(
+        """g (bool cached, float[1, n] x, float[1, m] past) => (float[1, k] y) {
+            y = If(cached) <
+                then_branch = a () => (float[1, k] later) { pairs = Reshape(past, two)  later = MatMul(x, pairs) },
+                else_branch = b () => (float[1, k] first) { first = Softmax(x) }
+            >
+        }""",
+        two=np.array([2, 3]),
+    )
+    data = Data()
+    runs = [(False, 5, 0), (True, 2, 6), (False, 1, 1)]
+    runs = [{"cached": np.array(cached), "x": data.normal(1, n), "past": data.normal(1, m)} for cached, n, m in runs]
+    check({"merged": Case(model, runs)}, "--strict")
+    with pytest.raises(Refused, match="MatMul|Reshape"):
+        run(model, [runs[0] | {"cached": np.array(True)}])
+
+
+def test_a_detector_with_non_maximum_suppression():
+    model = parsed(
+        """g (float[b, n, 4] boxes, float[b, 3, n] scores) => (int64[k, 3] kept, float[k, 4] found) {
+            kept = NonMaxSuppression<center_point_box = 1>(boxes, scores, most, overlap, least)
+            at = Gather<axis = 1>(kept, ends)
+            found = GatherND(boxes, at)
+        }""",
+        most=np.array([40]),
+        overlap=np.array([0.3], "f4"),
+        least=np.array([0.5], "f4"),
+        ends=np.array([0, 2]),
+    )
+    data = Data()
+    sizes = [(2, 20, 0), (1, 900, 0), (1, 4, -9)]
+    runs = [{"boxes": abs(data.normal(b, n, 4)) * 3, "scores": data.normal(b, 3, n) + low} for b, n, low in sizes]
+    check({"detector": Case(model, runs)}, "--strict")
 
 
 def test_noise_is_normal_and_new_for_each_run():

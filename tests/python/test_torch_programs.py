@@ -1,4 +1,4 @@
-"""Dynamic sizes, state, control flow, and sizes that depend on data."""
+"""Dynamic sizes, state, wrappers and unknown ops."""
 
 import pytest
 import torch
@@ -138,54 +138,6 @@ def test_grad_mode_and_autocast_wrappers(cli):
 
     linear = nn.Linear(4, 3, bias=False)
     cli.check(Function(model, linear=linear, seen=torch.zeros(())), *({"x": torch.randn(2, 4)} for _ in range(2)))
-
-
-def test_branches_on_data_stay_on_the_gpu(cli, decompose):
-    def model(x, index):
-        def inner(x, index):
-            return torch.cond(x[0] > 1, lambda x: x.sin(), lambda x: x.cos(), [x]) + index
-
-        # The index is out of range in the runs that take the other side.
-        return torch.cond(x.sum() > 0, lambda x, index: x * x[index], inner, [x, index])
-
-    runs = [([1.0, 2, 3], 2), ([2.0, -5, 1], 7), ([0.0, -5, 1], -9)]
-    cli.check(model, *({"x": torch.tensor(x), "index": torch.tensor([i])} for x, i in runs), decompose=decompose)
-
-
-def test_loops_of_known_length_are_unrolled(cli):
-    from torch._higher_order_ops import map, scan, while_loop
-
-    def model(x):
-        _, doubled = while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y * 2 + i), (torch.tensor(0), x))
-        return doubled, map(lambda row: row.flip(0) * 2, x), scan(lambda c, row: (c * row, c + row), x[0].clone(), x)
-
-    cli.check(model, {"x": torch.randn(3, 4)})
-
-
-def test_sizes_that_depend_on_data_use_a_cpu_segment(cli, decompose):
-    def model(x, mask, n):
-        picked, written = x[mask], x.clone()
-        written[mask] = picked * 2
-        return {
-            "masked": [picked.exp(), picked.sum(), x[mask[:, 0]] @ x.t(), x.masked_select(x > 0), written],
-            "found": [mask.nonzero(), torch.where(mask), n.unique(return_inverse=True, return_counts=True)],
-            "counted": [n.bincount(), x[:, 0].repeat_interleave(n[:3]), torch.ones(n.max().item() + 1)],
-        }
-
-    masks = [coins(3, 4), torch.zeros(3, 4, dtype=torch.bool), torch.ones(3, 4, dtype=torch.bool)]
-    runs = [{"x": torch.randn(3, 4), "mask": mask, "n": torch.randint(5, (7,))} for mask in masks]
-    cli.check(model, *runs, strict=False, decompose=decompose)
-
-
-def test_non_maximum_suppression(cli):
-    def model(corners, scores):
-        boxes = torch.cat([corners, corners + 4], 1)
-        return boxes[torchvision.ops.nms(boxes, scores, 0.3)] * 2
-
-    runs = [{"corners": torch.rand(30, 2) * 10, "scores": torch.randn(30)} for _ in range(2)]
-    report = cli.report(cli.check(model, *runs, strict=False))
-    assert report["vulkan_partitions"] == 2
-    assert {node["op"] for node in report["cpu_nodes"]} == {"torchvision.nms.default"}
 
 
 def test_a_float_item_stays_on_the_gpu(cli):

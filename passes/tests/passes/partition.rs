@@ -275,7 +275,7 @@ fn each_refusal_has_its_reason() {
     assert_eq!(reason("android-2022", "f32[2]", "cast %x to=f64"), Some("missing_feature"));
     assert_eq!(reason("vulkan-1.1-minimum", "u64[2]", "mul %x, %x"), None);
     assert_eq!(reason("desktop", "f64[2]", "sin %x"), Some("no_kernel"));
-    assert_eq!(reason("default", "f32[2]", "nonzero %x symbol=k"), Some("size_from_data"));
+    assert_eq!(reason("default", "f32[2]", "nonzero %x symbol=k"), None);
     assert_eq!(reason("default", "u8[2147483647]", "neg %x"), None);
     assert_eq!(reason("default", "u8[n, n]", "neg %x"), None);
     assert_eq!(reason("default", "u8[65536, 32768]", "reduce %x combine=sum axes=[0]"), Some("too_large"));

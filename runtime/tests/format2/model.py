@@ -1,4 +1,4 @@
-"""The model behind sample.ltp: format 1's, and a scan that takes several dispatches when it is long.
+"""The model behind sample.ltp: format 1's, a scan that takes several dispatches when it is long, a loop and a branch.
 
 Running this rewrites sample.ltp with the command in $LATITE, or else `latite`, and expected.txt from PyTorch. Once
 format 2 is released, never run it again: every later release must run that very file.
@@ -26,7 +26,10 @@ class Sample(torch.nn.Module):
 
     def forward(self, ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
         self.total.add_(self.embedding(ids).sum(0))
-        return self.total.clone(), ids[ids > 3] * 10, ids.cumsum(0).sum(0, keepdim=True)
+        sums = ids.cumsum(0).sum(0, keepdim=True)
+        (small,) = torch.while_loop(lambda x: x.sum() > 9, lambda x: (x // 3,), (sums,))
+        chosen = torch.cond(small.sum() % 2 == 0, lambda x: x.amax(0, True), lambda x: x.amin(0, True), (ids,))
+        return self.total.clone(), ids[ids > 3] * 10, torch.cat([sums, small, chosen])
 
 
 def main() -> None:

@@ -17,12 +17,12 @@ fn the_sample_gives_what_pytorch_gave_on_each_class_of_device() {
         assert_eq!((program.file().format(), program.self_test().unwrap()), (2, 1));
         let (mut session, mut variants) = (program.session().unwrap(), Vec::new());
         for line in include_str!("../format2/expected.txt").lines().skip(1) {
-            let [ids, repeats, total, large, sum] = line.split(['*', '|']).collect::<Vec<_>>()[..] else {
+            let [ids, repeats, total, large, sums] = line.split(['*', '|']).collect::<Vec<_>>()[..] else {
                 panic!("{line}")
             };
             let ids = vector(DType::I64, &ids.repeat(repeats.trim().parse().unwrap()));
             let (steps, outputs) = session.profile(&[(&ids).into()]).unwrap();
-            let expected = [vector(DType::F32, total), vector(DType::I64, large), vector(DType::I64, sum)];
+            let expected = [vector(DType::F32, total), vector(DType::I64, large), vector(DType::I64, sums)];
             assert_eq!(outputs.to_tensors().unwrap(), expected);
             variants.extend(steps.into_iter().map(|step| step.variant));
         }

@@ -113,6 +113,41 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
                     (suite.random_input(DType::F32, &[1, 3, 2]), suite.random_input(DType::I8, &[3, 1, 2]));
                 vec![format!("dequantize {x}, {scale}, {zero} block=[1, 2, 4]")]
             }
+            "item" => {
+                let one = suite.input(Tensor::scalar(dtype, 1));
+                suite.symbols += "\nsymbol read 0..1";
+                suite.node(format!("item {one} symbol=read"));
+                vec!["iota len=read + 2".into()]
+            }
+            "nonzero" => {
+                suite.symbols += "\nsymbol found 0..15";
+                vec![format!("nonzero {grid} symbol=found")]
+            }
+            "suppress" => {
+                let corners = (0..12).flat_map(|at| [at % 5, at % 3, at % 5 + 4, at % 3 + 4]);
+                let boxes = suite.input(Tensor::from_values(dtype, [1, 12, 4], corners).unwrap());
+                let scores = suite.input(Tensor::from_values(dtype, [1, 2, 12], (0..24).map(|at| at * 7 % 25)).unwrap());
+                let most = suite.input(Tensor::scalar(DType::I64, 3));
+                let [overlap, least] = [0.375, 2.5].map(|limit| suite.input(Tensor::scalar(dtype, limit)));
+                suite.symbols += "\nsymbol kept 0..24";
+                vec![format!("suppress {boxes}, {scores}, {most}, {overlap}, {least} symbol=kept")]
+            }
+            "choose" => {
+                let (dynamic, other) = (suite.random(dtype, &[3]), suite.random_input(dtype, &[3, 5, 7]));
+                suite.input_as(dynamic, "[odd]");
+                let sides = ["mod(odd, 2)", "1 - mod(odd, 2)"].map(|size| suite.node(format!("sizes of=[{size}]")));
+                sides.map(|side| format!("choose {side}, {x}, {other} type={dtype}[3, 5, 7]")).into()
+            }
+            // The loop below has them.
+            "carry" | "repeat" => Vec::new(),
+            "last" => {
+                let (ty, count) = (format!("type={dtype}[5, 3]"), suite.node("const i64[] 3".into()));
+                let old = suite.node(format!("carry {grid} id=0 index=0 {ty}"));
+                let turned = suite.node(format!("permute {old} order=[1, 0]"));
+                let new = suite.node(format!("reshape {turned} shape=[5, 3]"));
+                let repeat = suite.node(format!("repeat {count}, {old}, {new} id=0 exits=0 type=bool[]"));
+                vec![format!("last {repeat} index=0 {ty}")]
+            }
             _ => panic!("the registry claims `{op}`, and no case tests it"),
         };
         cases.into_iter().for_each(|case| suite.case(case));

@@ -136,7 +136,8 @@ fn cut_after(graph: &Graph, count: usize) -> Graph {
     }
     let is_inside = |value: Value| flow.loop_of(value).is_some() || !flow.need(value).is(1);
     let later = graph.values().filter(|&value| !is_kept(value) || is_inside(value));
-    let mut needed: Vec<Value> = later.flat_map(|value| graph.node(value).inputs.clone()).chain(graph.results()).collect();
+    let mut needed: Vec<Value> =
+        later.flat_map(|value| graph.node(value).inputs.clone()).chain(graph.results()).collect();
     needed.retain(|&value| is_kept(value) && varies[value.index()] && !graph.node(value).inputs.is_empty());
     needed.retain(|&value| !is_inside(value) && !matches!(graph.op(value).control(), Some(Control::Repeat { .. })));
     needed.sort();

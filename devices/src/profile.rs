@@ -30,7 +30,14 @@ impl Profile {
     fn new(class: &Class, capabilities: Capabilities, matrix: Option<MatrixUnit>) -> Self {
         let borrowers = Class::all().iter().filter(|other| other.borrows.contains(&class.name));
         let classes = [class].into_iter().chain(borrowers).map(|class| class.name.into()).collect();
-        Self { capabilities, character: class.character, classes, matrix, rounds_halves: matrix.is_some(), tunable: true }
+        Self {
+            capabilities,
+            character: class.character,
+            classes,
+            matrix,
+            rounds_halves: matrix.is_some(),
+            tunable: true,
+        }
     }
 
     fn for_every_class(self) -> Self {

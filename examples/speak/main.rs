@@ -58,7 +58,8 @@ impl Voice {
 
 fn main() -> Result<()> {
     let Arguments { folder, text, sound } = Arguments::parse();
-    let voice: Voice = serde_json::from_slice(&std::fs::read(folder.join("voice.json")).context("cannot read voice.json")?)?;
+    let voice: Voice =
+        serde_json::from_slice(&std::fs::read(folder.join("voice.json")).context("cannot read voice.json")?)?;
     let (ids, Inference { noise_scale, length_scale, noise_w }) = (voice.phoneme_ids(&text)?, &voice.inference);
 
     let mut session = Program::load(&Device::new()?, folder.join("model.ltp"))?.session()?;
@@ -70,7 +71,8 @@ fn main() -> Result<()> {
 
     let (sample_rate, sample_format) = (voice.audio.sample_rate, hound::SampleFormat::Int);
     let format = hound::WavSpec { channels: 1, sample_rate, bits_per_sample: 16, sample_format };
-    let mut wav = hound::WavWriter::create(&sound, format).with_context(|| format!("cannot write {}", sound.display()))?;
+    let mut wav =
+        hound::WavWriter::create(&sound, format).with_context(|| format!("cannot write {}", sound.display()))?;
     outputs[0].as_slice::<f32>().iter().try_for_each(|sample| wav.write_sample((sample * 32767.0) as i16))?;
     Ok(wav.finalize()?)
 }

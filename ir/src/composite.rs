@@ -12,7 +12,9 @@ const PREFIX: &str = "latite.composite.";
 pub enum Composite {
     /// `re[..., N]` and an optional `im` give `[..., bins, 2]`: the first bins of the discrete Fourier transform, as
     /// real and imaginary parts, with no scaling. The first and middle bins of a real signal are exactly real.
-    Fourier { inverse: bool },
+    Fourier {
+        inverse: bool,
+    },
     Control(Control),
 }
 

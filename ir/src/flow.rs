@@ -151,7 +151,10 @@ impl Flow {
             }
             let is_repeat = |&input: &Value| matches!(graph.op(input).control(), Some(Control::Repeat { .. }));
             require(!node.inputs.iter().any(is_repeat) || graph.carry_of(value).is_some(), "it takes a loop")?;
-            require(!ids.iter().any(|id| flow.repeats.contains_key(id)), "it takes a value from a loop that has ended")?;
+            require(
+                !ids.iter().any(|id| flow.repeats.contains_key(id)),
+                "it takes a value from a loop that has ended",
+            )?;
             if let (Some(&innermost), 2..) = (ids.last(), ids.len()) {
                 around.entry(innermost).or_default().extend(ids.range(..innermost));
             }

@@ -18,7 +18,6 @@ pub fn open_from_environment(env: EnvUnowned, _: JClass) -> i64 {
 }
 
 #[jni_mangle("latite.Native")]
-#[expect(clippy::too_many_arguments, reason = "they are the fields of `Device.Options`")]
 pub fn open(
     env: EnvUnowned,
     _: JClass,

@@ -49,7 +49,8 @@ pub(crate) fn guarded<'l, T: Default>(mut env: EnvUnowned<'l>, body: impl FnOnce
         Err(Failure::Java(error)) => Err(error),
         Err(Failure::Latite(kind, message)) => {
             let (kind, message) = (JString::new(env, kind)?, JString::new(env, message)?);
-            let (class, takes) = (jni_str!("latite/LatiteException"), jni_sig!("(Ljava/lang/String;Ljava/lang/String;)V"));
+            let (class, takes) =
+                (jni_str!("latite/LatiteException"), jni_sig!("(Ljava/lang/String;Ljava/lang/String;)V"));
             env.call_static_method(class, jni_str!("raise"), takes, &[(&kind).into(), (&message).into()])?;
             Ok(T::default())
         }

@@ -26,7 +26,8 @@ pub fn load_range(env: EnvUnowned, _: JClass, on: i64, descriptor: i32, offset: 
         let (Ok(offset), Ok(length)) = (offset.try_into(), length.try_into()) else {
             return Err(usage(format!("the offset, {offset}, and the length, {length}, must not be negative")));
         };
-        let file = duplicate(descriptor).ok_or_else(|| usage(format!("cannot use the file descriptor {descriptor}")))?;
+        let file =
+            duplicate(descriptor).ok_or_else(|| usage(format!("cannot use the file descriptor {descriptor}")))?;
         Ok(register(Program::new(&*device(on)?, ProgramFile::open_range(&file, offset, length).map_err(Error::from)?)?))
     })
 }
@@ -50,7 +51,12 @@ pub fn describe(env: EnvUnowned, _: JClass, handle: i64, collector: JObject) {
         let (name, dtype) = (JString::new(env, name)?, JString::new(env, ty.dtype.name())?);
         let shape = int_array(env, ty.shape.iter().map(|extent| extent.as_const().unwrap_or(-1)))?;
         let arguments = [is_input.into(), (&name).into(), (&dtype).into(), (&shape).into()];
-        env.call_method(&collector, jni_str!("port"), jni_sig!("(ZLjava/lang/String;Ljava/lang/String;[I)V"), &arguments)?;
+        env.call_method(
+            &collector,
+            jni_str!("port"),
+            jni_sig!("(ZLjava/lang/String;Ljava/lang/String;[I)V"),
+            &arguments,
+        )?;
         Ok(())
     };
     guarded(env, |env| {
@@ -60,7 +66,8 @@ pub fn describe(env: EnvUnowned, _: JClass, handle: i64, collector: JObject) {
             }
             env.with_local_frame(8, |env| {
                 let name = JString::new(env, &signature.name)?;
-                env.call_method(&collector, jni_str!("method"), jni_sig!("(Ljava/lang/String;)V"), &[(&name).into()]).map(drop)
+                env.call_method(&collector, jni_str!("method"), jni_sig!("(Ljava/lang/String;)V"), &[(&name).into()])
+                    .map(drop)
             })?;
         }
         Ok(())

@@ -7,7 +7,8 @@ use latite_runtime::{DType, Error, TensorView};
 use crate::failure::{Result, usage};
 
 pub(crate) fn int_array<'l>(env: &mut Env<'l>, extents: impl Iterator<Item = i64>) -> Result<JIntArray<'l>> {
-    let narrow = |extent| i32::try_from(extent).map_err(|_| Error::TooLarge(format!("an extent of {extent} is no int")));
+    let narrow =
+        |extent| i32::try_from(extent).map_err(|_| Error::TooLarge(format!("an extent of {extent} is no int")));
     let extents = extents.map(narrow).collect::<latite_runtime::Result<Vec<_>>>()?;
     let array = JIntArray::new(env, extents.len())?;
     array.set_region(env, 0, &extents)?;
@@ -44,7 +45,11 @@ impl Given {
         let array = env.cast_local::<JIntArray>(array)?;
         let mut shape = vec![0; array.len(env)?];
         array.get_region(env, 0, &mut shape)?;
-        Ok(Self { dtype, shape: shape.into_iter().map(|extent| extent as usize).collect(), bytes: memory(env, tensor)? })
+        Ok(Self {
+            dtype,
+            shape: shape.into_iter().map(|extent| extent as usize).collect(),
+            bytes: memory(env, tensor)?,
+        })
     }
 
     /// # Safety
@@ -59,8 +64,10 @@ impl Given {
 pub(crate) fn to_java<'l>(env: &mut Env<'l>, view: TensorView, spare: &JObject) -> Result<JObject<'l>> {
     let dtype = JString::new(env, view.dtype.name())?;
     let shape = int_array(env, view.shape.iter().map(|&extent| extent as i64))?;
-    let (takes, arguments) =
-        (jni_sig!("(Llatite/Tensor;Ljava/lang/String;[I)Llatite/Tensor;"), [spare.into(), (&dtype).into(), (&shape).into()]);
+    let (takes, arguments) = (
+        jni_sig!("(Llatite/Tensor;Ljava/lang/String;[I)Llatite/Tensor;"),
+        [spare.into(), (&dtype).into(), (&shape).into()],
+    );
     let tensor = env.call_static_method(jni_str!("latite/Tensor"), jni_str!("roomFor"), takes, &arguments)?.l()?;
     let bytes = memory(env, &tensor)?;
     // SAFETY: `roomFor` gives a writable buffer, which `tensor` keeps reachable, and no view of it is in use.

@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use latite_ir::{Control, DType, Dim, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
-use crate::{Kernel, Memory, Resource, Result, Scratch, Stage, Step, Storage, Weights, fusion, legalize, memory, storage};
+use crate::{
+    Kernel, Memory, Resource, Result, Scratch, Stage, Step, Storage, Weights, fusion, legalize, memory, storage,
+};
 
 #[derive(Debug, Clone)]
 pub struct Settings {

@@ -84,7 +84,8 @@ impl<'a> Schedule<'a> {
     /// Puts `value`, or the loop around it that shares a body with `source`, at least `gap` stages after that.
     fn follow(&mut self, value: Value, source: Value, gap: usize) {
         let (flow, body) = (self.flow, self.flow.loop_of(source));
-        if let Some(peer) = std::iter::once(value).chain(flow.loops_around(value)).find(|&it| flow.loop_of(it) == body) {
+        if let Some(peer) = std::iter::once(value).chain(flow.loops_around(value)).find(|&it| flow.loop_of(it) == body)
+        {
             self.turns[peer.index()] = self.turns[peer.index()].max(self.turns[source.index()] + gap);
         }
     }

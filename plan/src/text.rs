@@ -111,7 +111,10 @@ impl fmt::Display for Plan {
             while let Some(kernel) = kernels.next_if(|kernel| kernel.level < stage.levels.end) {
                 self.write_kernel(f, kernel)?;
             }
-            stage.readbacks.iter().try_for_each(|(value, symbol)| writeln!(f, "read {symbol} = {}", self.operand(*value)))?;
+            stage
+                .readbacks
+                .iter()
+                .try_for_each(|(value, symbol)| writeln!(f, "read {symbol} = {}", self.operand(*value)))?;
         }
         let mut outputs = self.graph.outputs.iter();
         outputs.try_for_each(|output| writeln!(f, "return {}{}", self.operand(output.value), quoted(&output.name)))

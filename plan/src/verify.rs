@@ -88,8 +88,13 @@ impl Plan {
                 require(!(fused && is_anchor(op)) || applied, value, "needs a kernel of its own")?;
             }
             for &read in &kernel.reads {
-                let is_written = |it: &Value| self.role(*it) != Role::Stored || written.get(it).is_some_and(|&at| at < level);
-                require(self.assignments(read).iter().chain([&read]).all(is_written), read, "is read before it is stored")?;
+                let is_written =
+                    |it: &Value| self.role(*it) != Role::Stored || written.get(it).is_some_and(|&at| at < level);
+                require(
+                    self.assignments(read).iter().chain([&read]).all(is_written),
+                    read,
+                    "is read before it is stored",
+                )?;
             }
             for &stored in &kernel.stores {
                 require(own(&stored), stored, "is stored by a kernel that does not compute it")?;

@@ -82,10 +82,19 @@ impl Program {
         methods.map(|method| (method.name.clone(), declared(&method.inputs), declared(&method.outputs))).collect()
     }
 
-    fn session(&self, py: Python, device: Option<String>, low_priority: bool, timeout: Option<f64>) -> PyResult<Session> {
+    fn session(
+        &self,
+        py: Python,
+        device: Option<String>,
+        low_priority: bool,
+        timeout: Option<f64>,
+    ) -> PyResult<Session> {
         let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
         let timeout = timeout.map_err(|_| PyValueError::new_err("timeout must be a number of seconds"))?;
-        py.detach(|| Session::of(runtime::Program::new(&open_device((device, low_priority, timeout))?, self.0.clone())?)).map_err(raise)
+        py.detach(|| {
+            Session::of(runtime::Program::new(&open_device((device, low_priority, timeout))?, self.0.clone())?)
+        })
+        .map_err(raise)
     }
 }
 

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
+use latite_devices::{Target, TargetError};
 use latite_io::{samples, tensors};
 use latite_ir::Tensor;
-use latite_devices::{Target, TargetError};
 use latite_runtime::{Device, Options, Program, ProgramFile, Session};
 
 use crate::{Failure, Result, note};
@@ -35,11 +35,11 @@ pub struct DeviceArguments {
     #[arg(long)]
     low_priority: bool,
     /// Fail a run whose partition takes longer, as a loop that never ends does
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a number of seconds")
 }
 

@@ -9,7 +9,7 @@ use latite_ir::Tensor;
 use latite_runtime::{Argument, Session, Step};
 use serde_json::json;
 
-use super::arguments::{ProgramArguments, inputs_for, open_session};
+use super::arguments::{ProgramArguments, inputs_for, open_session, parse_seconds};
 use super::{Result, note, profile, say};
 
 #[derive(Args)]
@@ -31,10 +31,6 @@ pub struct Bench {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a number of seconds")
 }
 
 impl Bench {

@@ -1,8 +1,8 @@
 //! `latite devices`.
 
 use clap::Args;
-use latite_io::text;
 use latite_devices::DeviceDescription;
+use latite_io::text;
 use latite_runtime::DeviceInfo;
 use serde::Serialize;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flatbuffers::{FlatBufferBuilder, ForwardsUOffset, Push, Vector, WIPOffset};
-use latite_ir::{Guard, Atom, DType, Dim, Input, Symbol, Term};
+use latite_ir::{Atom, DType, Dim, Guard, Input, Symbol, Term};
 
 use crate::error::{Result, require};
 use crate::partition::*;
@@ -249,7 +249,11 @@ impl Encoder {
     }
 
     fn guard(&mut self, guard: &Guard) -> Table<wire::Guard<'static>> {
-        table!(self, Guard, GuardArgs { must_be_zero: self.dim(&guard.must_be_zero), message: self.text(&guard.message) })
+        table!(
+            self,
+            Guard,
+            GuardArgs { must_be_zero: self.dim(&guard.must_be_zero), message: self.text(&guard.message) }
+        )
     }
 
     fn stage(&mut self, stage: &Stage) -> Table<wire::Stage<'static>> {

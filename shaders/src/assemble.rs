@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use latite_ir::{Op, Symbol};
 use latite_plan::{Bindings, Memory, Plan, Resource, Weights};
-use latite_schema::{Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Readback, Slot, Stage, Variant};
+use latite_schema::{
+    Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Readback, Slot, Stage, Variant,
+};
 
 use crate::emit::{self, Tables};
 use crate::sources::{Source, Sources};
@@ -74,7 +76,8 @@ pub fn partition(
 /// The partition's stages and its tensors' lifetimes, given the level of each kernel that it has.
 fn stages(plan: &Plan, levels: &[usize]) -> (Vec<Stage>, Vec<RangeInclusive<u32>>) {
     let Memory { numbers, lifetimes, .. } = &plan.memory;
-    let readback = |(value, symbol): &(_, Symbol)| Readback { tensor: numbers[&Resource::Tensor(*value)], symbol: symbol.clone() };
+    let readback =
+        |(value, symbol): &(_, Symbol)| Readback { tensor: numbers[&Resource::Tensor(*value)], symbol: symbol.clone() };
     let stages = plan.stages.iter().map(|stage| Stage {
         end: levels.partition_point(|&level| level < stage.levels.end) as u32,
         readbacks: stage.readbacks.iter().map(readback).collect(),

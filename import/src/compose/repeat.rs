@@ -36,7 +36,12 @@ pub struct Pass {
 pub type Body<'a, B, E> = &'a mut dyn FnMut(&mut B, Value, &[Value]) -> Result<Pass, E>;
 
 /// As [`repeat`] with no early end, where a short loop is unrolled.
-pub fn scan<B: Building, E: From<Error>>(host: &mut B, count: &Dim, initial: &[Value], body: Body<B, E>) -> Result<Pass, E> {
+pub fn scan<B: Building, E: From<Error>>(
+    host: &mut B,
+    count: &Dim,
+    initial: &[Value],
+    body: Body<B, E>,
+) -> Result<Pass, E> {
     let mut pass = Pass { carried: initial.to_vec(), ..Pass::default() };
     let Some(count) = count.as_usize().filter(|count| (1..=SHORT).contains(count)) else {
         return repeat(host, count, pass, body);
@@ -54,7 +59,12 @@ pub fn scan<B: Building, E: From<Error>>(host: &mut B, count: &Dim, initial: &[V
 
 /// Gives the last carried values and the stacked rows. The body is tried again for as long as it turns out to change an
 /// extent that was taken to be fixed.
-pub fn repeat<B: Building, E: From<Error>>(host: &mut B, count: &Dim, start: Pass, body: Body<B, E>) -> Result<Pass, E> {
+pub fn repeat<B: Building, E: From<Error>>(
+    host: &mut B,
+    count: &Dim,
+    start: Pass,
+    body: Body<B, E>,
+) -> Result<Pass, E> {
     let (count, guards) = (count.maximum(&0.into()), host.builder().guards.len());
     let mut varying: Vec<Vec<bool>> = start.carried.iter().map(|&x| vec![false; host.builder().rank(x)]).collect();
     loop {
@@ -138,7 +148,14 @@ impl Draft {
         Ok(Carried { value, index, extents: Vec::new() })
     }
 
-    fn close(mut self, b: &mut Builder, count: &Dim, number: &Carried, carried: &[Carried], pass: &Pass) -> Result<Pass, Error> {
+    fn close(
+        mut self,
+        b: &mut Builder,
+        count: &Dim,
+        number: &Carried,
+        carried: &[Carried],
+        pass: &Pass,
+    ) -> Result<Pass, Error> {
         pass.goes_on.into_iter().for_each(|flag| self.pairs[0][1] = flag);
         self.pairs[number.index][1] = b.binary_scalar(Binary::Add, number.value, 1)?;
         for (carried, &next) in carried.iter().zip(&pass.carried) {
@@ -149,7 +166,8 @@ impl Draft {
         }
         let grows = pass.goes_on.is_some() && count.range().1 > MOST_RESERVED_ROWS;
         let room = (!grows).then_some(count);
-        let stacks = pass.rows.iter().map(|&row| self.stack(b, number.value, row, room)).collect::<Result<Vec<_>, _>>()?;
+        let stacks =
+            pass.rows.iter().map(|&row| self.stack(b, number.value, row, room)).collect::<Result<Vec<_>, _>>()?;
 
         let operands = [vec![b.add(Op::Sizes(vec![count * b.entered()]), &[])?], self.pairs.concat()].concat();
         let repeat = Control::Repeat { id: self.id, exits: pass.goes_on.is_some() };
@@ -180,9 +198,13 @@ impl Draft {
     /// Carries the rows so far: in place if there is `room` for all, and else as a tensor that grows.
     fn stack(&mut self, b: &mut Builder, number: Value, row: Value, room: Option<&Dim>) -> Result<Carried, Error> {
         let Type { dtype, shape } = b.ty(row).clone();
-        let found_inside = |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
+        let found_inside =
+            |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
         if shape.iter().flat_map(Dim::symbols).any(|symbol| found_inside(&symbol)) {
-            let problem = format!("it stacks {}, whose shape may differ from pass to pass; join them in a carried value", b.ty(row));
+            let problem = format!(
+                "it stacks {}, whose shape may differ from pass to pass; join them in a carried value",
+                b.ty(row)
+            );
             return Err(Error::operands("loop", problem));
         }
         let rows = |count: Dim| [vec![count], shape.clone()].concat();

@@ -162,7 +162,9 @@ impl<'a> Importer<'a> {
         let (earlier_writes, first_inside) = (self.memory.written.len(), self.memory.next_id());
         let results = self.inline_again(graph, operands)?;
         if self.memory.written[earlier_writes..].iter().any(|&owner| owner < first_inside) {
-            return Err(Error::unsupported("a branch or a loop writes to its operand; return the new value from it instead"));
+            return Err(Error::unsupported(
+                "a branch or a loop writes to its operand; return the new value from it instead",
+            ));
         }
         Ok(results)
     }
@@ -185,7 +187,13 @@ impl<'a> Importer<'a> {
         self.bound_like(&merged, &like)
     }
 
-    fn repeat(&mut self, test: &'a Graph, body: &'a Graph, initial: Vec<Binding>, fixed: &[Binding]) -> Result<Vec<Binding>> {
+    fn repeat(
+        &mut self,
+        test: &'a Graph,
+        body: &'a Graph,
+        initial: Vec<Binding>,
+        fixed: &[Binding],
+    ) -> Result<Vec<Binding>> {
         let goes_on = |this: &mut Self, carried: &[Binding]| {
             this.inline_body(test, [carried, fixed].concat()).and_then(|result| this.flag(&result))
         };
@@ -204,14 +212,24 @@ impl<'a> Importer<'a> {
         let mut pass = |this: &mut Self, _, carried: &[Value]| {
             let carried = this.bound_like(carried, &initial)?;
             let next = this.inline_body(body, [&carried[..], fixed].concat())?;
-            Ok::<_, Error>(Pass { goes_on: Some(goes_on(this, &next)?), carried: this.values(&next)?, rows: Vec::new() })
+            Ok::<_, Error>(Pass {
+                goes_on: Some(goes_on(this, &next)?),
+                carried: this.values(&next)?,
+                rows: Vec::new(),
+            })
         };
         let last = repeat::repeat(self, &ENDLESS.into(), start, &mut pass)?;
         self.bound_like(&last.carried, &initial)
     }
 
     /// The last carried values, then the body's other results stacked along a new first axis.
-    fn scan(&mut self, body: &'a Graph, initial: Vec<Binding>, sliced: &[Binding], fixed: &[Binding]) -> Result<Vec<Binding>> {
+    fn scan(
+        &mut self,
+        body: &'a Graph,
+        initial: Vec<Binding>,
+        sliced: &[Binding],
+        fixed: &[Binding],
+    ) -> Result<Vec<Binding>> {
         let (sliced, carried) = (self.values(sliced)?, self.values(&initial)?);
         let steps = self.b.extent(*sliced.first().ok_or_else(|| Error::malformed("there is nothing to scan"))?, 0)?;
         let mut pass = |this: &mut Self, number: Value, carried: &[Value]| {
@@ -220,7 +238,8 @@ impl<'a> Importer<'a> {
                 let slice = take(&mut this.b, x, number, 0, Bounds::Strict)?;
                 operands.push(this.fresh(slice));
             }
-            let mut carried = this.inline_body(body, [&operands[..], fixed].concat()).and_then(|all| this.values(&all))?;
+            let mut carried =
+                this.inline_body(body, [&operands[..], fixed].concat()).and_then(|all| this.values(&all))?;
             Ok::<_, Error>(Pass { goes_on: None, rows: carried.split_off(initial.len().min(carried.len())), carried })
         };
         let last = repeat::scan(self, &steps, &carried, &mut pass)?;

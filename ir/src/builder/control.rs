@@ -78,7 +78,8 @@ impl Builder {
         let or_idle = |&operand: &Value| {
             let Type { dtype, shape } = self.ty(operand).clone();
             let shape = Vec::from_iter(shape.iter().map(|extent| Dim::from(extent.as_const().unwrap_or(0))));
-            let idle = self.full(dtype, &shape, if is_item && dtype != DType::Bool { 0.clamp(least, most) } else { 0 })?;
+            let idle =
+                self.full(dtype, &shape, if is_item && dtype != DType::Bool { 0.clamp(least, most) } else { 0 })?;
             self.choose(&self.entered(), operand, idle)
         };
         operands.iter().map(or_idle).collect()

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use latite_ir::{Control, DType, Dim, Flow, Graph, Guard, Input, Node, Op, Output, Symbol, Tensor, Type, Update, Value};
+use latite_ir::{
+    Control, DType, Dim, Flow, Graph, Guard, Input, Node, Op, Output, Symbol, Tensor, Type, Update, Value,
+};
 
 use super::{Backend, Partitioning, Segment, dependencies};
 
@@ -73,7 +75,8 @@ impl Partitioning {
             cutter.owners[import.index()].map(|owner| outputs[owner].insert(import));
         }
         let parts = self.segments.iter().zip(&contents).zip(outputs.iter().zip(guards));
-        let pieces = parts.map(|((segment, contents), (outputs, guards))| cutter.piece(segment, contents, outputs, guards));
+        let pieces =
+            parts.map(|((segment, contents), (outputs, guards))| cutter.piece(segment, contents, outputs, guards));
         let pieces = pieces.collect();
         let outputs = graph.outputs.iter().map(|output| cutter.number(output.value)).collect();
         Pieces { values: cutter.values, pieces, outputs }
@@ -166,7 +169,13 @@ impl Cutter<'_> {
         })
     }
 
-    fn piece(&mut self, segment: &Segment, contents: &Contents, exports: &BTreeSet<Value>, guards: Vec<Guard>) -> Piece {
+    fn piece(
+        &mut self,
+        segment: &Segment,
+        contents: &Contents,
+        exports: &BTreeSet<Value>,
+        guards: Vec<Guard>,
+    ) -> Piece {
         let whole = self.graph;
         let (mut graph, mut inputs, mut origins) = (Graph { guards, ..Graph::default() }, Vec::new(), Vec::new());
         let mut add = |graph: &mut Graph, source: Value, op: Op, inputs: &[Value], ty: Type| {

@@ -46,7 +46,8 @@ pub fn kept_in_f32(graph: &Graph, named: &dyn Fn(&Origin) -> bool, ranges: &Rang
         let (operands, is_named) = (rounded_operands(node), named(&node.origin));
         let suspect = operands.iter().any(|&operand| estimate.is_wide(operand));
         let is_unsafe = !operands.is_empty() && !ranges.fit(&node.origin, suspect).unwrap_or(!suspect);
-        let is_transform = estimate.is_spectrum(value) || matches!(node.op, Op::Foreign(_)) && node.op.control().is_none();
+        let is_transform =
+            estimate.is_spectrum(value) || matches!(node.op, Op::Foreign(_)) && node.op.control().is_none();
         if is_named || is_unsafe || is_transform || operands.iter().any(|operand| pinned[operand.index()]) {
             kept.insert(value);
         }

@@ -76,7 +76,8 @@ impl Grouper {
     /// The first level of `stage` at which all of `reads` are ready.
     fn level_after(&self, plan: &Plan, stage: usize, reads: &[Value]) -> usize {
         let written = reads.iter().flat_map(|read| plan.assignments(*read).iter().chain([read]));
-        let writers = written.filter(|&&value| plan.stage(value) == stage).filter_map(|value| self.kernel_of.get(value));
+        let writers =
+            written.filter(|&&value| plan.stage(value) == stage).filter_map(|value| self.kernel_of.get(value));
         writers.map(|&writer| self.kernels[writer].kernel.level + 1).max().unwrap_or(0)
     }
 

@@ -31,7 +31,9 @@ pub fn assign(plan: &Plan) -> Vec<Role> {
     for value in graph.values().rev() {
         match roles[value.index()] {
             _ if !live[value.index()] => roles[value.index()] = Role::Dead,
-            Role::Inline | Role::Stored | Role::External => graph.node(value).inputs.iter().for_each(|input| live[input.index()] = true),
+            Role::Inline | Role::Stored | Role::External => {
+                graph.node(value).inputs.iter().for_each(|input| live[input.index()] = true)
+            }
             _ => {}
         }
     }

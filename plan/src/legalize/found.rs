@@ -47,7 +47,9 @@ impl Legalizer<'_> {
         let (slots, positions) = (b.select(chosen, rank, nowhere)?, b.add(Op::Iota(all[0].clone()), &[])?);
         let (positions, blank) = (b.cast(positions, DType::I32)?, b.full(DType::I32, &[len], 0)?);
         let blank = self.dense_copy(blank, CopyKind::Dense)?;
-        Ok(self.builder.add(Op::Scatter { axis: 0, bounds: Bounds::Ignore, combine: None }, &[blank, positions, slots])?)
+        Ok(self
+            .builder
+            .add(Op::Scatter { axis: 0, bounds: Bounds::Ignore, combine: None }, &[blank, positions, slots])?)
     }
 
     /// An i64 row for each of `places` in a tensor of this shape.
@@ -79,9 +81,11 @@ impl Legalizer<'_> {
             b.add(Op::Iota(shape[axis].clone()), &[]).and_then(|positions| b.reshape(positions, &along))
         });
         let (image, gather) = (image?, Op::Gather { axis: 0, bounds: Bounds::Ignore });
-        let (boxes, scores) = (b.add(gather.clone(), &[boxes?, image, order])?, b.add(gather.clone(), &[scores, image, class?, order])?);
+        let (boxes, scores) =
+            (b.add(gather.clone(), &[boxes?, image, order])?, b.add(gather.clone(), &[scores, image, class?, order])?);
         let boxes = b.reshape(boxes, &[rows.clone(), len.clone(), 4.into()])?;
-        let eligible = b.binary(Binary::Gt, scores, least?).and_then(|it| b.reshape(it, &[rows.clone(), len.clone()]))?;
+        let eligible =
+            b.binary(Binary::Gt, scores, least?).and_then(|it| b.reshape(it, &[rows.clone(), len.clone()]))?;
         let most = b.cast(most, DType::I64).and_then(|most| b.binary_scalar(Binary::Min, most, i32::MAX))?;
         let most = b.binary_scalar(Binary::Max, most, 0).and_then(|most| b.cast(most, DType::I32))?;
         let ty = Type::new(DType::I32, [rows, len]);

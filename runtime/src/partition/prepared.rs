@@ -153,7 +153,12 @@ fn optional(partition: &Partition) -> Vec<bool> {
         optional[slot.tensor as usize] = !matches!(partition.tensors[slot.tensor as usize].place, Place::Pool { .. });
     }
     let ports = partition.imports.iter().chain(&partition.exports).map(|&(_, tensor)| tensor);
-    let operands = partition.kernels.iter().filter(|kernel| kernel.when.is_empty()).flat_map(Kernel::operands).map(|slot| slot.tensor);
+    let operands = partition
+        .kernels
+        .iter()
+        .filter(|kernel| kernel.when.is_empty())
+        .flat_map(Kernel::operands)
+        .map(|slot| slot.tensor);
     for tensor in ports.chain(partition.status).chain(partition.overflow).chain(operands) {
         optional[tensor as usize] = false;
     }
@@ -247,13 +252,7 @@ impl Prepared {
                 }
                 tensors.dedup();
                 let when = variant.when.iter().map(&mut intern).collect();
-                candidates.push(Candidate {
-                    variant: index,
-                    when,
-                    launches,
-                    tensors,
-                    ruled_out: OnceLock::new(),
-                });
+                candidates.push(Candidate { variant: index, when, launches, tensors, ruled_out: OnceLock::new() });
             }
             if let (true, Some(Some(lacking))) = (candidates.is_empty(), prepared.lacks[number].last()) {
                 return Err(refusal(device, program, &label(kernel), lacking));
@@ -267,17 +266,27 @@ impl Prepared {
         prepared.indirect.dedup();
 
         let last = partition.stages.len().saturating_sub(1);
-        for (role, pairs, stage) in [(Role::Import, &partition.imports, Some(0)), (Role::Export, &partition.exports, Some(last))] {
+        for (role, pairs, stage) in
+            [(Role::Import, &partition.imports, Some(0)), (Role::Export, &partition.exports, Some(last))]
+        {
             for &(value, tensor) in pairs {
                 let (value, tensor) = (&specialization.values[value as usize], tensor as usize);
                 let shape = value.shape.iter().map(&mut intern).collect();
-                prepared.ports.push(Port { role, stage, tensor, dtype: value.dtype, shape, used_once: uses[tensor] == 1 });
+                prepared.ports.push(Port {
+                    role,
+                    stage,
+                    tensor,
+                    dtype: value.dtype,
+                    shape,
+                    used_once: uses[tensor] == 1,
+                });
             }
         }
         for (number, stage) in partition.stages.iter().enumerate() {
             let first = prepared.ports.len();
             for tensor in stage.readbacks.iter().map(|readback| readback.tensor as usize) {
-                let (role, stage, dtype) = (Role::Readback, Some(number), partition.tensors[tensor].dtype.unwrap_or(DType::U8));
+                let (role, stage, dtype) =
+                    (Role::Readback, Some(number), partition.tensors[tensor].dtype.unwrap_or(DType::U8));
                 prepared.ports.push(Port { role, stage, tensor, dtype, shape: Vec::new(), used_once: false });
             }
             prepared.readbacks.push(first..prepared.ports.len());

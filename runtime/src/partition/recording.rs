@@ -84,7 +84,8 @@ impl Recording {
         let Context { loaded, partition, prepared, .. } = context;
         let gpu = &loaded.gpu;
         let (mut chosen, kernels) = (Vec::new(), partition.kernels_of(key.leg.stage));
-        let choices = kernels.clone().zip(&key.choices).take_while(|&(number, _)| key.stop.is_none_or(|it| number <= it));
+        let choices =
+            kernels.clone().zip(&key.choices).take_while(|&(number, _)| key.stop.is_none_or(|it| number <= it));
         for (number, choice) in choices.filter_map(|(number, &choice)| Some((number, choice?))) {
             let (kernel, candidate) = (&partition.kernels[number], &prepared.candidates[number][choice]);
             let variant = candidate.variant;
@@ -127,7 +128,8 @@ impl Recording {
                     stamp(commands, key.timing, 0);
                 }
                 let first = |kernel| chosen.partition_point(|chosen| chosen.number < kernel);
-                for index in (0..key.leg.passes).flat_map(|_| first(kernels.start + start)..first(kernels.start + end)) {
+                for index in (0..key.leg.passes).flat_map(|_| first(kernels.start + start)..first(kernels.start + end))
+                {
                     let (pipeline, Bound { descriptors, slots, accesses }) = (&pipelines[index], &bound[index]);
                     let groups = chosen[index].launch.groups;
                     let indirect = prepared.indirect.binary_search(&groups).ok();

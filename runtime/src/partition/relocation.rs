@@ -15,7 +15,13 @@ pub(super) struct Stash {
 
 impl Stash {
     /// Takes what `stage` or a later one may read. `used` is how much of each tensor the run has needed.
-    pub fn take(partition: &Partition, stage: u32, used: &[u64], placement: &Placement, arena: &Buffer) -> Result<Self> {
+    pub fn take(
+        partition: &Partition,
+        stage: u32,
+        used: &[u64],
+        placement: &Placement,
+        arena: &Buffer,
+    ) -> Result<Self> {
         let (mut contents, mut end) = (Vec::new(), 0);
         for (tensor, stages) in partition.lifetimes.iter().enumerate() {
             if *stages.start() < stage && stage <= *stages.end() && matches!(placement.spots[tensor], Spot::Arena(_)) {
@@ -33,7 +39,12 @@ impl Stash {
         self.copy(placement, arena, |home, kept| (kept, home))
     }
 
-    fn copy(&self, placement: &Placement, arena: &Buffer, ends: fn(Location, Location) -> (Location, Location)) -> Result<()> {
+    fn copy(
+        &self,
+        placement: &Placement,
+        arena: &Buffer,
+        ends: fn(Location, Location) -> (Location, Location),
+    ) -> Result<()> {
         Commands::run_once(arena.gpu(), |commands| {
             for &(tensor, start, bytes) in &self.contents {
                 if let Spot::Arena(offset) = placement.spots[tensor] {

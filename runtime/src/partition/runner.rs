@@ -202,7 +202,10 @@ impl Runner {
                     return Err(Error::Input(format!("the inputs are too small for this model: {fault}")));
                 }
                 (true, false) => {
-                    return Err(too_large(format!("`{}` would have {bytes} bytes, past the limit of {room}", tensor.name)));
+                    return Err(too_large(format!(
+                        "`{}` would have {bytes} bytes, past the limit of {room}",
+                        tensor.name
+                    )));
                 }
                 // A later stage's tensors get their room now, so that few stages have to place all anew.
                 (in_use, true) if in_use || !prepared.optional[index] => {
@@ -235,7 +238,9 @@ impl Runner {
         if let Some(placement) = self.placement.as_ref().filter(fits).filter(|_| !tight) {
             return Ok(placement.arena_bytes);
         }
-        if let (stage @ 1.., None, Some(placement), Some(arena)) = (self.key.leg.stage, &self.stash, &self.placement, arena) {
+        if let (stage @ 1.., None, Some(placement), Some(arena)) =
+            (self.key.leg.stage, &self.stash, &self.placement, arena)
+        {
             self.stash = Some(Stash::take(context.partition, stage as u32, &self.needed, placement, arena)?);
         }
         self.recordings.clear();
@@ -383,7 +388,8 @@ impl Runner {
     pub fn times(&self, partition: &Partition) -> Result<Vec<(Option<usize>, Duration)>> {
         let Some(timestamps) = &self.recordings[0].timestamps else { return Ok(Vec::new()) };
         let kernels = partition.kernels_of(self.key.leg.stage).zip(&self.key.choices);
-        let mut ran = kernels.filter_map(|(kernel, choice)| choice.and(Some(kernel)).filter(|_| self.key.timing == Timing::Each));
+        let mut ran =
+            kernels.filter_map(|(kernel, choice)| choice.and(Some(kernel)).filter(|_| self.key.timing == Timing::Each));
         Ok(timestamps.intervals()?.into_iter().map(|time| (ran.next(), time)).collect())
     }
 

@@ -38,15 +38,25 @@ impl CpuWork {
     }
 
     /// Adds to `symbols` those that the segment defines.
-    pub(super) fn run(&self, inputs: &[Tensor], symbols: &mut Symbols, kernels: &Kernels, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
-        let (mut sizes, start, patience) = (latite_cpu::Sizes::default(), Instant::now(), timeout.unwrap_or(Duration::MAX));
+    pub(super) fn run(
+        &self,
+        inputs: &[Tensor],
+        symbols: &mut Symbols,
+        kernels: &Kernels,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<Tensor>> {
+        let (mut sizes, start, patience) =
+            (latite_cpu::Sizes::default(), Instant::now(), timeout.unwrap_or(Duration::MAX));
         symbols.0.iter().for_each(|(symbol, value)| sizes.insert(symbol.name(), *value));
-        let mut interpreter = latite_cpu::Interpreter::new(&self.0).with_limit(|| start.elapsed() <= patience).with_foreign(|op, operands| {
-            let kernel = kernels.0.get(&op.name).ok_or("it is a custom op, and no kernel is registered for it")?;
-            kernel(op, operands)
-        });
-        let outputs =
-            interpreter.run_with_sizes(inputs, &mut sizes).map_err(|error| typed(&error, error.to_string(), patience))?;
+        let mut interpreter = latite_cpu::Interpreter::new(&self.0)
+            .with_limit(|| start.elapsed() <= patience)
+            .with_foreign(|op, operands| {
+                let kernel = kernels.0.get(&op.name).ok_or("it is a custom op, and no kernel is registered for it")?;
+                kernel(op, operands)
+            });
+        let outputs = interpreter
+            .run_with_sizes(inputs, &mut sizes)
+            .map_err(|error| typed(&error, error.to_string(), patience))?;
         let mut found: Vec<_> = sizes.iter().filter(|(name, _)| symbols.get(name).is_none()).collect();
         found.sort_unstable();
         symbols.0.extend(found.into_iter().map(|(name, value)| (Symbol::new(name, 0, None, 0), value)));

@@ -71,7 +71,16 @@ impl Session {
                     let context = Context { loaded, partition, prepared, pools: &pools };
                     let mode = Mode { probe: mode.probe.filter(|probe| probe.segment == index), ..mode };
                     let (segment, start) = (index, Instant::now());
-                    let run = Run { session: self, context, specialization, segment, arguments, mode, start, samples: Default::default() };
+                    let run = Run {
+                        session: self,
+                        context,
+                        specialization,
+                        segment,
+                        arguments,
+                        mode,
+                        start,
+                        samples: Default::default(),
+                    };
                     samples.extend(run.whole()?);
                     if mode.probe.is_some() {
                         return Ok(samples);
@@ -85,7 +94,8 @@ impl Session {
                         places.tensor(&values[value as usize], specialization.values[value as usize].dtype)
                     };
                     let inputs = segment.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
-                    let outputs = work.run(&inputs, &mut state.sizes.symbols, &self.kernels, loaded.gpu.policy.timeout)?;
+                    let outputs =
+                        work.run(&inputs, &mut state.sizes.symbols, &self.kernels, loaded.gpu.policy.timeout)?;
                     segment
                         .outputs
                         .iter()

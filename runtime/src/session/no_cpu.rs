@@ -20,7 +20,13 @@ impl CpuWork {
         )))
     }
 
-    pub(super) fn run(&self, _: &[Tensor], _: &mut Symbols, _: &Kernels, _: Option<std::time::Duration>) -> Result<Vec<Tensor>> {
+    pub(super) fn run(
+        &self,
+        _: &[Tensor],
+        _: &mut Symbols,
+        _: &Kernels,
+        _: Option<std::time::Duration>,
+    ) -> Result<Vec<Tensor>> {
         match *self {}
     }
 }

@@ -143,7 +143,9 @@ impl Program {
             session.reset()?;
             session.measure(inputs, Mode::default())?;
             let usable = Vec::from_iter((0..partition.kernels.len()).map(|number| session.usable(segment, number)));
-            for (number, (kernel, usable)) in partition.kernels.iter().zip(usable).enumerate().filter(|(_, (_, it))| !it.is_empty()) {
+            for (number, (kernel, usable)) in
+                partition.kernels.iter().zip(usable).enumerate().filter(|(_, (_, it))| !it.is_empty())
+            {
                 let wrong = match wrong.entry(likeness(kernel)) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(entry) => {

@@ -39,7 +39,8 @@ fn create_device(instance: &Instance, physical: &Physical, priority: Option<&CSt
     let mut chain = features.chain(|feature| wanted.has(feature), needs_size_control(wanted));
     let extensions = physical.interface.extensions_for(wanted).into_iter().chain(priority);
     let extensions: Vec<_> = extensions.map(CStr::as_ptr).collect();
-    let mut low = vk::DeviceQueueGlobalPriorityCreateInfoKHR::default().global_priority(vk::QueueGlobalPriorityKHR::LOW);
+    let mut low =
+        vk::DeviceQueueGlobalPriorityCreateInfoKHR::default().global_priority(vk::QueueGlobalPriorityKHR::LOW);
     let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(physical.queue_family).queue_priorities(&[1.0]);
     let queues = [if priority.is_some() { queue.push_next(&mut low) } else { queue }];
     let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);

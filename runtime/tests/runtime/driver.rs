@@ -226,8 +226,10 @@ unsafe extern "system" fn vkEnumerateDeviceExtensionProperties(
     count: &mut u32,
     out: *mut vk::ExtensionProperties,
 ) -> vk::Result {
-    let (mut all, mut found, layer) = (vec![vk::ExtensionProperties::default(); 1024], 1024_u32, std::ptr::null::<c_char>());
-    let result = real!(vkEnumerateDeviceExtensionProperties(physical, layer, &raw mut found, all.as_mut_ptr()) -> vk::Result);
+    let (mut all, mut found, layer) =
+        (vec![vk::ExtensionProperties::default(); 1024], 1024_u32, std::ptr::null::<c_char>());
+    let result =
+        real!(vkEnumerateDeviceExtensionProperties(physical, layer, &raw mut found, all.as_mut_ptr()) -> vk::Result);
     all.truncate(found as usize);
     all.retain(|it| !it.extension_name_as_c_str().unwrap().to_string_lossy().contains("global_priority"));
     let priorities = vk::ExtensionProperties::default().extension_name(ash::ext::global_priority::NAME).unwrap();
@@ -249,7 +251,8 @@ unsafe extern "system" fn vkCreateDevice(
     let mut queues = [*info.p_queue_create_infos];
     let chain = std::mem::take(&mut queues[0].p_next).cast_mut();
     let priority = linked::<vk::DeviceQueueGlobalPriorityCreateInfoKHR>(chain).map(|it| it.global_priority);
-    let mut names = std::slice::from_raw_parts(info.pp_enabled_extension_names, info.enabled_extension_count as usize).to_vec();
+    let mut names =
+        std::slice::from_raw_parts(info.pp_enabled_extension_names, info.enabled_extension_count as usize).to_vec();
     names.retain(|&name| CStr::from_ptr(name) != ash::ext::global_priority::NAME);
     assert_eq!(priority.is_some(), names.len() < info.enabled_extension_count as usize);
     state().priority = priority;

@@ -92,7 +92,8 @@ fn loading_holds_the_weights_once() {
         let (folder, (kit, expected)) = (tempfile::tempdir().unwrap(), sampler(megabytes / 40, 10_000_000, 99_991));
         let path = folder.path().join("large.ltp");
         let file = std::fs::File::create(&path).unwrap();
-        latite_schema::write(&kit.program, file, |blob| Ok::<_, latite_schema::Error>(&kit.blobs[blob as usize])).unwrap();
+        latite_schema::write(&kit.program, file, |blob| Ok::<_, latite_schema::Error>(&kit.blobs[blob as usize]))
+            .unwrap();
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
         let output = again.args(["loading_holds_the_weights_once", "--nocapture"]).env(PROGRAM, path).output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);

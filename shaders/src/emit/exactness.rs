@@ -12,7 +12,8 @@ pub fn exact_nodes(plan: &Plan, kernel: &Kernel) -> BTreeSet<Value> {
     let head = plan.node(kernel.head);
     let is_rough = is_float_sum(head) || matches!(head.op, Op::Softmax { .. } | Op::Norm { .. });
     let keeps_its_bits = |value: &Value| plan.storage(*value).format == Format::Plain(plan.graph.dtype(*value));
-    let mut exact: BTreeSet<Value> = kernel.stores.iter().copied().filter(|it| !is_rough && keeps_its_bits(it)).collect();
+    let mut exact: BTreeSet<Value> =
+        kernel.stores.iter().copied().filter(|it| !is_rough && keeps_its_bits(it)).collect();
     for value in plan.computed_by(kernel).into_iter().rev() {
         let node = plan.node(value);
         if !is_float_sum(node) && (exact.contains(&value) || !is_smooth(node)) {

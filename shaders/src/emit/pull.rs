@@ -263,7 +263,10 @@ impl Function<'_, '_> {
             _ => None,
         };
         let as_floats = |f: &mut Self, x: Value, at: &[Coords]| -> Vec<String> {
-            f.broadcast_values(x, at).iter().map(|name| f.scalar(value, wide, cast(plan.graph.dtype(x), wide, name))).collect()
+            f.broadcast_values(x, at)
+                .iter()
+                .map(|name| f.scalar(value, wide, cast(plan.graph.dtype(x), wide, name)))
+                .collect()
         };
         let converts = self.shader.profile.character.has(Fault::SlowPrecise);
         let unpacked = (plan.role(code) == Role::Weight && wide == DType::F32 && !converts)
@@ -272,8 +275,11 @@ impl Function<'_, '_> {
         let mut values = unpacked.clone().unwrap_or_else(|| as_floats(self, code, lanes));
         if unpacked.is_none() || fixed_zero.is_none() {
             let zeros = as_floats(self, zero, &blocks);
-            values =
-                values.iter().zip(zeros).map(|(code, zero)| self.scalar(value, wide, format!("{code} - {zero}"))).collect();
+            values = values
+                .iter()
+                .zip(zeros)
+                .map(|(code, zero)| self.scalar(value, wide, format!("{code} - {zero}")))
+                .collect();
         }
         if part == Some(Part::Code) {
             return values;

@@ -126,7 +126,8 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
             "suppress" => {
                 let corners = (0..12).flat_map(|at| [at % 5, at % 3, at % 5 + 4, at % 3 + 4]);
                 let boxes = suite.input(Tensor::from_values(dtype, [1, 12, 4], corners).unwrap());
-                let scores = suite.input(Tensor::from_values(dtype, [1, 2, 12], (0..24).map(|at| at * 7 % 25)).unwrap());
+                let scores =
+                    suite.input(Tensor::from_values(dtype, [1, 2, 12], (0..24).map(|at| at * 7 % 25)).unwrap());
                 let most = suite.input(Tensor::scalar(DType::I64, 3));
                 let [overlap, least] = [0.375, 2.5].map(|limit| suite.input(Tensor::scalar(dtype, limit)));
                 suite.symbols += "\nsymbol kept 0..24";

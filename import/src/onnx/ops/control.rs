@@ -37,7 +37,10 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         Err(error) if matches!(error.cause(), Error::Graph(_)) && branch.is_on_sizes() => {
             let taken = branch.takes(true).hint() != 0;
             b.forget_guards(guards);
-            b.guard(branch.takes(!taken), "these sizes take a branch that gives another rank; lower for them with --dim")?;
+            b.guard(
+                branch.takes(!taken),
+                "these sizes take a branch that gives another rank; lower for them with --dim",
+            )?;
             side(b, taken)
         }
         merged => merged,
@@ -50,7 +53,8 @@ fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false:
             (Item::Tensor(_), Item::Tensor(_)) | (Item::Absent, Item::Absent) => {}
             (Item::Sequence(one), Item::Sequence(other)) if one.len() == other.len() => {}
             (Item::Sequence(_) | Item::Stacked(_), Item::Sequence(_) | Item::Stacked(_)) => {
-                (*first, *second) = (Item::Stacked(stacked(b, first, second)?), Item::Stacked(stacked(b, second, first)?));
+                (*first, *second) =
+                    (Item::Stacked(stacked(b, first, second)?), Item::Stacked(stacked(b, second, first)?));
             }
             _ => return Err(Error::unsupported("the two sides give results of different kinds")),
         }
@@ -129,7 +133,14 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 }
 
 /// `None` unless it is known when lowering that there are 1 to `most` passes.
-fn unrolled(b: &mut Builder, n: &Node, count: usize, most: usize, goes_on: Value, carried: Vec<Item>) -> Result<Option<Vec<Item>>> {
+fn unrolled(
+    b: &mut Builder,
+    n: &Node,
+    count: usize,
+    most: usize,
+    goes_on: Value,
+    carried: Vec<Item>,
+) -> Result<Option<Vec<Item>>> {
     let (mut last, mut passes) = (Step { goes_on, carried, rows: Vec::new() }, Vec::new());
     while passes.len() < count {
         match known(b, last.goes_on) {
@@ -174,7 +185,10 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
         let last = repeat::repeat(b, count, start, &mut body);
         let Some((may_end, changed)) = surprise else {
             let last = last?;
-            return Ok(shaped_like(&initial, &last.carried).into_iter().chain(last.rows.into_iter().map(Item::from)).collect());
+            return Ok(shaped_like(&initial, &last.carried)
+                .into_iter()
+                .chain(last.rows.into_iter().map(Item::from))
+                .collect());
         };
         b.forget_guards(guards);
         exits |= may_end;
@@ -213,9 +227,11 @@ fn scan_one(b: &mut Builder, n: &Node, mut inputs: Vec<Value>, directions: &str)
     let wanted = n.proto.outputs.len().max(states);
     let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
         let slices = scanned.iter().map(|&(x, axis)| take(b, x, number, axis, Bounds::Strict));
-        let operands = carried.iter().copied().map(Ok).chain(slices).map(|x| x.map(Item::from)).collect::<Result<_, _>>()?;
+        let operands =
+            carried.iter().copied().map(Ok).chain(slices).map(|x| x.map(Item::from)).collect::<Result<_, _>>()?;
         let results = call_body(b, n, number, operands)?;
-        let results = results.get(..wanted).ok_or_else(|| Error::malformed(format!("the body must have {wanted} results")))?;
+        let results =
+            results.get(..wanted).ok_or_else(|| Error::malformed(format!("the body must have {wanted} results")))?;
         let mut carried = results.iter().map(Item::tensor).collect::<Result<Vec<_>>>()?;
         Ok::<_, Error>(Pass { goes_on: None, rows: carried.split_off(states), carried })
     };

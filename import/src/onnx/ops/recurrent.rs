@@ -9,8 +9,8 @@ use super::{Node, Table, scaled};
 use crate::compose::conv::{self, Sliding};
 use crate::compose::index::{pick, repeat_each, stack, take};
 use crate::compose::recurrent::{Activations, Layer};
-use crate::compose::repeat::{Pass, scan};
 use crate::compose::reduce::sum;
+use crate::compose::repeat::{Pass, scan};
 use crate::compose::{activation, formula, move_axis, widen};
 use crate::{Error, Result};
 
@@ -152,10 +152,12 @@ fn linear_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     };
     let read = |b: &mut Builder, state: Value, by: Value| b.times(state, by).and_then(|terms| sum(b, terms, &[2]));
     let mut step = |b: &mut Builder, time: Value, carried: &[Value]| {
-        let now = |b: &mut Builder, x: Value, axis| take(b, x, time, 2, Bounds::Ignore).and_then(|x| b.unsqueeze(x, axis));
+        let now =
+            |b: &mut Builder, x: Value, axis| take(b, x, time, 2, Bounds::Ignore).and_then(|x| b.unsqueeze(x, axis));
         let (query, key, mut value, mut state) = (now(b, q, 3)?, now(b, k, 3)?, now(b, v, 2)?, carried[0]);
         if let Some(decay) = decay {
-            state = now(b, decay, 3).and_then(|decay| formula(b, [state, decay], |[state, decay]| state * decay.exp()))?;
+            state =
+                now(b, decay, 3).and_then(|decay| formula(b, [state, decay], |[state, decay]| state * decay.exp()))?;
         }
         if let Some(rate) = rate {
             let (rate, held) = (now(b, rate, 2).and_then(|rate| b.unsqueeze(rate, 3))?, read(b, state, key)?);

@@ -50,7 +50,9 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
             let Type { dtype, shape } = b.ty(like).clone();
             let member = &shape[usize::from(matches!(other, Item::Stacked(_)))..];
             // An extent that was found from data stands for no member of this sequence.
-            let found = |extent: &Dim| b.nodes.iter().filter_map(|it| it.op.defined_symbol()).any(|it| extent.symbols().contains(it));
+            let found = |extent: &Dim| {
+                b.nodes.iter().filter_map(|it| it.op.defined_symbol()).any(|it| extent.symbols().contains(it))
+            };
             let member = member.iter().map(|extent| if found(extent) { 0.into() } else { extent.clone() });
             let shape = Vec::from_iter([0.into()].into_iter().chain(member));
             Ok(b.full(dtype, &shape, 0)?)
@@ -90,7 +92,10 @@ fn insert(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         // While there is no member, the extents of one mean nothing.
         let shape = [std::slice::from_ref(&length), &b.shape(row)[1..]].concat();
         for (own, new) in b.shape(all).to_vec().iter().zip(&shape) {
-            b.guard((own - new) * length.minimum(&1.into()), "the members of a sequence whose length varies must have one shape")?;
+            b.guard(
+                (own - new) * length.minimum(&1.into()),
+                "the members of a sequence whose length varies must have one shape",
+            )?;
         }
         let all = b.reshape(all, &shape)?;
         let Some(at) = n.optional(2)? else { return Ok(vec![Item::Stacked(b.concat(&[all, row], 0)?)]) };

@@ -184,7 +184,8 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
     let (plan, kernel) = (context.plan, context.kernel);
     let (factored, norm) = (scale_block(plan, product), plan.inline_norm(kernel.head));
     let (width, results, groups) = (teams * columns, 1 + i64::from(kernel.paired), ceil_div(product.k.hint(), lanes));
-    let depth = ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns * rows.min(4))).clamp(1, 8));
+    let depth =
+        ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns * rows.min(4))).clamp(1, 8));
     let row_lanes = if codes.is_some() { 8 } else { lanes };
     let mut shader = context.shader();
     product.begin(&mut shader, [1, width], results);

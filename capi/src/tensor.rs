@@ -1,6 +1,6 @@
 use std::ffi::c_void;
 
-use latite_runtime::{Argument, DType, DeviceTensor, Tensor, TensorView};
+use latite_runtime::{Argument, DType, DeviceTensor, HostBuffer, Tensor, TensorView};
 
 use crate::device::LatiteDevice;
 use crate::pointers::{create, free, present, slice};
@@ -144,4 +144,32 @@ pub unsafe extern "C" fn latite_device_tensor_read(
 pub unsafe extern "C" fn latite_device_tensor_free(tensor: *mut LatiteDeviceTensor) {
     // SAFETY: the crate's contract.
     unsafe { free(tensor) }
+}
+
+/// Host memory that a device fetches by itself.
+pub struct LatiteHostBuffer(HostBuffer);
+
+/// Allocates zeroed memory to fill with inputs. An input whose `data` lies in it, at a multiple of 256 bytes from its
+/// start, reaches the device with no copy on the host.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn latite_host_buffer_create(
+    device: Option<&LatiteDevice>,
+    bytes: usize,
+    out: *mut *mut LatiteHostBuffer,
+) -> LatiteStatus {
+    // SAFETY: the crate's contract.
+    unsafe { create(out, || Ok(LatiteHostBuffer(HostBuffer::new(&present(device, "device")?.device, bytes)?))) }
+}
+
+/// The buffer's first byte, or null if `buffer` is.
+#[unsafe(no_mangle)]
+pub extern "C" fn latite_host_buffer_data(buffer: Option<&mut LatiteHostBuffer>) -> *mut c_void {
+    buffer.map_or(std::ptr::null_mut(), |buffer| buffer.0.as_mut_ptr().cast())
+}
+
+/// `buffer` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn latite_host_buffer_free(buffer: *mut LatiteHostBuffer) {
+    // SAFETY: the crate's contract.
+    unsafe { free(buffer) }
 }

@@ -8,6 +8,7 @@ from ._native import VERSION as __version__
 from ._native import devices
 from ._program import Declared, Method, Program, load
 from ._report import Report
+from ._tensors import DeviceTensor
 from .errors import (
     ContextFullError,
     DeviceError,
@@ -25,6 +26,7 @@ __all__ = [
     "ContextFullError",
     "Declared",
     "DeviceError",
+    "DeviceTensor",
     "InputError",
     "LatiteError",
     "Method",

@@ -1,7 +1,9 @@
 """Runs programs."""
 
+import math
 import os
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,13 +56,14 @@ class Method:
     ) -> None:
         self._session = session
         self.name, self.inputs, self.outputs = name, inputs, outputs
+        self._in_place: set[str] = set()
 
     def __call__(self, /, *positional: object, **named: object) -> dict[str, Any]:
         given = dict(zip(self.inputs, positional, strict=False)) | named if positional else named
         if given.keys() != self.inputs.keys() or len(given) != len(positional) + len(named):
             passed = ", ".join([f"{len(positional)} by position"] * bool(positional) + list(named)) or "none"
             raise InputError(f"the inputs are {self._listed(self.inputs)}; the call passed {passed}")
-        raw = []
+        raw: list[_tensors.Raw | _native.DeviceTensor] = []
         convert = _tensors.to_numpy
         for name, declared in self.inputs.items():
             value = given[name]
@@ -69,10 +72,34 @@ class Method:
             elif _tensors.is_torch(value):
                 raw.append(_tensors.from_torch(name, value))
                 convert = _tensors.to_torch
+            elif isinstance(value, _tensors.DeviceTensor):
+                raw.append(value._native)
             else:
                 raw.append(_tensors.from_other(name, value, declared.dtype))
         session = self._session.opened or self._session.get()
-        return dict(zip(self.outputs, map(convert, session.run(self.name, raw)), strict=True))
+        return {
+            name: self._kept(name, made, convert) if isinstance(made, _native.DeviceTensor) else convert(made)
+            for name, made in zip(self.outputs, session.run(self.name, raw), strict=True)
+        }
+
+    def _kept(self, name: str, tensor: _native.DeviceTensor, convert: Callable[[_tensors.Raw], Any]) -> Any:
+        return convert(_tensors.in_place(tensor)) if name in self._in_place else _tensors.DeviceTensor(tensor)
+
+    def keep_on_device(self, *outputs: str) -> None:
+        """From now on these outputs are each a `DeviceTensor`, to feed to a later call."""
+        self._keep(outputs, mapped=False)
+        self._in_place.difference_update(outputs)
+
+    def read_in_place(self, *outputs: str) -> None:
+        """From now on these outputs lie where the device wrote them. Each holds a Vulkan allocation until dropped."""
+        self._keep(outputs, mapped=True)
+        self._in_place.update(outputs)
+
+    def _keep(self, outputs: Sequence[str], mapped: bool) -> None:
+        if unknown := set(outputs) - self.outputs.keys():
+            raise InputError(f"there is no output `{unknown.pop()}`; the outputs are {self._listed(self.outputs)}")
+        for name in outputs:
+            self._session.get().keep(self.name, list(self.outputs).index(name), mapped)
 
     @staticmethod
     def _listed(tensors: dict[str, Declared]) -> str:
@@ -96,6 +123,7 @@ class Program:
         }
         self._first = next(iter(self.methods.values()))
         self.inputs, self.outputs = self._first.inputs, self._first.outputs
+        self.keep_on_device, self.read_in_place = self._first.keep_on_device, self._first.read_in_place
 
     def __call__(self, /, *positional: object, **named: object) -> dict[str, Any]:
         return self._first(*positional, **named)
@@ -104,6 +132,13 @@ class Program:
     def device(self) -> str:
         """The name of the device that it runs on."""
         return self._session.get().device()
+
+    def buffer(self, shape: Sequence[int], dtype: str) -> NDArray[Any]:
+        """An array of zeros, of a type such as `f32`. As an input, it reaches the device with no copy on the host."""
+        if min(shape, default=0) < 0:
+            raise InputError(f"a buffer cannot have the shape {tuple(shape)}")
+        size = math.prod(shape) * _tensors.numpy_dtype(dtype).itemsize
+        return _tensors.to_numpy((dtype, shape, np.asarray(self._session.get().host_buffer(size))))
 
     def save(self, path: Path) -> None:
         """Writes a `.ltp` file, with the initial state."""

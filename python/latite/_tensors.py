@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from .errors import InputError
 
 Raw = tuple[str, Sequence[int], NDArray[np.uint8]]
@@ -51,7 +52,7 @@ def from_other(name: str, value: object, declared: str) -> Raw:
     try:
         array = np.asarray(value)
         if isinstance(value, int | float | list | tuple):
-            dtype = _numpy_dtype(declared)
+            dtype = numpy_dtype(declared)
             if not array.size or array.dtype.kind in {"b": "b", "i": "bi", "u": "biu"}.get(dtype.kind, "biuf"):
                 array = np.asarray(value, dtype)
     except (ValueError, OverflowError) as error:
@@ -59,9 +60,11 @@ def from_other(name: str, value: object, declared: str) -> Raw:
     return from_numpy(name, array)
 
 
-def _numpy_dtype(name: str) -> np.dtype[Any]:
+def numpy_dtype(name: str) -> np.dtype[Any]:
     if name in _DTYPES:
         return _DTYPES[name]
+    if name != "bf16":
+        raise InputError(f"no type is named `{name}`; the types are {', '.join(_DTYPES)} and bf16")
     try:
         import ml_dtypes
     except ImportError:
@@ -71,7 +74,7 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
 
 def to_numpy(raw: Raw) -> NDArray[Any]:
     dtype, shape, data = raw
-    return np.ndarray(shape, _numpy_dtype(dtype), data)
+    return np.ndarray(shape, numpy_dtype(dtype), data)
 
 
 def to_torch(raw: Raw) -> Any:
@@ -79,3 +82,24 @@ def to_torch(raw: Raw) -> Any:
     if raw[0] == "bf16":
         return to_torch(("i16", *raw[1:])).view(torch.bfloat16)
     return torch.from_numpy(to_numpy(raw))
+
+
+def in_place(tensor: _native.DeviceTensor) -> Raw:
+    """A constant, an input passed through and a result from the CPU have no mapped memory, and are copied."""
+    mapping = tensor.mapping()
+    return tensor.copy() if mapping is None else (tensor.dtype, tensor.shape, np.asarray(mapping))
+
+
+class DeviceTensor:
+    """An output that stayed on the device. It never changes, and any program on that device takes it as an input."""
+
+    def __init__(self, native: _native.DeviceTensor) -> None:
+        self._native = native
+        self.dtype, self.shape = native.dtype, tuple(native.shape)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host."""
+        return to_numpy(self._native.copy())
+
+    def __repr__(self) -> str:
+        return f"<latite.DeviceTensor {self.dtype}{list(self.shape)}>"

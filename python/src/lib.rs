@@ -3,6 +3,7 @@
 mod chat;
 mod errors;
 mod program;
+mod tensor;
 
 use std::ffi::{CString, OsString};
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ use pyo3::pybacked::PyBackedBytes;
 use chat::{Chat, PythonExporter};
 use errors::raise;
 use program::{Program, Session};
+use tensor::{DeviceTensor, Mapping};
 
 /// Runs `work` without the GIL, on options in the command's spelling, and then issues its warnings.
 fn with_options<T: Send>(
@@ -125,7 +127,7 @@ fn command(py: Python, arguments: Vec<OsString>, exporter: Py<PyAny>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Chat, Program, Report, Session, command, devices, lower};
+    use super::{Chat, DeviceTensor, Mapping, Program, Report, Session, command, devices, lower};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

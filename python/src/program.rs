@@ -1,21 +1,19 @@
-//! Programs and sessions. A tensor crosses as its type's name, its shape and a NumPy array of its bytes.
+//! Programs and sessions.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use latite::ir::{DType, Input};
-use latite::runtime::{self, Argument, Device, ProgramFile, TensorView};
-use numpy::{PyArray1, PyReadonlyArray1};
+use latite::ir::Input;
+use latite::runtime::{self, Device, HostBuffer, ProgramFile, TensorView};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::errors::raise;
+use crate::tensor::{Given, Made, Mapping};
 
-type Given<'py> = (PyBackedStr, Vec<usize>, PyReadonlyArray1<'py, u8>);
-type Made<'py> = (&'static str, Vec<usize>, Bound<'py, PyArray1<u8>>);
 /// A name, a type, and extents as numbers or expressions.
 type Declared = (String, &'static str, Vec<String>);
 
@@ -111,41 +109,41 @@ impl Session {
     }
 }
 
-struct Owned(DType, Vec<usize>, Vec<u8>);
-
-impl Owned {
-    fn of(view: TensorView) -> Self {
-        Self(view.dtype, view.shape.into(), view.bytes.into())
-    }
-
-    fn into_python(self, py: Python) -> Made {
-        (self.0.name(), self.1, PyArray1::from_vec(py, self.2))
-    }
-}
-
-fn argument<'a>((dtype, shape, bytes): &'a Given) -> PyResult<Argument<'a>> {
-    let dtype = DType::from_name(dtype).ok_or_else(|| PyValueError::new_err(format!("no type is named {dtype}")))?;
-    Ok(TensorView { dtype, shape, bytes: bytes.as_slice()? }.into())
-}
-
 #[pymethods]
 impl Session {
-    fn run<'py>(&self, py: Python<'py>, method: &str, inputs: Vec<Given<'py>>) -> PyResult<Vec<Made<'py>>> {
-        let arguments = inputs.iter().map(argument).collect::<PyResult<Vec<_>>>()?;
+    fn run<'py>(&self, py: Python<'py>, method: &str, inputs: Vec<Given<'py>>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let arguments = inputs.iter().map(Given::argument).collect::<PyResult<Vec<_>>>()?;
         let outputs: runtime::Result<Vec<_>> = py.detach(|| {
             let mut session = lock(&self.session);
             if session.signature().name != method {
                 session.select(method)?;
             }
             let outputs = session.call(&arguments)?;
-            (0..outputs.len()).map(|index| outputs.view(index).map(Owned::of)).collect()
+            let take = |index| match outputs.is_on_device(index) {
+                true => outputs.on_device(index).map(Made::Device),
+                false => outputs.view(index).map(Made::from),
+            };
+            (0..outputs.len()).map(take).collect()
         });
-        Ok(outputs.map_err(raise)?.into_iter().map(|output| output.into_python(py)).collect())
+        outputs.map_err(raise)?.into_iter().map(|output| output.into_python(py)).collect()
     }
 
-    fn state<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Made<'py>> {
+    fn keep(&self, py: Python, method: &str, output: usize, mapped: bool) -> PyResult<()> {
+        py.detach(|| {
+            let mut session = lock(&self.session);
+            session.select(method)?;
+            if mapped { session.keep_mapped(output, true) } else { session.keep_on_device(output, true) }
+        })
+        .map_err(raise)
+    }
+
+    fn host_buffer(&self, py: Python, bytes: usize) -> PyResult<Mapping> {
+        py.detach(|| HostBuffer::new(&self.program.device(), bytes)).map(Mapping::from).map_err(raise)
+    }
+
+    fn state<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
         let state = py.detach(|| lock(&self.session).state(name)).map_err(raise)?;
-        Ok(Owned::of((&state).into()).into_python(py))
+        Made::from(TensorView::from(&state)).into_python(py)
     }
 
     fn reset(&self, py: Python) -> PyResult<()> {

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use latite_io::text::{self, bytes, milliseconds};
-use latite_ir::Tensor;
-use latite_runtime::{Argument, Session, Step};
+use latite_runtime::{Argument, HostBuffer, Session, Step, TensorView};
 use serde_json::json;
 
 use super::arguments::{ProgramArguments, inputs_for, open_session, parse_seconds};
@@ -25,6 +24,9 @@ pub struct Bench {
     /// How long to time, after a warm-up of a quarter of that
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     seconds: Duration,
+    /// Keep the inputs in memory that the device reads in place, as an app can
+    #[arg(long)]
+    in_place: bool,
     /// Also give each dispatch's median time; with --json, the table goes to standard error
     #[arg(long)]
     profile: bool,
@@ -40,9 +42,16 @@ impl Bench {
         let mut session = open_session(&program, self.method.as_deref())?;
         let opening = started.elapsed();
         let inputs = inputs_for(&program, &session, self.inputs.as_deref())?;
-        let arguments: Vec<_> = inputs.iter().map(Argument::from).collect();
+        let (mut views, mut buffers): (Vec<_>, Vec<_>) = (inputs.iter().map(TensorView::from).collect(), Vec::new());
+        for view in views.iter().filter(|_| self.in_place) {
+            let mut buffer = HostBuffer::new(&device, view.bytes.len())?;
+            buffer.copy_from_slice(view.bytes);
+            buffers.push(buffer);
+        }
+        views.iter_mut().zip(&buffers).for_each(|(view, buffer)| view.bytes = buffer);
+        let arguments: Vec<_> = views.into_iter().map(Argument::from).collect();
 
-        let Timing { first, sorted } = time_runs(&mut session, &inputs, self.seconds)?;
+        let Timing { first, sorted } = time_runs(&mut session, &arguments, self.seconds)?;
         let median = sorted[sorted.len() / 2];
         // The first run builds the pipelines, which is part of loading.
         let load = opening + first.saturating_sub(median);
@@ -91,11 +100,10 @@ pub struct Timing {
 }
 
 /// Times runs from inputs in host memory to outputs that the host can read.
-pub fn time_runs(session: &mut Session, inputs: &[Tensor], duration: Duration) -> Result<Timing> {
-    let arguments: Vec<_> = inputs.iter().map(Argument::from).collect();
+pub fn time_runs(session: &mut Session, arguments: &[Argument], duration: Duration) -> Result<Timing> {
     let mut run = || {
         let started = Instant::now();
-        let outputs = session.call(&arguments)?;
+        let outputs = session.call(arguments)?;
         for index in 0..outputs.len() {
             std::hint::black_box(outputs.view(index)?);
         }

@@ -5,11 +5,13 @@ mod bench;
 mod devices;
 mod profile;
 mod run;
+mod statistics;
 mod terminal;
 mod tune;
 
 pub use arguments::{DeviceArguments, about, find_target, open_program};
 pub use bench::time_runs;
+pub use statistics::print_statistics;
 pub use terminal::{Failure, Result, main, note, say};
 
 #[derive(clap::Subcommand)]

@@ -27,6 +27,7 @@ mod pipelines;
 mod program;
 mod self_test;
 mod session;
+mod statistics;
 mod tensor;
 mod tune;
 mod vulkan;
@@ -42,9 +43,10 @@ pub use latite_schema::{Capabilities, Feature, ProgramFile};
 pub use options::Options;
 pub use program::{Program, Signature};
 pub use session::{Outputs, Session, Step};
+pub use statistics::Statistics;
 pub use tensor::{Argument, DeviceTensor, TensorView};
 pub use tune::{Discarded, Trial, Tuning};
-pub use vulkan::ExternalDevice;
+pub use vulkan::{ExternalDevice, HostBuffer};
 
 /// Nothing behind this crate's locks can be left half changed by a panic.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -36,6 +36,8 @@ pub struct Options {
     /// Asks for a queue that yields to other work, such as drawing the screen. Submissions are then shorter, and a run
     /// never polls. `LATITE_LOW_PRIORITY=1`.
     pub low_priority: bool,
+    /// Has the driver keep what [`Program::statistics`](crate::Program::statistics) gives, if it can.
+    pub statistics: bool,
 }
 
 fn setting<T>(name: &'static str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
@@ -76,6 +78,7 @@ impl Options {
             direct_output_bytes: number("LATITE_DIRECT_OUTPUT_BYTES")?,
             submission_flops: number("LATITE_SUBMISSION_FLOPS")?,
             low_priority: setting("LATITE_LOW_PRIORITY", "0 or 1", switch)?.unwrap_or_default(),
+            statistics: false,
         })
     }
 

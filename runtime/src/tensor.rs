@@ -51,6 +51,12 @@ impl DeviceTensor {
         &self.shape
     }
 
+    /// Its bytes where they lie, if a partition gave it for [`Session::keep_mapped`](crate::Session::keep_mapped).
+    pub fn view(&self) -> Option<TensorView<'_>> {
+        let length = dense_bytes(self.dtype, &self.shape).filter(|_| self.buffer.is_mapped())?;
+        Some(TensorView { dtype: self.dtype, shape: &self.shape, bytes: self.buffer.read(0, length) })
+    }
+
     /// Copies it to the host.
     pub fn to_tensor(&self) -> Result<Tensor> {
         copy::download(&self.buffer, 0, self.dtype, &self.shape)

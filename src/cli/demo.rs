@@ -53,7 +53,8 @@ fn show(title: &str, options: &Options, device: &Device) -> Result<()> {
     let embedded = |contents| tensors::parse("demo".as_ref(), Bytes::from_static(contents));
     let inputs = session.signature().arrange(embedded(INPUTS)?)?;
     let error = largest_error(&session.run(&inputs)?[0], &embedded(OUTPUTS)?[0].1);
-    let times = time_runs(&mut session, &inputs, Duration::from_millis(300))?.sorted;
+    let arguments: Vec<_> = inputs.iter().map(Into::into).collect();
+    let times = time_runs(&mut session, &arguments, Duration::from_millis(300))?.sorted;
     let time = milliseconds(times[times.len() / 2]);
     say(format_args!("  {time:.2} ms a run; the largest error against PyTorch is {error:.1e}"))?;
     if error <= TOLERANCE { Ok(()) } else { Err(Failure::Refused("this device gave a wrong answer".into())) }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use latite_io::text::{self, abridged, bytes, counted, table};
 use latite_ir::{Dim, Input};
-use latite_runner::{Failure, Result, open_program, say};
+use latite_runner::{DeviceArguments, Failure, Result, open_program, print_statistics, say};
 use latite_schema::{Dispatch, Kernel, Method, Partition, Place, Program, ProgramFile, Segment, Slot, Specialization};
 use serde_json::{Value, json};
 
@@ -18,26 +18,33 @@ pub struct Inspect {
     /// Show one kernel in full: its source nodes, tensors and variants
     #[arg(long, value_name = "N")]
     dispatch: Option<usize>,
+    /// Compile it for this machine's device, and show the driver's registers, spills and occupancy
+    #[arg(long)]
+    statistics: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    device: DeviceArguments,
 }
 
 impl Inspect {
     pub fn execute(self) -> Result<()> {
         let file = open_program(&self.program)?;
         let program = file.program();
-        let Some(number) = self.dispatch else {
-            return say(if self.json { text::json(&program_json(&file)) } else { program_text(&file) });
+        let find = |number| {
+            kernels(program).nth(number).ok_or_else(|| {
+                let count = counted(kernels(program).count(), "dispatch", "dispatches");
+                Failure::Refused(format!("there is no dispatch {number}: the program has {count}, numbered from 0"))
+            })
         };
-        let (partition, kernel) = kernels(program).nth(number).ok_or_else(|| {
-            let count = counted(kernels(program).count(), "dispatch", "dispatches");
-            Failure::Refused(format!("there is no dispatch {number}: the program has {count}, numbered from 0"))
-        })?;
-        say(match self.json {
-            true => text::json(&kernel_json(program, kernel)),
-            false => kernel_text(program, partition, kernel),
-        })
+        match (self.dispatch.map(find).transpose()?, self.json) {
+            _ if self.statistics => print_statistics(&file, &self.device, self.dispatch, self.json),
+            (None, true) => say(text::json(&program_json(&file))),
+            (None, false) => say(program_text(&file)),
+            (Some((_, kernel)), true) => say(text::json(&kernel_json(program, kernel))),
+            (Some((partition, kernel)), false) => say(kernel_text(program, partition, kernel)),
+        }
     }
 }
 

@@ -157,7 +157,7 @@ fn bench_profile_and_inspect_agree_on_the_dispatches() {
     latite(folder, "lower model.pt2 -o p.ltp").success();
     let dispatches = json(folder, "report model.pt2 --json")["dispatches"].as_u64().unwrap() as usize;
 
-    let bench = json(folder, "bench p.ltp --json --profile --seconds 0");
+    let bench = json(folder, "bench p.ltp --json --profile --seconds 0 --in-place");
     for key in ["median_ms", "gpu_ms", "load_ms", "device_bytes", "activation_bytes"] {
         assert!(bench[key].as_f64().unwrap() > 0.0, "{key}");
     }

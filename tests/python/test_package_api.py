@@ -221,3 +221,33 @@ def test_the_command_is_installed():
     command = os.path.join(os.path.dirname(sys.executable), "latite")
     assert subprocess.check_output([command, "--version"], text=True) == f"latite {latite.__version__}\n"
     assert subprocess.run([command, "inspect", "missing.ltp"], capture_output=True, check=False).returncode == 1
+
+
+def test_buffers_are_filled_and_read_in_place():
+    model, (x, bits) = Mixed(), mixed_inputs(5)
+    program = latite.lower(model, (x, bits))
+    program.read_in_place("output0")
+    buffer, held = program.buffer([5, 6], "f32"), []
+    for scale in (1, -2, 3):
+        buffer[:] = scale * x.numpy()
+        held.append((program(torch.from_numpy(buffer), bits)["output0"], model(scale * x, bits)[0]))
+    for _ in range(2):
+        array = program(buffer, bits.numpy())["output0"]
+    assert type(array.base.base).__name__ == "Mapping"
+    with pytest.raises(latite.InputError, match="no type is named `float`"):
+        program.buffer([1], "float")
+    del program, buffer
+    for output, expected in held:
+        torch.testing.assert_close(output, expected)
+
+
+def test_an_output_stays_on_the_device_and_feeds_the_next_call():
+    program = latite.lower(onnx_model("g (int32[n] past) => (int32[m] present) { present = Concat<axis=0>(past, past) }"))
+    with pytest.raises(latite.InputError, match="no output `future`"):
+        program.keep_on_device("future")
+    program.keep_on_device("present")
+    cache = start = np.array([4, -1, 9], np.int32)
+    for _ in range(3):
+        cache = program(past=cache)["present"]
+    assert (type(cache), cache.dtype, cache.shape) == (latite.DeviceTensor, "i32", (24,))
+    np.testing.assert_array_equal(cache.numpy(), np.tile(start, 8))

@@ -80,8 +80,8 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    /// `kept` says of each port whether it stays on the device.
-    pub fn new(context: Context, capacities: Vec<u64>, kept: &[bool]) -> Result<Self> {
+    /// `kept` names the ports that go to buffers of their own.
+    pub fn new(context: Context, capacities: Vec<u64>, kept: &[Option<Purpose>]) -> Result<Self> {
         let Context { partition, prepared, loaded, .. } = context;
         let gpu = &loaded.gpu;
         let mut shapes = Vec::new();
@@ -111,7 +111,7 @@ impl Placement {
         let commands = (prepared.indirect.len() as u64 * INDIRECT_STRIDE).next_multiple_of(ALIGNMENT);
         let (mut inbox_bytes, mut staging_bytes) = (UNIFORM_BYTES + commands, 0);
         let mut mailboxes = Vec::new();
-        for (port, &kept) in prepared.ports.iter().zip(kept) {
+        for (port, kept) in prepared.ports.iter().zip(kept.iter().map(Option::is_some)) {
             let room = if kept { 0 } else { capacities[port.tensor].max(1).next_multiple_of(ALIGNMENT) };
             let suits = match port.role {
                 Role::Import => room <= gpu.policy.direct_input_bytes,

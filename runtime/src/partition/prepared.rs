@@ -187,6 +187,20 @@ impl Prepared {
         }
     }
 
+    /// For each kernel, the variant and pipeline of every dispatch that it takes at some size, if none is ruled out.
+    pub fn first_choices(&self) -> impl Iterator<Item = Vec<(usize, PipelineKey)>> {
+        self.candidates.iter().map(|candidates| {
+            let (mut choices, mut earlier) = (Vec::new(), Vec::<&Candidate>::new());
+            for candidate in candidates {
+                if !earlier.iter().any(|first| first.when.iter().all(|condition| candidate.when.contains(condition))) {
+                    choices.extend(candidate.launches.iter().map(|launch| (candidate.variant, launch.pipeline)));
+                    earlier.push(candidate);
+                }
+            }
+            choices
+        })
+    }
+
     fn candidate(&self, kernel: usize, variant: usize) -> Option<&Candidate> {
         self.candidates[kernel].iter().find(|candidate| candidate.variant == variant)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use latite_ir::{Dim, Tensor};
+use latite_ir::{DType, Dim, Tensor};
 use latite_schema::{ALIGNMENT, Partition, Place, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
@@ -75,9 +75,12 @@ pub(crate) struct Runner {
     in_use: Vec<bool>,
     /// For each port.
     extents: Vec<Extent>,
-    kept: Vec<bool>,
-    /// For each port that is kept on the device, the buffers that it has gone to, the latest first.
+    /// For each port, the kind of buffer that it is kept in, if it outlives the run.
+    kept: Vec<Option<Purpose>>,
+    /// For each port that is kept, the buffers that it has gone to, the latest first.
     keepers: Vec<Vec<Arc<Buffer>>>,
+    /// The caller's host buffers, for as long as the device may be reading them.
+    fetched: Vec<Arc<Buffer>>,
     key: Key,
     /// For each kernel that the run has reached: its candidate, and how many usable ones it passed over.
     taken: Vec<Option<(usize, usize)>>,
@@ -92,11 +95,11 @@ pub(crate) struct Runner {
 const PLACED: &str = "a runner is placed before it runs";
 
 impl Runner {
-    /// `keeps` says whether a value stays on the device.
-    pub fn new(Context { prepared, partition, .. }: Context, keeps: impl Fn(u32) -> bool) -> Self {
-        let mut kept = vec![false; partition.imports.len()];
+    /// `keeps` gives the kind of buffer that a value is kept in, if any.
+    pub fn new(Context { prepared, partition, .. }: Context, keeps: impl Fn(u32) -> Option<Purpose>) -> Self {
+        let mut kept = vec![None; partition.imports.len()];
         kept.extend(partition.exports.iter().map(|&(value, _)| keeps(value)));
-        kept.resize(prepared.ports.len(), false);
+        kept.resize(prepared.ports.len(), None);
         Self {
             symbols: Symbols::default(),
             mode: Mode::default(),
@@ -107,6 +110,7 @@ impl Runner {
             extents: vec![Extent::default(); kept.len()],
             keepers: vec![Vec::new(); kept.len()],
             kept,
+            fetched: Vec::new(),
             key: Key::default(),
             taken: vec![None; partition.kernels.len()],
             recordings: Vec::new(),
@@ -315,13 +319,20 @@ impl Runner {
                 }
                 match source {
                     Source::Device(buffer) => self.before.wanted.push(to_home(buffer.at(0), home, exact)),
-                    Source::Host(bytes) => {
-                        copy::elements(placement.write(number, extent.bytes), bytes, port.dtype);
-                        self.before.wanted.extend(copied.then(|| to_home(mailbox, home, rounded)));
-                    }
+                    Source::Host(bytes) => match gpu.host_buffer_of(bytes).filter(|_| port.dtype != DType::Bool) {
+                        Some((buffer, offset)) => {
+                            buffer.flush()?;
+                            self.before.wanted.push(to_home(buffer.at(offset), home, exact));
+                            self.fetched.push(buffer);
+                        }
+                        None => {
+                            copy::elements(placement.write(number, extent.bytes), bytes, port.dtype);
+                            self.before.wanted.extend(copied.then(|| to_home(mailbox, home, rounded)));
+                        }
+                    },
                 }
-            } else if self.kept[number] {
-                let buffer = keeper(gpu, &mut self.keepers[number], exact)?;
+            } else if let Some(purpose) = self.kept[number] {
+                let buffer = keeper(gpu, &mut self.keepers[number], exact, purpose)?;
                 self.after.wanted.push(from_home(home, buffer.at(0), exact));
             } else {
                 self.after.wanted.extend(copied.then(|| from_home(home, mailbox, rounded)));
@@ -339,7 +350,10 @@ impl Runner {
         let before = self.before.commands(gpu, Barrier::AfterUpload)?;
         fence.submit(before, &recording.parts, self.after.commands(gpu, Barrier::TransferToHost)?)?;
         fence.wait(gpu.policy.timeout)?;
+        self.fetched.clear();
         placement.staging.invalidate()?;
+        let written = self.keepers.iter_mut().filter_map(|buffers| Arc::get_mut(buffers.first_mut()?));
+        written.filter(|buffer| buffer.is_mapped()).try_for_each(Buffer::invalidate)?;
         gpu.instance.check()?;
 
         self.check_reports(context.partition)
@@ -469,7 +483,7 @@ pub(super) fn from_home(home: Home, to: Location, bytes: u64) -> Transfer {
 }
 
 /// Puts first a buffer of at least `bytes` that no caller holds. A tensor that is fed back alternates between two.
-fn keeper<'a>(gpu: &Arc<Gpu>, buffers: &'a mut Vec<Arc<Buffer>>, bytes: u64) -> Result<&'a Buffer> {
+fn keeper<'a>(gpu: &Arc<Gpu>, buffers: &'a mut Vec<Arc<Buffer>>, bytes: u64, purpose: Purpose) -> Result<&'a Buffer> {
     let free = |buffer: &Arc<Buffer>| Arc::strong_count(buffer) == 1;
     let outgrown = buffers.iter().any(|buffer| buffer.capacity() < bytes);
     buffers.retain(|buffer| buffer.capacity() >= bytes || !free(buffer));
@@ -478,7 +492,7 @@ fn keeper<'a>(gpu: &Arc<Gpu>, buffers: &'a mut Vec<Arc<Buffer>>, bytes: u64) -> 
         None => {
             buffers.truncate(2);
             let room = if outgrown { placement::roomy(bytes) } else { bytes };
-            buffers.insert(0, Buffer::new(gpu, room, Purpose::Device)?.into());
+            buffers.insert(0, Buffer::new(gpu, room, purpose)?.into());
         }
     }
     Ok(&buffers[0])

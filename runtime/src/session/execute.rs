@@ -119,7 +119,7 @@ impl Session {
         let places = Places { arguments, runners };
         for (&value, &kept) in specialization.outputs.iter().zip(&state.kept) {
             let (data, dtype) = (&values[value as usize], specialization.values[value as usize].dtype);
-            self.outputs.push(match (places.find(data), kept) {
+            self.outputs.push(match (places.find(data), kept.is_some()) {
                 ((Source::Device(buffer), shape), true) => Output::device_tensor(dtype, shape, buffer),
                 (_, true) => Output::Device(DeviceTensor::new(&self.program.device(), &places.tensor(data, dtype)?)?),
                 ((Source::Host(_), _), false) if !matches!(data, Data::Argument(_)) => {

@@ -21,7 +21,7 @@ pub use values::Outputs;
 use values::{Data, Output};
 
 use crate::partition::{Mode, Runner};
-use crate::vulkan::{Buffer, Fence};
+use crate::vulkan::{Buffer, Fence, Purpose};
 use crate::{Argument, Error, Program, Result, Signature, copy};
 
 /// Empty until a run takes the specialization.
@@ -34,8 +34,8 @@ struct Workspace {
 
 struct MethodState {
     sizes: Sizes,
-    /// For each output, whether it stays on the device.
-    kept: Vec<bool>,
+    /// For each output, the kind of buffer that it is kept in, if it outlives the run.
+    kept: Vec<Option<Purpose>>,
     workspaces: Vec<Workspace>,
 }
 
@@ -64,7 +64,7 @@ impl Session {
         let pools = pools.map(|(pool, shared)| shared.clone().map_or_else(|| loaded.create_pool(pool), Ok));
         let methods = contents.methods.iter().map(|method| MethodState {
             sizes: Sizes::default(),
-            kept: vec![false; method.outputs.len()],
+            kept: vec![None; method.outputs.len()],
             workspaces: method.plans.iter().map(|_| Workspace::default()).collect(),
         });
         Ok(Self {
@@ -111,6 +111,16 @@ impl Session {
 
     /// Chooses whether an output of the selected method stays on the device, for [`Outputs::on_device`].
     pub fn keep_on_device(&mut self, output: usize, keep: bool) -> Result<()> {
+        self.keep(output, keep.then_some(Purpose::Device))
+    }
+
+    /// Like [`Session::keep_on_device`], in memory that the host reads in place, through
+    /// [`DeviceTensor::view`](crate::DeviceTensor::view). The session reuses it once the tensor is dropped.
+    pub fn keep_mapped(&mut self, output: usize, keep: bool) -> Result<()> {
+        self.keep(output, keep.then_some(Purpose::Staging))
+    }
+
+    fn keep(&mut self, output: usize, keep: Option<Purpose>) -> Result<()> {
         self.settle()?;
         let MethodState { kept, workspaces, .. } = &mut self.methods[self.method];
         let count = kept.len();

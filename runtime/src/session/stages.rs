@@ -140,8 +140,13 @@ impl Run<'_> {
         // Each turn makes the runner ready, or rules out a variant that the driver refused.
         loop {
             let state = &mut self.session.methods[self.session.method];
-            let keeps =
-                |value| specialization.outputs.iter().zip(&state.kept).any(|(&output, &kept)| kept && output == value);
+            let keeps = |value| {
+                specialization
+                    .outputs
+                    .iter()
+                    .zip(&state.kept)
+                    .find_map(|(&output, kept)| kept.filter(|_| output == value))
+            };
             let runner = state.workspaces[state.sizes.specialization].runners[self.segment]
                 .get_or_insert_with(|| Runner::new(context, keeps));
             if runner.is_ready(&state.sizes.symbols, mode, leg) {

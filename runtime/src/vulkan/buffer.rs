@@ -54,7 +54,7 @@ unsafe impl Sync for Buffer {}
 
 /// At least one byte more, so that an empty tensor at the very end can be bound.
 fn padded(bytes: u64) -> u64 {
-    (bytes + 1).next_multiple_of(ALIGNMENT)
+    bytes.saturating_add(ALIGNMENT) / ALIGNMENT * ALIGNMENT
 }
 
 impl Buffer {
@@ -116,7 +116,7 @@ impl Buffer {
         self.mapped.is_some()
     }
 
-    fn pointer(&self, offset: u64, length: usize) -> *mut u8 {
+    pub(super) fn pointer(&self, offset: u64, length: usize) -> *mut u8 {
         assert!(offset + length as u64 <= self.padded_bytes(), "a range passes the end of its buffer");
         self.mapped.expect("only host-visible buffers are read and written").as_ptr().wrapping_add(offset as usize)
     }

@@ -1,9 +1,10 @@
 //! The logical device, and ownership of the objects made from it.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
@@ -12,7 +13,7 @@ use latite_schema::{Capabilities, Feature};
 use super::features::needs_size_control;
 use super::instance::lists;
 use super::physical::query_features;
-use super::{Instance, Physical};
+use super::{Buffer, Instance, Physical};
 use crate::error::While;
 use crate::options::Policy;
 use crate::{Options, Result};
@@ -28,22 +29,36 @@ pub(crate) struct Gpu {
     /// Present if buffers have device addresses.
     pub(super) get_address: Option<vk::PFN_vkGetBufferDeviceAddress>,
     pub(super) allocated: AtomicU64,
+    /// By the address at which each is mapped.
+    pub(super) host_buffers: Mutex<BTreeMap<usize, Weak<Buffer>>>,
+    /// Present if pipelines can be asked for their statistics.
+    pub(super) executables: Option<khr::pipeline_executable_properties::Device>,
     owned: bool,
     pub instance: Instance,
 }
 
 /// `priority` is the extension by which to ask for a queue of low priority.
-fn create_device(instance: &Instance, physical: &Physical, priority: Option<&CStr>) -> VkResult<ash::Device> {
+fn create_device(
+    instance: &Instance,
+    physical: &Physical,
+    priority: Option<&CStr>,
+    statistics: bool,
+) -> VkResult<ash::Device> {
     let wanted = &physical.info.capabilities;
     let mut features = query_features(instance, physical.raw, &physical.interface).enabling(wanted);
     let mut chain = features.chain(|feature| wanted.has(feature), needs_size_control(wanted));
     let extensions = physical.interface.extensions_for(wanted).into_iter().chain(priority);
+    let extensions = extensions.chain(statistics.then_some(khr::pipeline_executable_properties::NAME));
     let extensions: Vec<_> = extensions.map(CStr::as_ptr).collect();
     let mut low =
         vk::DeviceQueueGlobalPriorityCreateInfoKHR::default().global_priority(vk::QueueGlobalPriorityKHR::LOW);
     let queue = vk::DeviceQueueCreateInfo::default().queue_family_index(physical.queue_family).queue_priorities(&[1.0]);
     let queues = [if priority.is_some() { queue.push_next(&mut low) } else { queue }];
     let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
+    // A device that lists the extension has its one feature.
+    let mut executables =
+        vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default().pipeline_executable_info(true);
+    let info = if statistics { info.push_next(&mut executables) } else { info };
     // SAFETY: the device offers all that is enabled, and all that `info` points to outlives the call.
     unsafe { instance.raw.create_device(physical.raw, &info.push_next(&mut chain), None) }
 }
@@ -53,15 +68,19 @@ impl Gpu {
         physical.restrict(options)?;
         let offered = |&name: &&CStr| options.low_priority && lists(&physical.interface.extensions, name);
         let mut priority = [khr::global_priority::NAME, ext::global_priority::NAME].into_iter().find(offered);
-        let mut raw = create_device(&instance, &physical, priority);
+        let statistics =
+            options.statistics && lists(&physical.interface.extensions, khr::pipeline_executable_properties::NAME);
+        let mut raw = create_device(&instance, &physical, priority, statistics);
         // A driver that has priorities need not have a low one.
         if let Err(vk::Result::ERROR_NOT_PERMITTED_KHR | vk::Result::ERROR_INITIALIZATION_FAILED) = raw
             && priority.take().is_some()
         {
-            raw = create_device(&instance, &physical, None);
+            raw = create_device(&instance, &physical, None, statistics);
         }
         let mut gpu = Self::borrowed(instance, physical, raw.doing("opening the device")?, 0, options);
         (gpu.owned, gpu.low_priority) = (true, priority.is_some());
+        gpu.executables =
+            statistics.then(|| khr::pipeline_executable_properties::Device::new(&gpu.instance.raw, &gpu.raw));
         gpu.instance.check()?;
         Ok(gpu.into())
     }
@@ -93,6 +112,8 @@ impl Gpu {
             raw,
             get_address,
             allocated: AtomicU64::new(0),
+            host_buffers: Mutex::default(),
+            executables: None,
             owned: false,
             instance,
         }

@@ -87,7 +87,9 @@ impl Pipeline {
             required.required_subgroup_size = size;
             stage = stage.push_next(&mut required);
         }
-        let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout.pipeline.raw)];
+        let flags =
+            gpu.executables.as_ref().map(|_| vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR).unwrap_or_default();
+        let info = [vk::ComputePipelineCreateInfo::default().flags(flags).stage(stage).layout(layout.pipeline.raw)];
         let cache = cache.map_or(vk::PipelineCache::null(), |cache| cache.0.raw);
         // SAFETY: the caller's duties are Vulkan's conditions, and a cache may be used by several threads.
         let built = unsafe { gpu.raw.create_compute_pipelines(cache, &info, None) };

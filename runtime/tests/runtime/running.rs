@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Type};
-use latite_runtime::{Argument, Device, DeviceTensor, Error, Program, TensorView};
+use latite_runtime::{Argument, Device, DeviceTensor, Error, HostBuffer, Program, TensorView};
 use latite_schema::{Binding, CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored};
 use pretty_assertions::assert_eq;
 
@@ -148,6 +148,41 @@ fn outputs_stay_on_the_device_and_are_fed_back() {
         assert_eq!(held.unwrap().to_tensor().unwrap(), ints(0..3), "later runs leave it alone");
         let elsewhere = DeviceTensor::new(&driver.open(&options).unwrap(), &ints([1])).unwrap();
         assert_eq!(session.call(&[(&elsewhere).into()]).unwrap_err().to_string(), "input `past` is on another device");
+    }
+}
+
+#[test]
+fn the_caller_fills_inputs_and_reads_outputs_in_place() {
+    let n = size("n", 0, None);
+    let mut kit = Kit::default();
+    let x = kit.input("x", DType::I32, &n);
+    let (x, (output, y)) = (kit.import(x), kit.export(DType::I32, &n));
+    kit.dispatch(&[x], &[y], &n, "B(i) = A(i) + 1000;");
+    kit.output(output);
+    kit.end_method("forward");
+    for options in routes() {
+        let driver = Driver::new(true);
+        let device = driver.open(&options).unwrap();
+        let mut session = kit.load(&device).session().unwrap();
+        session.keep_mapped(0, true).unwrap();
+        let (mut buffer, mut held) = (HostBuffer::new(&device, 800).unwrap(), Vec::new());
+        assert_eq!(*buffer, [0; 800]);
+        // The third starts where no copy can, and so goes the ordinary way.
+        for (first, range, is_fetched) in [(7, 0..200, true), (-9, 64..130, true), (50, 1..40, false), (3, 0..9, true)]
+        {
+            buffer.copy_from_slice(ints(first..first + 200).bytes());
+            let (shape, bytes) = ([range.len()], &buffer[4 * range.start as usize..4 * range.end as usize]);
+            let run = || {
+                let outputs = session.call(&[TensorView { dtype: DType::I32, shape: &shape, bytes }.into()]).unwrap();
+                held.push((outputs.on_device(0).unwrap(), ints(range.clone().map(|index| first + index + 1000))));
+            };
+            // The inbox and the staging memory are flushed by every run.
+            let [flushes] = driver.count(["vkFlushMappedMemoryRanges"], run);
+            assert_eq!(flushes, 2 + usize::from(is_fetched));
+        }
+        drop((buffer, session));
+        held.iter().for_each(|(tensor, expected)| assert_eq!(tensor.view(), Some(expected.into())));
+        assert_eq!(DeviceTensor::new(&device, &ints([1])).unwrap().view(), None);
     }
 }
 

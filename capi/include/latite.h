@@ -81,6 +81,9 @@ typedef struct LatiteDevice LatiteDevice;
 // A tensor in a device's memory. It never changes.
 typedef struct LatiteDeviceTensor LatiteDeviceTensor;
 
+// Host memory that a device fetches by itself.
+typedef struct LatiteHostBuffer LatiteHostBuffer;
+
 // A program with its weights on a device.
 typedef struct LatiteProgram LatiteProgram;
 
@@ -239,6 +242,13 @@ void latite_chat_free(struct LatiteChat *chat);
 // Opens a device. With null `options`, the LATITE_ environment variables apply.
 enum LatiteStatus latite_device_open(const struct LatiteOptions *options, struct LatiteDevice **out);
 
+// Like `latite_device_open`, for work that should yield to others on the GPU, such as drawing the screen. It asks for
+// a queue of low priority, keeps submissions short, and never polls.
+enum LatiteStatus latite_device_open_low_priority(const struct LatiteOptions *options, struct LatiteDevice **out);
+
+// Whether the driver granted a queue of low priority. False for a null device.
+bool latite_device_has_low_priority(const struct LatiteDevice *device);
+
 // Runs on the app's own device, which must outlive all that is made from the result. `options` may be null.
 enum LatiteStatus latite_device_from_vulkan(const struct LatiteVulkan *vulkan,
                                             const struct LatiteOptions *options,
@@ -256,7 +266,7 @@ void latite_device_free(struct LatiteDevice *device);
 // Maps, verifies and uploads a .ltp file. It must not be changed in place while the program or a session of it lives.
 enum LatiteStatus latite_program_load(const struct LatiteDevice *device, const char *path, struct LatiteProgram **out);
 
-// Loads a copy of a program that is in memory.
+// Loads a copy of a program that is in memory. The copy stays, beside the weights on the device.
 enum LatiteStatus latite_program_load_bytes(const struct LatiteDevice *device,
                                             const void *data,
                                             size_t bytes,
@@ -333,6 +343,18 @@ enum LatiteStatus latite_device_tensor_read(const struct LatiteDeviceTensor *ten
 
 // `tensor` may be null.
 void latite_device_tensor_free(struct LatiteDeviceTensor *tensor);
+
+// Allocates zeroed memory to fill with inputs. An input whose `data` lies in it, at a multiple of 256 bytes from its
+// start, reaches the device with no copy on the host.
+enum LatiteStatus latite_host_buffer_create(const struct LatiteDevice *device,
+                                            size_t bytes,
+                                            struct LatiteHostBuffer **out);
+
+// The buffer's first byte, or null if `buffer` is.
+void *latite_host_buffer_data(struct LatiteHostBuffer *buffer);
+
+// `buffer` may be null.
+void latite_host_buffer_free(struct LatiteHostBuffer *buffer);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -28,6 +28,6 @@ pub use memory::{Bindings, Memory, Resource, Scratch};
 pub use plan::{CopyKind, Plan, Role, Settings};
 pub use routing::Route;
 pub use stages::Stage;
-pub use storage::{Storage, Texture};
+pub use storage::Storage;
 pub use verify::Step;
 pub use weights::{Blob, Checkpoint, Weights};

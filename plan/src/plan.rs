@@ -17,7 +17,7 @@ pub struct Settings {
     pub half: bool,
     /// The partition's nodes whose operands stay f32 all the same.
     pub in_f32: BTreeSet<Value>,
-    /// Store activations in 3-D textures where kernels take them.
+    /// Store tensors in 3-D textures where kernels take them.
     pub textures: bool,
     pub fuse: bool,
 }

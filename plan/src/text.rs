@@ -55,7 +55,10 @@ impl Plan {
             write!(f, "{kind} {}{}: {}, ", labels[number as usize], quoted(&tensor.name), tensor.description)?;
             match &tensor.place {
                 Place::Pool { pool, offset } => writeln!(f, "pool {pool} at {offset}"),
-                Place::Texture { width, height, .. } => writeln!(f, "texture of {width} by {height}"),
+                Place::Texture { slice, shares, .. } => {
+                    let owner = shares.map(|owner| format!(" shared with {}", labels[owner as usize]));
+                    writeln!(f, "texture of {} by {}{}", slice.width, slice.height, owner.unwrap_or_default())
+                }
                 Place::Arena { above } => {
                     let lower: Vec<&str> = above.iter().map(|&lower| &*labels[lower as usize]).collect();
                     let above = if lower.is_empty() { String::new() } else { format!(" above {}", lower.join(" ")) };

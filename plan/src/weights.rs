@@ -87,6 +87,8 @@ pub struct Weights {
     pub states: Vec<State>,
     pub blobs: Vec<Blob>,
     placed: HashMap<(u128, Format), Location>,
+    /// The blobs of weights that are textures.
+    textures: HashMap<(u128, Format), u32>,
     narrowest: HashMap<u128, Format>,
     fits_half: HashMap<u128, bool>,
     /// By name: the index in `states`, and the initial value.
@@ -111,10 +113,12 @@ impl Weights {
         self.states.truncate(checkpoint.states);
         self.blobs.truncate(checkpoint.blobs);
         self.placed.retain(|_, at| self.pools.get(at.pool as usize).is_some_and(|pool| at.offset < pool.bytes));
+        self.textures.retain(|_, blob| (*blob as usize) < checkpoint.blobs);
         self.named.retain(|_, (index, _)| *index < checkpoint.states);
     }
 
-    pub(crate) fn place_weight(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<Location> {
+    /// A weight's blob, and a key that equal ones share.
+    fn blob_of(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<((u128, Format), Blob)> {
         let mut builder = recipe(graph, value, storage.order.clone())?;
         if let Some(block) = storage.block {
             let (matrix, shape) = (Value::new(builder.nodes.len() - 1), permuted(graph.shape(value), &storage.order));
@@ -123,14 +127,27 @@ impl Weights {
             builder.transpose(blocks, 0, 1)?;
         }
         let recipe = builder.finish();
-        let key = (self.digest(&recipe), storage.format);
+        let len = packed_bytes(graph.ty(value).elements().hint() as u64, storage.format);
+        Ok(((self.digest(&recipe), storage.format), Blob { recipe, format: storage.format, len }))
+    }
+
+    pub(crate) fn place_weight(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<Location> {
+        let (key, blob) = self.blob_of(graph, value, storage)?;
         if let Some(&location) = self.placed.get(&key) {
             return Ok(location);
         }
-        let len = packed_bytes(graph.ty(value).elements().hint() as u64, storage.format);
-        let location = self.allocate(false, len, Some(Blob { recipe, format: storage.format, len }));
+        let location = self.allocate(false, blob.len, Some(blob));
         self.placed.insert(key, location);
         Ok(location)
+    }
+
+    /// Gives the number of a blob that is in no pool.
+    pub(crate) fn add_texture(&mut self, graph: &Graph, value: Value, storage: &Storage) -> Result<u32> {
+        let (key, blob) = self.blob_of(graph, value, storage)?;
+        Ok(*self.textures.entry(key).or_insert_with(|| {
+            self.blobs.push(blob);
+            self.blobs.len() as u32 - 1
+        }))
     }
 
     pub(crate) fn state_format(&self, name: &str) -> Option<Format> {

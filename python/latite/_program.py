@@ -168,7 +168,9 @@ def unopened(file: _native.Program, device: int | str | None) -> Program:
     return Program(_LazySession(file, None if device is None else str(device)))
 
 
-def load(program: Path | bytes, *, device: int | str | None = None, low_priority: bool = False, timeout: float | None = None) -> Program:
+def load(
+    program: Path | bytes, *, device: int | str | None = None, low_priority: bool = False, timeout: float | None = None
+) -> Program:
     """Verifies a `.ltp` file, or its contents, and puts it on a device: a number or part of a name, or the best.
 
     With `low_priority`, its runs yield to other work on the GPU, as far as the driver allows. A run fails after

@@ -29,6 +29,7 @@ mod self_test;
 mod session;
 mod statistics;
 mod tensor;
+mod textures;
 mod tune;
 mod vulkan;
 

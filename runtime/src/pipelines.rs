@@ -7,15 +7,14 @@ use latite_schema::Shader;
 
 use crate::cache::CacheFile;
 use crate::copy::in_parallel;
-use crate::vulkan::{Gpu, Layout, Pipeline, PipelineCache};
+use crate::vulkan::{Counts, Gpu, Layout, Pipeline, PipelineCache};
 use crate::{Error, Result, lock};
 
-/// A shader, and how many storage buffers and images its dispatch binds.
+/// A shader, and how much its dispatch binds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct PipelineKey {
     pub shader: u32,
-    pub buffers: usize,
-    pub images: usize,
+    pub counts: Counts,
 }
 
 /// A pipeline, or the code with which the driver refused it.
@@ -24,7 +23,7 @@ pub(crate) type Built = Result<Arc<Pipeline>, i32>;
 #[derive(Default)]
 pub(crate) struct Pipelines {
     built: HashMap<PipelineKey, Built>,
-    layouts: HashMap<(usize, usize), Arc<Layout>>,
+    layouts: HashMap<Counts, Arc<Layout>>,
 }
 
 impl Pipelines {
@@ -41,8 +40,8 @@ impl Pipelines {
 
     fn build(&mut self, gpu: &Arc<Gpu>, shaders: &[Shader], mut keys: Vec<PipelineKey>) -> Result<()> {
         for key in &keys {
-            if let Entry::Vacant(entry) = self.layouts.entry((key.buffers, key.images)) {
-                entry.insert(Layout::new(gpu, key.buffers, key.images)?.into());
+            if let Entry::Vacant(entry) = self.layouts.entry(key.counts) {
+                entry.insert(Layout::new(gpu, key.counts)?.into());
             }
         }
         let file = gpu.pipeline_cache.as_ref().map(|folder| CacheFile::new(folder, &gpu.physical.identity(), shaders));
@@ -53,7 +52,7 @@ impl Pipelines {
         keys.sort_by_key(|key| std::cmp::Reverse(shaders[key.shader as usize].spirv.len()));
         let results = Mutex::new(Vec::new());
         in_parallel(keys.len(), keys.iter(), |&key| {
-            let layout = self.layouts[&(key.buffers, key.images)].clone();
+            let layout = self.layouts[&key.counts].clone();
             let built = Pipeline::new(&shaders[key.shader as usize], layout, cache.as_ref());
             lock(&results).push((key, built));
         });

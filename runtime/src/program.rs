@@ -11,6 +11,7 @@ use latite_schema::{Dispatch, Feature, Pool, ProgramFile, Segment, Specializatio
 use crate::partition::Prepared;
 use crate::pipelines::Pipelines;
 use crate::session::CpuWork;
+use crate::textures::WeightTextures;
 use crate::vulkan::{Buffer, Gpu, Purpose};
 use crate::{Device, Error, Result, Session, copy, lock};
 
@@ -55,6 +56,7 @@ pub(crate) struct Loaded {
     pub work: Vec<Vec<Vec<Work>>>,
     /// `None` for the mutable ones, which belong to sessions.
     pub pools: Vec<Option<Arc<Buffer>>>,
+    pub textures: WeightTextures,
     pub pipelines: Mutex<Pipelines>,
     warnings: Mutex<Vec<String>>,
 }
@@ -137,6 +139,7 @@ impl Program {
             signatures: signatures.collect(),
             work: work.collect::<Result<_>>()?,
             pools: Vec::new(),
+            textures: WeightTextures::upload(&device.gpu, &file)?,
             pipelines: Mutex::default(),
             warnings: Mutex::default(),
         };

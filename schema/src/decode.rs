@@ -284,7 +284,13 @@ impl Decoder {
         } else if let Some(place) = tensor.place_as_in_arena() {
             Place::Arena { above: place.above().iter().collect() }
         } else if let Some(place) = tensor.place_as_in_texture() {
-            Place::Texture { texel_bytes: place.texel_bytes(), width: place.width(), height: place.height() }
+            let slice = Slice {
+                texel_bytes: place.texel_bytes(),
+                floats: place.floats(),
+                width: place.width(),
+                height: place.height(),
+            };
+            Place::Texture { slice, shares: place.shares(), contents: place.contents() }
         } else {
             return Err(Error::Malformed(format!("tensor `{}` is in no known kind of place", tensor.name())));
         };

@@ -276,8 +276,9 @@ impl Encoder {
                 wire::Place::InArena,
                 table!(self, InArena, InArenaArgs { above: self.values(above) }).as_union_value(),
             ),
-            Place::Texture { texel_bytes, width, height } => {
-                let texture = table!(self, InTexture, InTextureArgs { texel_bytes, width, height });
+            Place::Texture { slice: Slice { texel_bytes, floats, width, height }, shares, contents } => {
+                let texture =
+                    table!(self, InTexture, InTextureArgs { texel_bytes, width, height, floats, shares, contents });
                 (wire::Place::InTexture, texture.as_union_value())
             }
         };

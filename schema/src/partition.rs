@@ -92,13 +92,51 @@ pub enum Place {
     Arena {
         above: Vec<u32>,
     },
-    /// A 3-D storage image of its own: `rgba8ui`, `rgba16ui` or `rgba32ui` for texels of 4, 8 or 16 bytes. The tensor's
-    /// bytes fill it in row-major order, and it is as deep as they need.
+    /// A 3-D image. The tensor's bytes fill it in row-major order, and it is as deep as they need.
     Texture {
-        texel_bytes: u32,
-        width: u32,
-        height: u32,
+        slice: Slice,
+        /// An earlier tensor whose image this one takes turns in. That one has the same slice, and shares no other's.
+        shares: Option<u32>,
+        /// The blob of a weight, which is never written.
+        contents: Option<u32>,
     },
+}
+
+/// One layer of a 3-D image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Slice {
+    /// A texel has four channels, of 4, 8 or 16 bytes in all.
+    pub texel_bytes: u32,
+    /// Whether they are floats, or unsigned integers. A dispatch that only reads floats binds a sampled image.
+    pub floats: bool,
+    pub width: u32,
+    pub height: u32,
+}
+
+impl Slice {
+    pub fn bytes(self) -> u64 {
+        u64::from(self.texel_bytes) * u64::from(self.width) * u64::from(self.height)
+    }
+}
+
+impl Partition {
+    /// The bytes that the image of each activation must hold, given every tensor's. It is 0 for one that shares.
+    pub fn image_bytes(&self, sizes: &[u64]) -> Vec<u64> {
+        let mut images = vec![0; self.tensors.len()];
+        for (index, (tensor, &bytes)) in self.tensors.iter().zip(sizes).enumerate() {
+            if let Place::Texture { shares, contents: None, .. } = tensor.place {
+                let image = &mut images[shares.map_or(index, |owner| owner as usize)];
+                *image = bytes.max(*image);
+            }
+        }
+        images
+    }
+
+    /// Whether a slot is bound as a sampled image; `None` if it is no texture.
+    pub fn is_sampled(&self, slot: &Slot) -> Option<bool> {
+        let Place::Texture { slice, .. } = self.tensors[slot.tensor as usize].place else { return None };
+        Some(slice.floats && !slot.written)
+    }
 }
 
 /// One piece of work, and the ways to do it.

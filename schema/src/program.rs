@@ -50,7 +50,7 @@ pub struct State {
 /// Push constants hold one `uvec2` for each slot of the dispatch: the tensor's device address if the dispatch has no
 /// bindings, and else, in `x`, its byte offset from the start of its binding. All descriptors are in set 0. Binding 0 is a
 /// uniform buffer of `ivec4` holding [`Partition::sizes`], four to a vector. From binding 1 come the storage buffers,
-/// one for each page of each binding, and then a storage image for each slot that is a texture, in slot order.
+/// one for each page of each binding, then the storage images in slot order, and then the sampled images likewise.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shader {
     pub spirv: Vec<u32>,

@@ -56,6 +56,7 @@ pub(crate) enum Descriptor {
     Uniform,
     Buffer,
     Image,
+    SampledImage,
 }
 
 /// Each instruction's opcode and operands, up to the first that is cut short.
@@ -91,7 +92,7 @@ pub(crate) fn descriptors(shader: &Shader) -> Result<Vec<(u32, Descriptor)>> {
     require!(shader.spirv[1] <= newest, "its SPIR-V version, {:#x}, is too new for its features", shader.spirv[1]);
 
     let (mut bindings, mut pointees) = (HashMap::new(), HashMap::new());
-    let (mut images, mut blocks) = (HashSet::new(), HashSet::new());
+    let (mut images, mut sampled, mut blocks) = (HashSet::new(), HashSet::new(), HashSet::new());
     let (mut found, mut has_main) = (Vec::new(), false);
     let mut words = HEADER_WORDS;
     for (op, operands) in instructions(&shader.spirv) {
@@ -107,11 +108,15 @@ pub(crate) fn descriptors(shader: &Shader) -> Result<Vec<(u32, Descriptor)>> {
             (OP_DECORATE, &[_, DESCRIPTOR_SET, set]) => {
                 require!(set == 0, "it uses descriptor set {set}");
             }
+            (OP_TYPE_IMAGE, &[id, _, _, _, _, _, 1, ..]) => drop(sampled.insert(id)),
             (OP_TYPE_IMAGE, &[id, ..]) => drop(images.insert(id)),
             (OP_TYPE_STRUCT, &[id, ..]) => drop(blocks.insert(id)),
             (OP_TYPE_POINTER, &[id, _, pointee]) => drop(pointees.insert(id, pointee)),
             (OP_VARIABLE, &[pointer, id, class @ (UNIFORM_CONSTANT | UNIFORM | STORAGE_BUFFER), ..]) => {
                 let (descriptor, types) = match class {
+                    UNIFORM_CONSTANT if pointees.get(&pointer).is_some_and(|it| sampled.contains(it)) => {
+                        (Descriptor::SampledImage, &sampled)
+                    }
                     UNIFORM_CONSTANT => (Descriptor::Image, &images),
                     UNIFORM => (Descriptor::Uniform, &blocks),
                     _ => (Descriptor::Buffer, &blocks),

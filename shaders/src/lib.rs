@@ -27,7 +27,7 @@ pub struct Settings {
     pub half: bool,
     /// Without matrix cores, multiply those in f16 too.
     pub half_arithmetic: bool,
-    /// Store activations in 3-D textures where kernels take them.
+    /// Store tensors in 3-D textures where kernels take them.
     pub textures: bool,
     pub fuse: bool,
     /// Carry many tile sizes for each kernel, for `latite tune` to choose from.

@@ -1,5 +1,6 @@
 //! `latite inspect`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -48,15 +49,18 @@ impl Inspect {
     }
 }
 
-/// In the order of their numbers, which run through the whole program.
-fn kernels(program: &Program) -> impl Iterator<Item = (&Partition, &Kernel)> {
+fn partitions(program: &Program) -> impl Iterator<Item = &Partition> {
     let segments =
         program.methods.iter().flat_map(|method| &method.plans).flat_map(|specialization| &specialization.segments);
-    let partitions = segments.filter_map(|segment| match segment {
+    segments.filter_map(|segment| match segment {
         Segment::Vulkan(partition) => Some(partition),
         Segment::Cpu(_) => None,
-    });
-    partitions.flat_map(|partition| partition.kernels.iter().map(move |kernel| (partition, kernel)))
+    })
+}
+
+/// In the order of their numbers, which run through the whole program.
+fn kernels(program: &Program) -> impl Iterator<Item = (&Partition, &Kernel)> {
+    partitions(program).flat_map(|partition| partition.kernels.iter().map(move |kernel| (partition, kernel)))
 }
 
 fn storage(place: &Place) -> &'static str {
@@ -66,13 +70,22 @@ fn storage(place: &Place) -> &'static str {
 fn role(program: &Program, place: &Place) -> &'static str {
     match place {
         Place::Pool { pool, .. } if program.pools[*pool as usize].mutable => "state",
-        Place::Pool { .. } => "weight",
+        Place::Pool { .. } | Place::Texture { contents: Some(_), .. } => "weight",
         Place::Arena { .. } | Place::Texture { .. } => "activation",
     }
 }
 
 fn pool_bytes(program: &Program, mutable: bool) -> u64 {
     program.pools.iter().filter(|pool| pool.mutable == mutable).map(|pool| pool.bytes).fold(0, u64::saturating_add)
+}
+
+fn weight_bytes(program: &Program) -> u64 {
+    let blobs = partitions(program).flat_map(|partition| &partition.tensors).filter_map(|tensor| match tensor.place {
+        Place::Texture { contents, .. } => contents,
+        _ => None,
+    });
+    let textures = blobs.collect::<BTreeSet<_>>().into_iter().map(|blob| program.blobs[blob as usize]);
+    textures.fold(pool_bytes(program, false), u64::saturating_add)
 }
 
 fn conditions(when: &[Dim]) -> Vec<String> {
@@ -82,18 +95,18 @@ fn conditions(when: &[Dim]) -> Vec<String> {
 /// Every dynamic size of the method's inputs, with its bounds.
 fn bounds(method: &Method) -> Vec<(String, i64, Option<i64>)> {
     let extents = method.inputs.iter().flat_map(|input| &input.ty.shape).flat_map(Dim::symbols);
-    let symbols: std::collections::BTreeSet<_> = extents.collect();
+    let symbols: BTreeSet<_> = extents.collect();
     symbols.iter().map(|symbol| (symbol.name().to_owned(), symbol.min_value(), symbol.max_value())).collect()
 }
 
 fn needs(program: &Program, dispatches: &[Dispatch]) -> Vec<&'static str> {
     let features = dispatches.iter().flat_map(|dispatch| &program.shaders[dispatch.shader as usize].requires.features);
-    features.collect::<std::collections::BTreeSet<_>>().into_iter().map(|feature| feature.name()).collect()
+    features.collect::<BTreeSet<_>>().into_iter().map(|feature| feature.name()).collect()
 }
 
 fn program_text(file: &ProgramFile) -> String {
     let program = file.program();
-    let (weights, state) = (bytes(pool_bytes(program, false)), bytes(pool_bytes(program, true)));
+    let (weights, state) = (bytes(weight_bytes(program)), bytes(pool_bytes(program, true)));
     let (length, shaders) = (bytes(file.len()), counted(program.shaders.len(), "shader", "shaders"));
     let mut out =
         format!("{length} for target {}: {weights} of weights, {state} of state, {shaders}\n", program.target);
@@ -197,7 +210,7 @@ fn program_json(file: &ProgramFile) -> Value {
         "format_version": file.format(),
         "target": program.target,
         "file_bytes": file.len(),
-        "weight_bytes": pool_bytes(program, false),
+        "weight_bytes": weight_bytes(program),
         "state_bytes": pool_bytes(program, true),
         "shaders": program.shaders.len(),
         "states": list(&program.states, |s| json!({"name": s.name, "dtype": s.dtype.name(), "shape": s.shape})),

@@ -49,7 +49,8 @@ pub(super) fn lasting_bytes(facts: Facts<'_>) -> (u64, u64) {
     let states: HashSet<&str> = facts.graph.states.iter().map(|state| state.name.as_str()).collect();
     let tensors = facts.partitions.iter().flat_map(|partition| &partition.tensors);
     let pooled = tensors.filter_map(|tensor| match tensor.place {
-        Place::Pool { pool, offset } => Some(((pool, offset), tensor)),
+        Place::Pool { pool, offset } => Some(((Some(pool), offset), tensor)),
+        Place::Texture { contents, .. } => Some(((None, contents?.into()), tensor)),
         _ => None,
     });
     let pooled: HashMap<_, _> = pooled.collect();
@@ -66,17 +67,14 @@ pub(super) fn activation_bytes(partitions: &[Partition]) -> u64 {
     let (mut arena, mut textures) = (0, 0u64);
     for partition in partitions {
         let mut ends: Vec<u64> = vec![0; partition.tensors.len()];
+        let sizes: Vec<_> = partition.tensors.iter().map(|it| typical(&it.bytes).next_multiple_of(ALIGNMENT)).collect();
         for (index, tensor) in partition.tensors.iter().enumerate() {
-            let bytes = typical(&tensor.bytes).next_multiple_of(ALIGNMENT);
-            match &tensor.place {
-                Place::Arena { above } => {
-                    let start = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
-                    ends[index] = start.saturating_add(bytes);
-                }
-                Place::Texture { .. } => textures = textures.saturating_add(bytes),
-                Place::Pool { .. } => {}
+            if let Place::Arena { above } = &tensor.place {
+                let start = above.iter().map(|&below| ends[below as usize]).max().unwrap_or(0);
+                ends[index] = start.saturating_add(sizes[index]);
             }
         }
+        textures = partition.image_bytes(&sizes).into_iter().fold(textures, u64::saturating_add);
         arena = ends.into_iter().fold(arena, u64::max);
     }
     arena.saturating_add(textures)

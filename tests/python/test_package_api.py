@@ -242,7 +242,9 @@ def test_buffers_are_filled_and_read_in_place():
 
 
 def test_an_output_stays_on_the_device_and_feeds_the_next_call():
-    program = latite.lower(onnx_model("g (int32[n] past) => (int32[m] present) { present = Concat<axis=0>(past, past) }"))
+    program = latite.lower(
+        onnx_model("g (int32[n] past) => (int32[m] present) { present = Concat<axis=0>(past, past) }")
+    )
     with pytest.raises(latite.InputError, match="no output `future`"):
         program.keep_on_device("future")
     program.keep_on_device("present")

@@ -3,8 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-import torchvision
-from harness import Function, Refused, coins
+from harness import Function, Refused
 from torch import nn
 from torch.export import Dim
 

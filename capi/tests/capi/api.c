@@ -61,10 +61,13 @@ int main(int argc, char **argv) {
     OK(latite_session_select(session, signature->name));
     FAILS(latite_session_select(session, "backward"), INPUT, "backward");
     const size_t count = 2;
+    int64_t *ids = (int64_t[]){7, 2};
+#ifndef RELEASED
     LatiteHostBuffer *buffer;
     FAILS(latite_host_buffer_create(device, SIZE_MAX, &buffer), OUT_OF_MEMORY, "limit");
     OK(latite_host_buffer_create(device, 16, &buffer));
-    int64_t *ids = memcpy(latite_host_buffer_data(buffer), (int64_t[]){7, 2}, 16);
+    ids = memcpy(latite_host_buffer_data(buffer), ids, 16);
+#endif
     LatiteTensor input = ids_of(ids, &count), wrong = ids_of((int64_t[]){8, 0}, &count), outputs[2], state;
     LatiteDeviceTensor *resident;
     OK(latite_device_tensor_create(device, &input, &resident));
@@ -101,7 +104,9 @@ int main(int argc, char **argv) {
     EXPECT(memcmp(total, expected, sizeof expected) == 0);
     latite_device_tensor_free(outputs[0].on_device);
     latite_device_tensor_free(resident);
+#ifndef RELEASED
     latite_host_buffer_free(buffer);
+#endif
     latite_session_free(NULL);
     puts("done");
     return 0;

@@ -68,7 +68,7 @@ fn every_function_works_from_the_static_library() {
 
 #[test]
 fn a_program_built_against_the_released_header_runs_with_this_library() {
-    let script = r#"cc -std=c99 -I "$CAPI/../tests/released" "$CAPI/tests/capi/api.c" -Llib -llatite_c -o api
+    let script = r#"cc -std=c99 -DRELEASED -I "$CAPI/../tests/released" "$CAPI/tests/capi/api.c" -Llib -llatite_c -o api
         LD_LIBRARY_PATH="lib:$LD_LIBRARY_PATH" ./api "$SAMPLE""#;
     assert_eq!(shell(&install(), script), "done\n");
 }

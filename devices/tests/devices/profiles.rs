@@ -37,7 +37,7 @@ fn each_class_takes_matrix_cores_then_its_own_profile_then_the_target_s() {
         taken(&target, "integrated"),
         [(large, Some(16)), (laptop, None), (large, None), (large, None), (phone, None)]
     );
-    assert_eq!(taken(&target, "phone"), [(phone, None), (phone, None)]);
+    assert_eq!(taken(&target, "phone"), [(phone, None); 3]);
     assert_eq!(taken(&target, "software")[0], (software, Some(8)));
     assert_eq!(target.profiles().pop().unwrap().capabilities, target.capabilities);
 }

@@ -1,6 +1,6 @@
 //! What must come before what. A *task* is a node, or one of the state updates, which are numbered after the nodes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use latite_ir::{Flow, Graph, Op, Value};
 
@@ -86,7 +86,8 @@ impl Dependencies {
         let mut edges: Vec<Edge> =
             updates.map(|(to, update)| Edge { from: update.value.index(), to, carries_data: true }).collect();
         let order = |from: usize, to: usize| Edge { from, to, carries_data: false };
-        let mut definitions = HashMap::new();
+        // For each node that is copied, those that find the sizes which any copy needs.
+        let (mut definitions, mut finders) = (HashMap::new(), HashMap::<usize, BTreeSet<usize>>::new());
         for (task, node) in graph.nodes.iter().enumerate() {
             // A state's update comes no earlier than any partition that reads it.
             let before_update = |state| update_of.get(state).map(|&update| order(task, update));
@@ -102,7 +103,13 @@ impl Dependencies {
             if !definitions.is_empty() {
                 let mut symbols = node.symbols();
                 flow.need(Value::new(task)).collect_symbols(&mut symbols);
-                edges.extend(symbols.iter().filter_map(|symbol| Some(order(*definitions.get(symbol)?, task))));
+                let own = symbols.iter().filter_map(|symbol| definitions.get(symbol));
+                let inherited = node.inputs.iter().filter_map(|input| finders.get(&input.index())).flatten();
+                let found_by: BTreeSet<usize> = own.chain(inherited).copied().collect();
+                edges.extend(found_by.iter().map(|&finder| order(finder, task)));
+                if roles[task] == Role::Copied {
+                    finders.insert(task, found_by);
+                }
             }
             definitions.extend(node.op.defined_symbol().map(|symbol| (symbol, task)));
         }

@@ -216,7 +216,7 @@ fn a_graph_with_no_cpu_node_is_one_partition_even_if_empty() {
 fn arithmetic_on_a_found_size_splits_nothing() {
     let graph = parse(
         "symbol k 0..8; graph(%x: f32[8]) {
-            %y = neg %x; %at = nonzero %y symbol=k; %k = sizes of=[k]; %count = cast %k to=f32; return %count }",
+            %y = neg %x; %at = nonzero %y symbol=k from(\"\", host); %k = sizes of=[k]; %count = cast %k to=f32; return %count }",
     );
     assert_eq!(backends(&split(&graph)), "VC");
 }
@@ -226,7 +226,7 @@ fn a_node_that_only_uses_a_found_size_waits_for_it() {
     let graph = parse(
         "symbol k 0..8; graph(%x: f32[8]) {
             guard mod(k, 2) == 0 \"even\"
-            %y = neg %x; %at = nonzero %y symbol=k; %head = slice %x axis=0 len=k; return %head }",
+            %y = neg %x; %at = nonzero %y symbol=k from(\"\", host); %head = slice %x axis=0 len=k; return %head }",
     );
     let found = split(&graph);
     assert_eq!(backends(&found), "VCV");

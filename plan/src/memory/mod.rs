@@ -2,6 +2,7 @@
 
 mod arena;
 mod bindings;
+mod images;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
@@ -59,6 +60,7 @@ impl Memory {
 pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &mut Weights) -> Result<Memory> {
     let lifetimes = lifetimes(plan, &scratch, reports);
     let (mut memory, mut unplaced, mut in_arena) = (Memory::default(), Vec::new(), Vec::new());
+    let (mut textures, mut in_images) = (Vec::new(), Vec::new());
     let mut carried = carried_bytes(plan);
     for (&resource, levels) in &lifetimes {
         let mut tensor = describe(plan, &scratch, resource, weights)?;
@@ -66,9 +68,17 @@ pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &m
         if let Place::Arena { .. } = tensor.place {
             in_arena.push(arena::Lifetime { bytes: tensor.bytes.clone(), levels: levels.clone() });
             unplaced.push((resource, tensor));
+        } else if let Place::Texture { slice, contents: None, .. } = tensor.place {
+            in_images.push(images::Wanted { slice, bytes: tensor.bytes.hint(), levels: levels.clone() });
+            textures.push((resource, tensor));
         } else {
             memory.add(resource, tensor);
         }
+    }
+    for (index, owner) in images::share(&in_images) {
+        let (slice, shares) = (in_images[index].slice, owner.map(|owner| memory.numbers[&textures[owner].0]));
+        let (resource, tensor) = textures[index].clone();
+        memory.add(resource, DeviceTensor { place: Place::Texture { slice, shares, contents: None }, ..tensor });
     }
     for (index, below) in arena::stack(&in_arena) {
         let above = below.iter().map(|&lower| memory.numbers[&unplaced[lower].0]).collect();
@@ -120,7 +130,7 @@ fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap
     lifetimes
 }
 
-/// A tensor of the arena is not yet above any other.
+/// A tensor of the arena is not yet above any other, and no texture shares an image.
 fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut Weights) -> Result<DeviceTensor> {
     let in_arena = || Place::Arena { above: Vec::new() };
     let pooled = |Location { pool, offset }| Place::Pool { pool, offset };
@@ -148,9 +158,12 @@ fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut 
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
     let place = match (graph.op(value), storage.texture) {
+        (_, Some(slice)) if plan.role(value) == Role::Weight => {
+            Place::Texture { slice, shares: None, contents: Some(weights.add_texture(graph, value, storage)?) }
+        }
         _ if plan.role(value) == Role::Weight => pooled(weights.place_weight(graph, value, storage)?),
         (Op::State(state), _) => pooled(weights.place_state(&graph.states[*state], storage.format)?),
-        (_, Some(texture)) => Place::Texture { texel_bytes: 16, width: texture.width, height: texture.height },
+        (_, Some(slice)) => Place::Texture { slice, shares: None, contents: None },
         (_, None) => in_arena(),
     };
     let (name, description) = (plan.tensor_name(value).to_owned(), plan.stored_type(value));

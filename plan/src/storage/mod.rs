@@ -4,8 +4,7 @@ mod half;
 mod textures;
 
 use latite_ir::{Op, Value};
-
-pub use textures::Texture;
+use latite_schema::Slice;
 
 use crate::weights::is_exactly_half;
 use crate::{Format, Plan, Result, Role, Settings, Weights};
@@ -22,7 +21,7 @@ pub struct Storage {
     pub block: Option<i64>,
     /// For a sort of which only the first positions are read, as by top-k: its axis, and how many are stored.
     pub prefix: Option<(usize, i64)>,
-    pub texture: Option<Texture>,
+    pub texture: Option<Slice>,
 }
 
 pub fn run(plan: &mut Plan, settings: &Settings, weights: &mut Weights) -> Result<()> {

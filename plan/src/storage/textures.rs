@@ -1,50 +1,61 @@
-//! Chooses the activations that are stored in 3-D images.
+//! Chooses the tensors that are stored in 3-D images.
 
 use std::collections::HashMap;
 
-use latite_ir::{Op, Value};
+use latite_ir::{DType, Op, Value};
 use latite_passes::registry::takes_texture;
-use latite_schema::Limits;
+use latite_schema::{Limits, Slice};
 
-use crate::{Kernel, Plan, Role, is_anchor};
+use crate::{Format, Kernel, Plan, Role, is_anchor};
 
-/// The tensor's 16-byte words fill a 3-D image in row-major order, which folds long axes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Texture {
-    pub width: u32,
-    pub height: u32,
-}
+/// An image takes some kilobytes at least, so smaller weights stay in their pool.
+const LEAST_WEIGHT_ELEMENTS: i64 = 1024;
 
 /// Kernels read either storage, so no conversion is ever needed: a tensor is a texture if it fits an image and every
 /// kernel that touches it agrees.
-pub fn choose(plan: &Plan, limits: &Limits) -> Vec<(Value, Texture)> {
-    let (graph, storage, mut chosen) = (&plan.graph, &plan.storage, Vec::new());
+pub fn choose(plan: &Plan, limits: &Limits) -> Vec<(Value, Slice)> {
+    let (graph, side) = (&plan.graph, u64::from(limits.image_extent));
     let mut touching: HashMap<Value, Vec<usize>> = HashMap::new();
     for (number, kernel) in plan.kernels.iter().enumerate() {
         kernel.reads.iter().chain(&kernel.stores).for_each(|&value| touching.entry(value).or_default().push(number));
     }
-    let mut images = vec![0; plan.kernels.len()];
+    // A float texel need not keep the bits of a NaN or a denormal.
+    let needs_bits = graph.nodes.iter().any(|node| matches!(node.op, Op::Bitcast(_)));
+    let (mut images, mut chosen) = (vec![0; plan.kernels.len()], Vec::new());
     for value in graph.values() {
-        let activation = plan.role(value) == Role::Stored || matches!(graph.op(value), Op::Input(_));
-        let Some(kernels) = touching.get(&value).filter(|_| activation && plan.home(value) == value) else { continue };
-        let format = storage[value.index()].format;
-        let (fewest, most) = graph.ty(value).elements().range();
-        let texels = (most.saturating_mul(format.bits()) as u64).div_ceil(128);
-        let side = u64::from(limits.image_extent);
+        let Some(kernels) = touching.get(&value).filter(|_| plan.home(value) == value) else { continue };
+        let (format, (fewest, most)) = (plan.storage(value).format, graph.ty(value).elements().range());
+        let floats = matches!(format, Format::Plain(DType::F32 | DType::F16)) && !needs_bits;
+        let texel_bits = if floats { 4 * format.bits() } else { 128 };
+        let texels = (most.saturating_mul(format.bits()) as u64).div_ceil(texel_bits as u64);
+        let suits = match plan.role(value) {
+            Role::Weight => floats && fewest >= LEAST_WEIGHT_ELEMENTS,
+            role => fewest > 0 && (role == Role::Stored || matches!(graph.op(value), Op::Input(_))),
+        };
+        let writes = |number: usize| plan.kernels[number].stores.contains(&value);
+        let is_sampled = |number: usize| floats && !writes(number);
         let agrees = |&number: &usize| {
             let kernel = &plan.kernels[number];
-            let writes_whole = !kernel.stores.contains(&value) || writes_whole_texels(plan, kernel, value);
-            images[number] < limits.storage_images && accepts_textures(plan, kernel) && writes_whole
+            (is_sampled(number) || images[number] < limits.storage_images)
+                && accepts_textures(plan, kernel)
+                && (!writes(number) || writes_whole_texels(plan, kernel, value, texel_bits / format.bits()))
         };
-        if fewest > 0 && texels <= side.saturating_pow(3) && kernels.iter().all(agrees) {
-            // A square slice keeps neighbouring rows near each other in a texture cache.
-            let width = texels.isqrt().next_power_of_two().min(side);
-            let height = texels.div_ceil(width).min(side);
-            chosen.push((value, Texture { width: width as u32, height: height as u32 }));
-            kernels.iter().for_each(|&number| images[number] += 1);
+        if suits && texels <= side.saturating_pow(3) && kernels.iter().all(agrees) {
+            chosen.push((value, texels, texel_bits as u32 / 8, floats));
+            kernels.iter().filter(|&&number| !is_sampled(number)).for_each(|&number| images[number] += 1);
         }
     }
-    chosen
+    let is_weight = |value: Value| plan.role(value) == Role::Weight;
+    let largest = chosen.iter().filter(|it| !is_weight(it.0)).map(|it| it.1).max().unwrap_or(0);
+    // Activations have one slice, so that any can follow another in an image. It is small, as each pads its last.
+    let shared = (4..).map(|power| side.min(1 << power)).find(|edge| edge * edge * side >= largest).unwrap_or(side);
+    let slice = |(value, texels, texel_bytes, floats): (Value, u64, u32, bool)| {
+        // A square slice keeps neighbouring rows near each other in a texture cache.
+        let (width, depth) = (texels.isqrt().next_power_of_two().min(side), texels.div_ceil(side * side));
+        let [width, height] = if is_weight(value) { [width, texels.div_ceil(width * depth)] } else { [shared; 2] };
+        (value, Slice { texel_bytes, floats, width: width as u32, height: height as u32 })
+    };
+    chosen.into_iter().map(slice).collect()
 }
 
 fn accepts_textures(plan: &Plan, kernel: &Kernel) -> bool {
@@ -55,7 +66,7 @@ fn accepts_textures(plan: &Plan, kernel: &Kernel) -> bool {
 
 /// Two invocations cannot share a texel. A map's lanes are neighbours in its head's memory; an anchor's lanes are
 /// neighbours along the head's innermost axis, which must then be the stored tensor's too.
-fn writes_whole_texels(plan: &Plan, kernel: &Kernel, value: Value) -> bool {
+fn writes_whole_texels(plan: &Plan, kernel: &Kernel, value: Value, per_texel: i64) -> bool {
     let (graph, storage) = (&plan.graph, &plan.storage);
     if !is_anchor(graph.op(kernel.head)) {
         return value == kernel.head;
@@ -65,7 +76,6 @@ fn writes_whole_texels(plan: &Plan, kernel: &Kernel, value: Value) -> bool {
         Some((axis, graph.shape(value)[axis].as_const()?))
     };
     let natural = storage[value.index()].order == plan.orders[value.index()] && !plan.copies.contains_key(&value);
-    let per_texel = 128 / storage[value.index()].format.bits();
     let extents = innermost(kernel.head).zip(innermost(value));
     let last_axis = |axis: usize| *graph.op(kernel.head) != Op::MatMul || axis + 1 == graph.rank(kernel.head);
     natural

@@ -143,7 +143,9 @@ class Claims:
                 (node["name"], node["code"], node["reason"]) for node in found.cpu_nodes + found.unsupported_nodes
             ]
             # ExecuTorch plans its memory ahead, from bounds that it has only for its own such ops.
-            finders = [name for name in found.data["sizes_from_data"].values() if not _is_control(part.origins.get(name))]
+            finders = [
+                name for name in found.data["sizes_from_data"].values() if not _is_control(part.origins.get(name))
+            ]
             faults += [(name, "size_from_data", "its size comes from tensor data") for name in finders]
         except ModelError as error:
             faults = [(error.node, "import_error", str(error))]

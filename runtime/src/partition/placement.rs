@@ -1,6 +1,6 @@
 //! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
 
-use latite_schema::{ALIGNMENT, DeviceTensor, Partition, Place};
+use latite_schema::{ALIGNMENT, Partition, Place};
 
 use super::Context;
 use super::prepared::{Prepared, Role};
@@ -85,28 +85,29 @@ impl Placement {
         let Context { partition, prepared, loaded, .. } = context;
         let gpu = &loaded.gpu;
         let mut shapes = Vec::new();
-        for (tensor, &capacity) in partition.tensors.iter().zip(&capacities) {
-            let Place::Texture { texel_bytes, width, height } = tensor.place else { continue };
-            let depth = capacity.div_ceil(u64::from(texel_bytes) * u64::from(width) * u64::from(height)).max(1);
-            let limit = gpu.capabilities().limits.image_extent;
-            if depth > limit.into() {
+        for (tensor, bytes) in partition.tensors.iter().zip(partition.image_bytes(&capacities)) {
+            let Place::Texture { slice, shares: None, contents: None } = tensor.place else { continue };
+            let (shape, limit) = (TextureShape::holding(slice, bytes), gpu.capabilities().limits.image_extent);
+            if shape.depth > limit.into() {
                 return Err(Error::TooLarge(format!(
-                    "`{}` needs a texture {depth} deep, past the device's {limit}; lower with `--storage buffer`",
-                    tensor.name
+                    "`{}` needs a texture {} deep, past the device's {limit}; lower with `--storage buffer`",
+                    tensor.name, shape.depth
                 )));
             }
-            shapes.push(TextureShape { texel_bytes, width, height, depth: depth as u32 });
+            shapes.push(shape);
         }
         let (owner, textures) = Textures::new(gpu, &shapes)?;
-        let mut textures = textures.into_iter().map(Spot::Texture);
-
+        let (mut textures, mut spots) = (textures.into_iter(), Vec::new());
         let (offsets, arena_bytes) = stack(partition, &capacities);
-        let spot = |(tensor, offset): (&DeviceTensor, u64)| match tensor.place {
-            Place::Pool { pool, offset } => Some(Spot::Pool { pool: pool as usize, offset }),
-            Place::Texture { .. } => textures.next(),
-            Place::Arena { .. } => Some(Spot::Arena(offset)),
-        };
-        let spots: Vec<_> = partition.tensors.iter().zip(offsets).filter_map(spot).collect();
+        for (tensor, offset) in partition.tensors.iter().zip(offsets) {
+            spots.push(match tensor.place {
+                Place::Pool { pool, offset } => Spot::Pool { pool: pool as usize, offset },
+                Place::Arena { .. } => Spot::Arena(offset),
+                Place::Texture { slice, contents: Some(blob), .. } => Spot::Texture(loaded.textures.get(blob, slice)),
+                Place::Texture { shares: Some(owner), .. } => spots[owner as usize],
+                Place::Texture { .. } => Spot::Texture(textures.next().expect("each owner has an image")),
+            });
+        }
 
         let commands = (prepared.indirect.len() as u64 * INDIRECT_STRIDE).next_multiple_of(ALIGNMENT);
         let (mut inbox_bytes, mut staging_bytes) = (UNIFORM_BYTES + commands, 0);

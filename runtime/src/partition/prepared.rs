@@ -8,6 +8,7 @@ use latite_ir::{DType, Dim, Symbol};
 use latite_schema::{Dispatch, Kernel, Partition, Place, Program, Requirements, Specialization, Variant};
 
 use crate::pipelines::PipelineKey;
+use crate::vulkan::Counts;
 use crate::{DeviceInfo, Error, Result};
 
 /// An index into [`Prepared::expressions`].
@@ -92,12 +93,9 @@ pub(crate) struct Prepared {
 }
 
 fn pipeline_key(partition: &Partition, dispatch: &Dispatch) -> PipelineKey {
-    let places = dispatch.slots.iter().map(|slot| &partition.tensors[slot.tensor as usize].place);
-    PipelineKey {
-        shader: dispatch.shader,
-        buffers: dispatch.bindings.iter().map(|binding| binding.pages as usize).sum(),
-        images: places.filter(|place| matches!(place, Place::Texture { .. })).count(),
-    }
+    let count = |sampled| dispatch.slots.iter().filter(|slot| partition.is_sampled(slot) == Some(sampled)).count();
+    let buffers = dispatch.bindings.iter().map(|binding| binding.pages as usize).sum();
+    PipelineKey { shader: dispatch.shader, counts: Counts { buffers, images: count(false), sampled: count(true) } }
 }
 
 /// What the device lacks to run a variant, counting what its dispatches bind.
@@ -105,7 +103,9 @@ fn missing(device: &DeviceInfo, lacks: &[Option<String>], partition: &Partition,
     variant.dispatches.iter().find_map(|dispatch| {
         let key = pipeline_key(partition, dispatch);
         let mut needs = Requirements::default();
-        (needs.limits.storage_buffers, needs.limits.storage_images) = (key.buffers as u32, key.images as u32);
+        // Every device has a sampled image for each slot.
+        (needs.limits.storage_buffers, needs.limits.storage_images) =
+            (key.counts.buffers as u32, key.counts.images as u32);
         lacks[key.shader as usize].clone().or_else(|| device.capabilities.missing(&needs))
     })
 }
@@ -232,9 +232,10 @@ impl Prepared {
         };
         for tensor in &partition.tensors {
             prepared.bytes.push(intern(&tensor.bytes));
-            if let Place::Texture { width, height, .. } = tensor.place {
+            if let Place::Texture { slice, contents, .. } = tensor.place {
                 let mut needs = Requirements::default();
-                needs.limits.image_extent = width.max(height);
+                let depth = contents.map_or(0, |blob| program.blobs[blob as usize].div_ceil(slice.bytes()));
+                needs.limits.image_extent = slice.width.max(slice.height).max(depth.try_into().unwrap_or(u32::MAX));
                 if let Some(lacking) = device.capabilities.missing(&needs) {
                     return Err(refusal(device, program, &format!("`{}`", tensor.name), &lacking));
                 }

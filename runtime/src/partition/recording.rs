@@ -239,7 +239,7 @@ fn bind(
     uniform: Range,
     &Chosen { kernel, number, dispatch, .. }: &Chosen,
 ) -> Result<Bound> {
-    let descriptors = Descriptors { uniform, buffers: Vec::new(), images: Vec::new() };
+    let descriptors = Descriptors { uniform, buffers: Vec::new(), images: Vec::new(), sampled: Vec::new() };
     let mut bound = Bound { descriptors, slots: Vec::new(), accesses: Vec::new() };
     let mut ranges = Vec::new();
     for slot in &dispatch.slots {
@@ -248,7 +248,8 @@ fn bind(
                 (Some(range), (start.buffer, start.offset, start.offset + bytes))
             }
             Home::Texture(texture) => {
-                bound.descriptors.images.push(texture);
+                let is_sampled = context.partition.is_sampled(slot) == Some(true);
+                if is_sampled { &mut bound.descriptors.sampled } else { &mut bound.descriptors.images }.push(texture);
                 (None, (texture.id, 0, 1))
             }
         };

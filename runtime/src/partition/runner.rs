@@ -393,9 +393,7 @@ impl Runner {
 
     /// The bytes of arena, and of textures, that the present sizes need.
     pub fn activation_bytes(&self, partition: &Partition) -> (u64, u64) {
-        let sizes = partition.tensors.iter().zip(&self.needed);
-        let textures = sizes.filter(|(tensor, _)| matches!(tensor.place, Place::Texture { .. }));
-        (placement::stack(partition, &self.needed).1, textures.map(|(_, bytes)| bytes).sum())
+        (placement::stack(partition, &self.needed).1, partition.image_bytes(&self.needed).iter().sum())
     }
 
     /// The last leg's times, as its mode said: none, one, or one for each kernel that ran, with its number.

@@ -1,8 +1,9 @@
-//! 3-D storage images.
+//! 3-D images.
 
 use std::sync::Arc;
 
 use ash::vk;
+use latite_schema::Slice;
 
 use super::buffer::unique;
 use super::memory::Memory;
@@ -23,25 +24,29 @@ pub(super) const COLOR: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct TextureShape {
-    pub texel_bytes: u32,
-    pub width: u32,
-    pub height: u32,
-    pub depth: u32,
+    pub slice: Slice,
+    pub depth: u64,
 }
 
 impl TextureShape {
+    pub fn holding(slice: Slice, bytes: u64) -> Self {
+        Self { slice, depth: bytes.div_ceil(slice.bytes()).max(1) }
+    }
+
     fn format(self) -> vk::Format {
-        match self.texel_bytes {
-            4 => vk::Format::R8G8B8A8_UINT,
-            8 => vk::Format::R16G16B16A16_UINT,
-            _ => vk::Format::R32G32B32A32_UINT,
+        match (self.slice.texel_bytes, self.slice.floats) {
+            (4, _) => vk::Format::R8G8B8A8_UINT,
+            (8, false) => vk::Format::R16G16B16A16_UINT,
+            (8, true) => vk::Format::R16G16B16A16_SFLOAT,
+            (_, false) => vk::Format::R32G32B32A32_UINT,
+            (_, true) => vk::Format::R32G32B32A32_SFLOAT,
         }
     }
 
     /// The boxes that hold the first `bytes`: whole slices, then whole rows, then part of a row.
     pub(super) fn regions(self, buffer_offset: u64, bytes: u64) -> impl Iterator<Item = vk::BufferImageCopy> {
-        let [texel, width, height, depth] = [self.texel_bytes, self.width, self.height, self.depth].map(u64::from);
-        let texels = bytes.div_ceil(texel).min(width * height * depth);
+        let [texel, width, height] = [self.slice.texel_bytes, self.slice.width, self.slice.height].map(u64::from);
+        let texels = bytes.div_ceil(texel).min(width * height * self.depth);
         let (x, y, z) = (texels % width, texels / width % height, texels / width / height);
         let boxes = [((0, 0), [width, height, z]), ((0, z), [width, y, 1]), ((y, z), [x, 1, 1])];
         boxes.into_iter().filter(|(_, extent)| !extent.contains(&0)).map(move |((y, z), extent)| {
@@ -85,12 +90,16 @@ impl Textures {
             let info = vk::ImageCreateInfo::default()
                 .image_type(vk::ImageType::TYPE_3D)
                 .format(shape.format())
-                .extent(vk::Extent3D { width: shape.width, height: shape.height, depth: shape.depth })
+                .extent(vk::Extent3D {
+                    width: shape.slice.width,
+                    height: shape.slice.height,
+                    depth: shape.depth as u32,
+                })
                 .mip_levels(1)
                 .array_layers(1)
                 .samples(vk::SampleCountFlags::TYPE_1)
-                .usage(Usage::STORAGE | Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
-            // SAFETY: every device can store to these formats, and the caller checked the extent.
+                .usage(Usage::STORAGE | Usage::SAMPLED | Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
+            // SAFETY: every device can sample and store to these formats, and the caller checked the extent.
             all.images.push(gpu.own(unsafe { gpu.raw.create_image(&info, None) }.doing("creating an image")?));
         }
         all.bind(gpu)?;

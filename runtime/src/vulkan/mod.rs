@@ -31,4 +31,4 @@ pub(crate) use image::{Texture, TextureShape, Textures};
 pub(crate) use instance::Instance;
 pub(crate) use memory::Purpose;
 pub(crate) use physical::Physical;
-pub(crate) use pipeline::{DescriptorPool, Descriptors, Layout, Pipeline, PipelineCache, Range};
+pub(crate) use pipeline::{Counts, DescriptorPool, Descriptors, Layout, Pipeline, PipelineCache, Range};

@@ -11,22 +11,41 @@ use crate::{Error, Result};
 
 const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
-/// The descriptor types of a set with so many storage buffers and images, in the order of their bindings.
-fn descriptor_types(buffers: usize, images: usize) -> impl Iterator<Item = vk::DescriptorType> {
-    use vk::DescriptorType as Type;
-    let counts = [(Type::UNIFORM_BUFFER, 1), (Type::STORAGE_BUFFER, buffers), (Type::STORAGE_IMAGE, images)];
-    counts.into_iter().flat_map(|(kind, count)| std::iter::repeat_n(kind, count))
+/// The storage buffers, storage images and sampled images of a set. It also has one uniform buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Counts {
+    pub buffers: usize,
+    pub images: usize,
+    pub sampled: usize,
+}
+
+impl Counts {
+    fn by_type(self) -> [(vk::DescriptorType, usize); 4] {
+        use vk::DescriptorType as Type;
+        [
+            (Type::UNIFORM_BUFFER, 1),
+            (Type::STORAGE_BUFFER, self.buffers),
+            (Type::STORAGE_IMAGE, self.images),
+            (Type::SAMPLED_IMAGE, self.sampled),
+        ]
+    }
+
+    /// In the order of their bindings.
+    fn types(self) -> impl Iterator<Item = vk::DescriptorType> {
+        self.by_type().into_iter().flat_map(|(kind, count)| std::iter::repeat_n(kind, count))
+    }
 }
 
 /// All layouts have the same push constants, so those survive a change of pipeline.
 pub(crate) struct Layout {
     pub(super) pipeline: Owned<vk::PipelineLayout>,
     set: Owned<vk::DescriptorSetLayout>,
+    counts: Counts,
 }
 
 impl Layout {
     /// The counts must be within the device's limits.
-    pub fn new(gpu: &Arc<Gpu>, buffers: usize, images: usize) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, counts: Counts) -> Result<Self> {
         let binding = |(binding, kind)| {
             vk::DescriptorSetLayoutBinding::default()
                 .binding(binding)
@@ -34,7 +53,7 @@ impl Layout {
                 .descriptor_count(1)
                 .stage_flags(COMPUTE)
         };
-        let bindings: Vec<_> = (0..).zip(descriptor_types(buffers, images)).map(binding).collect();
+        let bindings: Vec<_> = (0..).zip(counts.types()).map(binding).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         // SAFETY: `info` is valid for the call.
         let set = gpu.own(unsafe { gpu.raw.create_descriptor_set_layout(&info, None) }.doing("creating a layout")?);
@@ -43,7 +62,7 @@ impl Layout {
         let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&push);
         // SAFETY: every device has 128 bytes of push constants.
         let pipeline = gpu.own(unsafe { gpu.raw.create_pipeline_layout(&info, None) }.doing("creating a layout")?);
-        Ok(Self { pipeline, set })
+        Ok(Self { pipeline, set, counts })
     }
 }
 
@@ -111,6 +130,7 @@ pub(crate) struct Descriptors {
     pub uniform: Range,
     pub buffers: Vec<Range>,
     pub images: Vec<Texture>,
+    pub sampled: Vec<Texture>,
 }
 
 pub(crate) struct DescriptorPool(#[expect(dead_code, reason = "it only owns")] Owned<vk::DescriptorPool>);
@@ -118,11 +138,13 @@ pub(crate) struct DescriptorPool(#[expect(dead_code, reason = "it only owns")] O
 impl DescriptorPool {
     /// Makes a set for each of `wanted`, which must not be empty. The sets last as long as the pool.
     pub fn new(gpu: &Arc<Gpu>, wanted: &[(&Layout, &Descriptors)]) -> Result<(Self, Vec<vk::DescriptorSet>)> {
-        let total =
-            |count: fn(&Descriptors) -> usize| wanted.iter().map(|(_, contents)| count(contents)).sum::<usize>();
-        let counts = [wanted.len(), total(|set| set.buffers.len()), total(|set| set.images.len())];
-        let size = |(ty, count): (_, usize)| vk::DescriptorPoolSize { ty, descriptor_count: count.max(1) as u32 };
-        let sizes: Vec<_> = descriptor_types(1, 1).zip(counts).map(size).collect();
+        let mut sizes = wanted[0].0.counts.by_type().map(|(ty, _)| vk::DescriptorPoolSize { ty, descriptor_count: 1 });
+        for (layout, _) in wanted {
+            sizes
+                .iter_mut()
+                .zip(layout.counts.by_type())
+                .for_each(|(size, (_, count))| size.descriptor_count += count as u32);
+        }
         let info = vk::DescriptorPoolCreateInfo::default().max_sets(wanted.len() as u32).pool_sizes(&sizes);
         // SAFETY: every count is positive.
         let pool = gpu.own(unsafe { gpu.raw.create_descriptor_pool(&info, None) }.doing("creating descriptors")?);
@@ -130,7 +152,7 @@ impl DescriptorPool {
         let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool.raw).set_layouts(&layouts);
         // SAFETY: the pool was sized for these sets.
         let sets = unsafe { gpu.raw.allocate_descriptor_sets(&info) }.doing("allocating descriptors")?;
-        for (&set, (_, contents)) in sets.iter().zip(wanted) {
+        for (&set, (layout, contents)) in sets.iter().zip(wanted) {
             let buffer = |&Range { start, bytes }| {
                 [vk::DescriptorBufferInfo { buffer: start.raw, offset: start.offset, range: bytes }]
             };
@@ -138,7 +160,7 @@ impl DescriptorPool {
                 [vk::DescriptorImageInfo::default().image_view(texture.view).image_layout(vk::ImageLayout::GENERAL)]
             };
             let buffers: Vec<_> = std::iter::once(&contents.uniform).chain(&contents.buffers).map(buffer).collect();
-            let images: Vec<_> = contents.images.iter().map(image).collect();
+            let images: Vec<_> = contents.images.iter().chain(&contents.sampled).map(image).collect();
             let write = |(binding, kind)| {
                 let write =
                     vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding as u32).descriptor_type(kind);
@@ -147,7 +169,7 @@ impl DescriptorPool {
                     None => write.image_info(&images[binding - buffers.len()]),
                 }
             };
-            let writes: Vec<_> = descriptor_types(buffers.len() - 1, images.len()).enumerate().map(write).collect();
+            let writes: Vec<_> = layout.counts.types().enumerate().map(write).collect();
             // SAFETY: the set is new, its layout has these bindings, and each range is aligned and inside its buffer.
             unsafe { gpu.raw.update_descriptor_sets(&writes, &[]) };
         }

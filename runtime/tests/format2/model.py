@@ -1,7 +1,9 @@
 """The model behind sample.ltp: format 1's, a scan that takes several dispatches when it is long, a loop and a branch.
 
-Running this rewrites sample.ltp with the command in $LATITE, or else `latite`, and expected.txt from PyTorch. Once
-format 2 is released, never run it again: every later release must run that very file.
+textures.ltp is a stack of convolutions whose activations and weights are textures.
+
+Running this rewrites both with the command in $LATITE, or else `latite`, and expected.txt from PyTorch. Once format 2
+is released, never run it again: every later release must run those very files.
 """
 
 import os
@@ -28,17 +30,24 @@ class Sample(torch.nn.Module):
         self.total.add_(self.embedding(ids).sum(0))
         sums = ids.cumsum(0).sum(0, keepdim=True)
         (small,) = torch.while_loop(lambda x: x.sum() > 9, lambda x: (x // 3,), (sums,))
-        chosen = torch.cond(small.sum() % 2 == 0, lambda x: x.amax(0, True), lambda x: x.amin(0, True), (ids,))
+        chosen = torch.cond(small.sum() % 2 == 0, lambda x: x.amax(0, True), lambda x: x[-1:] * 2, (ids,))
         return self.total.clone(), ids[ids > 3] * 10, torch.cat([sums, small, chosen])
 
 
-def main() -> None:
-    sizes = {"ids": {0: torch.export.Dim("n", min=1, max=1 << 20)}}
+def lower(exported: torch.export.ExportedProgram, name: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/model.pt2"
-        torch.export.save(torch.export.export(Sample(), (torch.tensor([1, 6, 4]),), dynamic_shapes=sizes), path)
+        torch.export.save(exported, path := f"{folder}/model.pt2")
         command = os.environ.get("LATITE", "latite")
-        subprocess.run([command, "lower", path, "-o", HERE / "sample.ltp", "--self-test"], check=True)
+        subprocess.run([command, "lower", path, "-o", HERE / name, "--self-test", *options], check=True)
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    stack = torch.nn.Sequential(*(torch.nn.Conv2d(16, 16, 3, padding=1) for _ in range(4)))
+    in_textures = ["--storage", "texture3d", "--precision", "f16", "--target", "android-2022"]
+    lower(torch.export.export(stack, (torch.zeros(1, 16, 6, 6),)), "textures.ltp", *in_textures)
+    sizes = {"ids": {0: torch.export.Dim("n", min=1, max=1 << 20)}}
+    lower(torch.export.export(Sample(), (torch.tensor([1, 6, 4]),), dynamic_shapes=sizes), "sample.ltp")
     model = Sample()
     lines = ["# One run a line, in one session: ids * repeats | output0 | output1 | output2"]
     for ids, repeats in RUNS:

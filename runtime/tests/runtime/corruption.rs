@@ -100,7 +100,7 @@ fn each_kind_of_fault_is_found() {
         (|kit| kit.program.methods[0].plans[0].values[1].dtype = DType::I8, "output `output0` has another type"),
         (|kit| kit.first_partition().exports.clear(), "output `output0` is never made"),
         (|kit| kit.first_partition().imports[0].0 = 1, "value 1 is used before it is made"),
-        (|kit| kit.first_partition().exports[0].1 = 2, "tensor `t2` is in a pool"),
+        (|kit| kit.first_partition().exports[0].1 = 2, "tensor `t2` is a weight or a state"),
         (|kit| kit.first_partition().status = Some(1), "its status is not a word in the arena"),
         (
             |kit| kit.first_partition().tensors[1].place = Place::Arena { above: vec![1] },

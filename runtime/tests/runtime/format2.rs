@@ -1,7 +1,9 @@
 //! A program written in format 2, which every later release must run.
 
+use std::path::Path;
+
 use latite_runtime::{DType, Device, Program};
-use latite_schema::Segment;
+use latite_schema::{Place, Segment};
 use pretty_assertions::assert_eq;
 
 use crate::format1::vector;
@@ -33,4 +35,15 @@ fn the_sample_gives_what_pytorch_gave_on_each_class_of_device() {
         };
         assert!(program.file().program().methods[0].plans[0].segments.iter().any(has_staged_variant_that_ran));
     }
+}
+
+#[test]
+fn the_sample_in_textures_passes_its_self_test() {
+    let program =
+        Program::load(&Device::open(&routes()[0]).unwrap(), Path::new(SAMPLE).with_file_name("textures.ltp")).unwrap();
+    assert_eq!((program.file().format(), program.self_test().unwrap()), (2, 1));
+    let Segment::Vulkan(partition) = &program.file().program().methods[0].plans[0].segments[0] else { panic!() };
+    let places = || partition.tensors.iter().map(|tensor| &tensor.place);
+    assert!(places().any(|place| matches!(place, Place::Texture { shares: Some(_), .. })));
+    assert!(places().any(|place| matches!(place, Place::Texture { contents: Some(_), .. })));
 }

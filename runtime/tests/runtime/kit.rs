@@ -307,8 +307,9 @@ pub fn textured(texel_bytes: u32, texels: &Dim) -> Kit {
     let mut kit = Kit::default();
     let dtype = [DType::U8, DType::U16, DType::U32][texel_bytes.ilog2() as usize - 2];
     let (x, y) = (kit.input("x", dtype, &(texels * 4)), kit.value(dtype, &(texels * 4)));
+    let slice = latite_schema::Slice { texel_bytes, floats: false, width: 3, height: 2 };
     let [from, to] = [(); 2]
-        .map(|()| kit.tensor(texels * i64::from(texel_bytes), Place::Texture { texel_bytes, width: 3, height: 2 }));
+        .map(|()| kit.tensor(texels * i64::from(texel_bytes), Place::Texture { slice, shares: None, contents: None }));
     (kit.partition.imports, kit.partition.exports) = (vec![(x, from)], vec![(y, to)]);
     let images = format!(
         "layout(binding = 1, rgba{0}ui) uniform uimage3D from; layout(binding = 2, rgba{0}ui) uniform uimage3D to;",

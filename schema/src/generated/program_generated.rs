@@ -3317,6 +3317,9 @@ impl<'a> InTexture<'a> {
   pub const VT_TEXEL_BYTES: ::flatbuffers::VOffsetT = 4;
   pub const VT_WIDTH: ::flatbuffers::VOffsetT = 6;
   pub const VT_HEIGHT: ::flatbuffers::VOffsetT = 8;
+  pub const VT_FLOATS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_SHARES: ::flatbuffers::VOffsetT = 12;
+  pub const VT_CONTENTS: ::flatbuffers::VOffsetT = 14;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -3328,9 +3331,12 @@ impl<'a> InTexture<'a> {
     args: &'args InTextureArgs
   ) -> ::flatbuffers::WIPOffset<InTexture<'bldr>> {
     let mut builder = InTextureBuilder::new(_fbb);
+    if let Some(x) = args.contents { builder.add_contents(x); }
+    if let Some(x) = args.shares { builder.add_shares(x); }
     builder.add_height(args.height);
     builder.add_width(args.width);
     builder.add_texel_bytes(args.texel_bytes);
+    builder.add_floats(args.floats);
     builder.finish()
   }
 
@@ -3356,6 +3362,27 @@ impl<'a> InTexture<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<u32>(InTexture::VT_HEIGHT, Some(0)).unwrap()}
   }
+  #[inline]
+  pub fn floats(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(InTexture::VT_FLOATS, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn shares(&self) -> Option<u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(InTexture::VT_SHARES, None)}
+  }
+  #[inline]
+  pub fn contents(&self) -> Option<u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(InTexture::VT_CONTENTS, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for InTexture<'_> {
@@ -3367,6 +3394,9 @@ impl ::flatbuffers::Verifiable for InTexture<'_> {
      .visit_field::<u32>("texel_bytes", Self::VT_TEXEL_BYTES, false)?
      .visit_field::<u32>("width", Self::VT_WIDTH, false)?
      .visit_field::<u32>("height", Self::VT_HEIGHT, false)?
+     .visit_field::<bool>("floats", Self::VT_FLOATS, false)?
+     .visit_field::<u32>("shares", Self::VT_SHARES, false)?
+     .visit_field::<u32>("contents", Self::VT_CONTENTS, false)?
      .finish();
     Ok(())
   }
@@ -3375,6 +3405,9 @@ pub struct InTextureArgs {
     pub texel_bytes: u32,
     pub width: u32,
     pub height: u32,
+    pub floats: bool,
+    pub shares: Option<u32>,
+    pub contents: Option<u32>,
 }
 impl<'a> Default for InTextureArgs {
   #[inline]
@@ -3383,6 +3416,9 @@ impl<'a> Default for InTextureArgs {
       texel_bytes: 0,
       width: 0,
       height: 0,
+      floats: false,
+      shares: None,
+      contents: None,
     }
   }
 }
@@ -3405,6 +3441,18 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> InTextureBuilder<'a, 'b, A> {
     self.fbb_.push_slot::<u32>(InTexture::VT_HEIGHT, height, 0);
   }
   #[inline]
+  pub fn add_floats(&mut self, floats: bool) {
+    self.fbb_.push_slot::<bool>(InTexture::VT_FLOATS, floats, false);
+  }
+  #[inline]
+  pub fn add_shares(&mut self, shares: u32) {
+    self.fbb_.push_slot_always::<u32>(InTexture::VT_SHARES, shares);
+  }
+  #[inline]
+  pub fn add_contents(&mut self, contents: u32) {
+    self.fbb_.push_slot_always::<u32>(InTexture::VT_CONTENTS, contents);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> InTextureBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     InTextureBuilder {
@@ -3425,6 +3473,9 @@ impl ::core::fmt::Debug for InTexture<'_> {
       ds.field("texel_bytes", &self.texel_bytes());
       ds.field("width", &self.width());
       ds.field("height", &self.height());
+      ds.field("floats", &self.floats());
+      ds.field("shares", &self.shares());
+      ds.field("contents", &self.contents());
       ds.finish()
   }
 }

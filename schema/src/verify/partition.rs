@@ -20,7 +20,8 @@ impl Verifier<'_> {
         let transfers = partition.imports.iter().chain(&partition.exports).map(|&(_, tensor)| tensor);
         for index in transfers.chain(partition.status).chain(partition.overflow) {
             let DeviceTensor { name, place, .. } = item(tensors, index, "tensor")?;
-            require!(!matches!(place, Place::Pool { .. }), "tensor `{name}` is in a pool, and is imported or exported");
+            let lasts = matches!(place, Place::Pool { .. } | Place::Texture { contents: Some(_), .. });
+            require!(!lasts, "tensor `{name}` is a weight or a state, and is imported or exported");
             require!(moved.insert(index), "tensor `{name}` is imported or exported twice");
         }
         let holds_words = |tensor: u32, words: usize| {
@@ -33,7 +34,7 @@ impl Verifier<'_> {
         require!(partition.sizes.len() <= MAX_SIZES, "it has more than {MAX_SIZES} sizes");
         let imported = partition.imports.iter().map(|&(_, tensor)| tensor).collect();
         for (index, kernel) in partition.kernels.iter().enumerate() {
-            within(self.kernel(kernel, tensors, &imported), || format!("kernel {index} ({})", kernel.kind))?;
+            within(self.kernel(kernel, partition, &imported), || format!("kernel {index} ({})", kernel.kind))?;
         }
         if partition.stages.is_empty() { Ok(()) } else { stages(partition) }
     }
@@ -53,37 +54,53 @@ impl Verifier<'_> {
                     require!(matches!(below.place, Place::Arena { .. }), "`{}` is not in the arena", below.name);
                 }
             }
-            Place::Texture { texel_bytes, width, height } => {
-                require!([4, 8, 16].contains(&texel_bytes), "its texels have {texel_bytes} bytes");
+            Place::Texture { slice: slice @ Slice { texel_bytes, floats, width, height }, shares, contents } => {
+                if let Some(owner) = shares {
+                    let owner = item(earlier, owner, "earlier tensor")?;
+                    let suits = contents.is_none() && owner.place == Place::Texture { slice, shares: None, contents };
+                    require!(suits, "it cannot share the image of `{}`", owner.name);
+                }
+                if let Some(blob) = contents {
+                    require!(
+                        tensor.bytes.as_const() == Some(*item(&self.program.blobs, blob, "blob")? as i64),
+                        "blob {blob} is not of its size"
+                    );
+                }
+                require!(
+                    [4, 8, 16][usize::from(floats)..].contains(&texel_bytes),
+                    "its texels have {texel_bytes} bytes"
+                );
                 require!([width, height].iter().all(|side| (1..=1 << 16).contains(side)), "it is {width} by {height}");
             }
         }
         Ok(())
     }
 
-    fn kernel(&self, kernel: &Kernel, tensors: &[DeviceTensor], imported: &HashSet<u32>) -> Result<()> {
+    fn kernel(&self, kernel: &Kernel, partition: &Partition, imported: &HashSet<u32>) -> Result<()> {
         require!(!kernel.variants.is_empty(), "it has no variant");
         for Variant { name, dispatches, .. } in &kernel.variants {
             let count = dispatches.len();
             require!((1..=MAX_DISPATCHES).contains(&count), "variant `{name}` has {count} dispatches");
-            let checked = dispatches.iter().try_for_each(|dispatch| self.dispatch(dispatch, tensors, imported));
+            let checked = dispatches.iter().try_for_each(|dispatch| self.dispatch(dispatch, partition, imported));
             within(checked, || format!("variant `{name}`"))?;
         }
         Ok(())
     }
 
-    fn dispatch(&self, dispatch: &Dispatch, tensors: &[DeviceTensor], imported: &HashSet<u32>) -> Result<()> {
+    fn dispatch(&self, dispatch: &Dispatch, partition: &Partition, imported: &HashSet<u32>) -> Result<()> {
         require!(dispatch.slots.len() <= MAX_SLOTS, "it has more than {MAX_SLOTS} slots");
         let mut places = Vec::new();
         for slot in &dispatch.slots {
-            let DeviceTensor { name, place, .. } = item(tensors, slot.tensor, "tensor")?;
-            let constant = matches!(*place, Place::Pool { pool, .. } if !self.program.pools[pool as usize].mutable);
+            let DeviceTensor { name, place, .. } = item(&partition.tensors, slot.tensor, "tensor")?;
+            let constant = matches!(*place, Place::Pool { pool, .. } if !self.program.pools[pool as usize].mutable)
+                || matches!(place, Place::Texture { contents: Some(_), .. });
             require!(!slot.written || !constant && !imported.contains(&slot.tensor), "it writes to read-only `{name}`");
             places.push(place);
         }
         let shader = item(&self.program.shaders, dispatch.shader, "shader")?;
         let mut unbound: Vec<bool> = places.iter().map(|place| !matches!(place, Place::Texture { .. })).collect();
-        let images = unbound.iter().filter(|&&buffer| !buffer).count() as u32;
+        let [images, sampled] = [false, true]
+            .map(|kind| dispatch.slots.iter().filter(|slot| partition.is_sampled(slot) == Some(kind)).count() as u32);
         let mut buffers = 0;
         for binding in &dispatch.bindings {
             require!((1..=MAX_PAGES).contains(&binding.pages), "a binding has {} pages", binding.pages);
@@ -102,7 +119,8 @@ impl Verifier<'_> {
             let bound = match binding {
                 0 => Some(Descriptor::Uniform),
                 _ if binding <= buffers => Some(Descriptor::Buffer),
-                _ => (binding <= buffers + images).then_some(Descriptor::Image),
+                _ if binding <= buffers + images => Some(Descriptor::Image),
+                _ => (binding <= buffers + images + sampled).then_some(Descriptor::SampledImage),
             };
             require!(
                 bound == Some(descriptor),

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use latite_plan::{Plan, Resource, Texture};
-use latite_schema::{Binding, Feature, PAGE_BYTES, Requirements};
+use latite_plan::{Plan, Resource};
+use latite_schema::{Binding, Feature, PAGE_BYTES, Requirements, Slice};
 
-use super::Dispatch;
 use super::access::{Accessor, words_type};
+use super::{Dispatch, texture};
 
 struct Header<'a> {
     dispatch: &'a Dispatch,
     bindings: &'a [Binding],
     requires: Requirements,
     declarations: BTreeSet<String>,
+    samples: bool,
 }
 
 fn unit_type(bits: i64) -> &'static str {
@@ -25,19 +26,22 @@ fn unit_type(bits: i64) -> &'static str {
 
 impl Dispatch {
     pub fn header(&self, plan: &Plan, bindings: &[Binding]) -> (String, Requirements) {
-        let mut header =
-            Header { dispatch: self, bindings, requires: self.requires.clone(), declarations: BTreeSet::new() };
+        let mut header = Header {
+            dispatch: self,
+            bindings,
+            requires: self.requires.clone(),
+            declarations: BTreeSet::new(),
+            samples: false,
+        };
         let texture_of =
             |(resource, _)| if let Resource::Tensor(value) = resource { plan.storage(value).texture } else { None };
-        let textures: Vec<Option<Texture>> = self.slots().map(texture_of).collect();
+        let textures: Vec<Option<Slice>> = self.slots().map(texture_of).collect();
         header.requires.limits.storage_buffers = bindings.iter().map(|binding| binding.pages).sum();
-        for (slot, texture) in textures.iter().enumerate() {
-            texture.inspect(|&texture| header.declare_image(slot, texture));
-        }
+        header.declare_images(&textures);
         let mut functions = String::new();
         for &(slot, accessor) in &self.interface.accessors {
             let (name, body) = match textures[slot] {
-                Some(_) => (accessor.name(slot), texture_body(slot, accessor)),
+                Some(slice) => (accessor.name(slot), texture::body(slot, slice, accessor)),
                 None => (accessor.name(slot), header.buffer_body(slot, accessor)),
             };
             functions += &match accessor {
@@ -72,6 +76,9 @@ impl Header<'_> {
         let mut text = String::from("#version 450\n");
         let always = ["GL_EXT_control_flow_attributes", "GL_EXT_spirv_intrinsics", "GL_KHR_memory_scope_semantics"];
         text.extend(extensions.chain(&always).map(|name| format!("#extension {name} : require\n")));
+        if self.samples {
+            text += "#extension GL_EXT_samplerless_texture_functions : require\n";
+        }
         let mode = |name: &str, capability: u32, mode: u32, bits: u32| {
             let needs = format!("extensions = [\"SPV_KHR_float_controls\"], capabilities = [{capability}]");
             format!("spirv_execution_mode({needs}, {mode}, {bits}); // {name}\n")
@@ -90,17 +97,19 @@ impl Header<'_> {
         text
     }
 
-    fn declare_image(&mut self, slot: usize, Texture { width, height }: Texture) {
-        let limits = &mut self.requires.limits;
-        let binding = 1 + limits.storage_buffers + limits.storage_images;
-        limits.storage_images += 1;
-        limits.image_extent = limits.image_extent.max(width).max(height);
-        let access = if self.dispatch.interface.slots[slot] { "" } else { "readonly " };
-        self.declarations.insert(format!(
-            "layout(binding = {binding}, rgba32ui) uniform {access}uimage3D image{slot};\n\
-             ivec3 texel{slot}(uint at) {{ return ivec3(at % {width}u, at / {width}u % {height}u, at / {}u); }}\n",
-            width * height
-        ));
+    /// The storage images come first, and then the sampled ones.
+    fn declare_images(&mut self, textures: &[Option<Slice>]) {
+        let (limits, written) = (&mut self.requires.limits, &self.dispatch.interface.slots);
+        let is_sampled = |&(slot, slice): &(usize, Slice)| slice.floats && !written[slot];
+        let mut images: Vec<_> =
+            textures.iter().enumerate().filter_map(|(slot, &slice)| Some((slot, slice?))).collect();
+        images.sort_by_key(is_sampled);
+        limits.storage_images = images.iter().filter(|image| !is_sampled(image)).count() as u32;
+        self.samples = images.iter().any(is_sampled);
+        for (binding, (slot, slice)) in (1 + limits.storage_buffers..).zip(images) {
+            limits.image_extent = limits.image_extent.max(slice.width).max(slice.height);
+            self.declarations.insert(texture::declare(slot, binding, slice, written[slot]));
+        }
     }
 
     fn buffer_body(&mut self, slot: usize, accessor: Accessor) -> String {
@@ -180,25 +189,5 @@ impl Header<'_> {
             };
         }
         text
-    }
-}
-
-/// A write of less than a texel reads it first; the planner sees to it that one invocation owns the whole texel.
-fn texture_body(slot: usize, accessor: Accessor) -> String {
-    let (Accessor::Read(bits) | Accessor::Write(bits)) = accessor else { unreachable!("scatters take no textures") };
-    let find = format!(
-        "ivec3 place = texel{slot}(uint(at) / {}u); int bit = (at & {}) * {bits}; ",
-        128 / bits,
-        128 / bits - 1
-    );
-    let load = format!("uvec4 words = imageLoad(image{slot}, place); ");
-    let store = |change: &str| format!("{find}{load}{change} imageStore(image{slot}, place, words);");
-    match (accessor, bits) {
-        (Accessor::Read(_), 128) => format!("{find}{load}return words;"),
-        (Accessor::Read(_), 64) => format!("{find}{load}return bit == 0 ? words.xy : words.zw;"),
-        (Accessor::Read(_), _) => format!("{find}{load}return words[bit >> 5];"),
-        (_, 128) => format!("{find}imageStore(image{slot}, place, value);"),
-        (_, 64) => store("if (bit == 0) words.xy = value; else words.zw = value;"),
-        _ => store(&format!("words[bit >> 5] = bitfieldInsert(words[bit >> 5], value, bit & 31, {bits});")),
     }
 }

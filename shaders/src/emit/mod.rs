@@ -15,6 +15,7 @@ mod pull;
 mod push;
 mod scalar;
 mod scratch;
+mod texture;
 
 use std::collections::BTreeSet;
 use std::fmt::{Display, Write};

@@ -187,7 +187,7 @@ macro_rules! in_each_setup {
 
 in_each_setup! {
     matmul: in_f32 = Default, in_f16 = Half, in_f16_on_the_minimum = MinimumHalf;
-    conv: in_f32 = Default, in_f16 = Half, in_f16_on_the_minimum = MinimumHalf, in_textures = Textures;
+    conv: in_f32 = Default, in_f16 = Half, in_f16_on_the_minimum = MinimumHalf, in_textures = Textures, in_f16_textures = HalfTextures;
     attention: in_f32 = Default, in_f16 = Half, on_the_minimum = Minimum;
     quantized: in_f32 = Default, in_f16 = Half, on_the_minimum = Minimum;
     long_rows: in_f32 = Default, on_the_minimum = Minimum;

@@ -32,6 +32,7 @@ enum Setup {
     /// With this device as the target.
     HostHalf,
     Textures,
+    HalfTextures,
     Unfused,
     /// The least that Vulkan 1.1 promises, on a device that is held to it.
     Minimum,
@@ -45,7 +46,7 @@ impl Setup {
     }
 
     fn is_half(self) -> bool {
-        matches!(self, Self::Half | Self::HalfArithmetic | Self::HostHalf | Self::MinimumHalf)
+        matches!(self, Self::Half | Self::HalfArithmetic | Self::HostHalf | Self::MinimumHalf | Self::HalfTextures)
     }
 
     fn options(self) -> Options {
@@ -60,7 +61,7 @@ impl Setup {
         if self.is_half() {
             options.precision = if self == Self::HalfArithmetic { Precision::F16Arithmetic } else { Precision::F16 };
         }
-        if matches!(self, Self::Textures | Self::MinimumTexturesUnfused) {
+        if matches!(self, Self::Textures | Self::HalfTextures | Self::MinimumTexturesUnfused) {
             options.storage = Storage::Texture3d;
         }
         options

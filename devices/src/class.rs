@@ -73,6 +73,8 @@ pub struct Offer {
 pub struct MatrixUnit {
     pub shape: MatrixShape,
     pub subgroup: u32,
+    /// What each of its lanes has without spilling.
+    pub registers: u32,
 }
 
 impl Class {

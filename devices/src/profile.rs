@@ -61,7 +61,7 @@ impl Target {
             }
         }
         if let Some(unit) = self.matrix_unit().filter(|_| !self.open) {
-            profiles.push(own(class_with(unit), Some(unit)).for_every_class());
+            profiles.push(own(nearest_unit(unit.shape, unit.subgroup).0, Some(unit)).for_every_class());
         }
         profiles.sort_by_key(|profile| profile.matrix.is_none());
         let mut plainest = own(Class::plainest(), None).for_every_class();
@@ -81,8 +81,9 @@ impl Target {
         let shapes = capabilities.matrix_shapes.iter().filter(usable);
         let shape = *shapes.max_by_key(|shape| shape.m * shape.n * shape.k)?;
         let sizes = capabilities.subgroup_sizes.iter().filter(|&&size| (shape.m..=64).contains(&size));
-        let subgroup = *sizes.min_by_key(|size| size.abs_diff(2 * shape.n))?;
-        MATRIX_FEATURES.iter().all(|&feature| self.has(feature)).then_some(MatrixUnit { shape, subgroup })
+        let subgroup = *sizes.min_by_key(|size| size.abs_diff(shape.n))?;
+        let unit = MatrixUnit { shape, subgroup, ..nearest_unit(shape, subgroup).1 };
+        MATRIX_FEATURES.iter().all(|&feature| self.has(feature)).then_some(unit)
     }
 
     /// The profiles of the devices of this target that also have `offer`.
@@ -117,11 +118,12 @@ impl Target {
     }
 }
 
-/// The class whose matrix cores are most like `unit`: the narrowest that are as wide, or else the widest.
-fn class_with(unit: MatrixUnit) -> &'static Class {
-    let units = Class::all().iter().flat_map(|class| {
-        class.offers.iter().flat_map(|offer| offer.matrix_units).map(move |known| (class, known.subgroup))
-    });
-    let nearest = units.min_by_key(|&(_, subgroup)| (subgroup < unit.subgroup, subgroup.abs_diff(unit.subgroup)));
-    nearest.map_or_else(Class::plainest, |(class, _)| class)
+/// The matrix cores that are most like these, and their class: the same, the narrowest that are as wide, or the widest.
+fn nearest_unit(shape: MatrixShape, subgroup: u32) -> (&'static Class, MatrixUnit) {
+    let units = Class::all()
+        .iter()
+        .flat_map(|class| class.offers.iter().flat_map(|offer| offer.matrix_units).map(move |&known| (class, known)));
+    let distance =
+        |known: MatrixUnit| (known.subgroup < subgroup, known.subgroup.abs_diff(subgroup), known.shape != shape);
+    units.min_by_key(|&(_, known)| distance(known)).expect("some class has matrix cores")
 }

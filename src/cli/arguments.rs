@@ -16,7 +16,7 @@ pub struct OptionArguments {
     /// Fail if there are more Vulkan partitions than this
     #[arg(long, value_name = "N")]
     max_partitions: Option<usize>,
-    /// vulkan-1.1-minimum, android-2022, desktop, host, or JSON from `latite devices --json` or `vulkaninfo --json`
+    /// vulkan-1.1-minimum, android-2022, desktop, a GPU such as adreno-740 or intel-xe2, host, or JSON from `latite devices --json` or `vulkaninfo --json`
     /// [default: any Vulkan 1.1 device, using matrix cores where they exist]
     #[arg(long, value_name = "NAME|FILE")]
     target: Option<String>,
@@ -29,7 +29,7 @@ pub struct OptionArguments {
     /// Sample inputs, whose measured ranges decide what is stored in f16, and to which quantized weights are fitted
     #[arg(long, value_name = "IN")]
     calibrate: Vec<PathBuf>,
-    /// Where activations live
+    /// Where tensors live
     #[arg(long, value_enum, default_value_t)]
     storage: Storage,
     /// Fix or bound a dynamic size; DIM is an ONNX dimension's name, or INPUT.AXIS such as input_ids.1

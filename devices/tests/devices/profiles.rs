@@ -15,10 +15,11 @@ fn cores(class: &str) -> u32 {
 
 #[test]
 fn a_device_s_class_follows_from_its_vendor_or_else_its_kind() {
-    let (nvidia, intel, qualcomm, mesa) = (0x10de, 0x8086, 0x5143, 0x10005);
-    let devices = [("discrete", nvidia), ("integrated", intel), ("integrated", qualcomm), ("cpu", mesa)];
+    let (nvidia, amd, intel, qualcomm, mesa) = (0x10de, 0x1002, 0x8086, 0x5143, 0x10005);
+    let devices =
+        [("discrete", nvidia), ("integrated", amd), ("discrete", intel), ("integrated", qualcomm), ("cpu", mesa)];
     let classes = devices.map(|(kind, vendor)| Class::of(kind, vendor).name);
-    assert_eq!(classes, ["discrete", "integrated", "phone", "software"]);
+    assert_eq!(classes, ["discrete", "integrated", "intel", "phone", "software"]);
 }
 
 #[test]
@@ -32,10 +33,21 @@ fn a_class_borrows_only_from_one_that_does_not() {
 fn each_class_takes_matrix_cores_then_its_own_profile_then_the_target_s() {
     let [large, laptop, phone, software] = ["discrete", "integrated", "phone", "software"].map(cores);
     let target = Target::default();
-    assert_eq!(taken(&target, "discrete"), [(large, Some(16)), (large, None), (large, None), (phone, None)]);
+    assert_eq!(
+        taken(&target, "discrete"),
+        [(large, Some(16)), (large, Some(16)), (large, None), (large, None), (phone, None)]
+    );
     assert_eq!(
         taken(&target, "integrated"),
-        [(large, Some(16)), (laptop, None), (large, None), (large, None), (phone, None)]
+        [
+            (laptop, Some(8)),
+            (large, Some(16)),
+            (large, Some(16)),
+            (laptop, None),
+            (large, None),
+            (large, None),
+            (phone, None)
+        ]
     );
     assert_eq!(taken(&target, "phone"), [(phone, None); 3]);
     assert_eq!(taken(&target, "software")[0], (software, Some(8)));
@@ -48,8 +60,9 @@ fn a_closed_target_s_profiles_use_only_what_it_has() {
         let mut profiles = target.profiles();
         let (last, mut rest) = (profiles.pop().unwrap(), target.capabilities.clone());
         assert!(profiles.iter().all(|profile| profile.capabilities == target.capabilities));
-        rest.features.retain(|&feature| feature != Feature::Subgroups);
-        assert_eq!(last.capabilities, rest, "none of them promises full subgroups");
+        rest.features
+            .retain(|&feature| feature != Feature::Subgroups || !target.capabilities.subgroup_sizes.is_empty());
+        assert_eq!(last.capabilities, rest, "without a size, no full subgroup is promised");
     }
     assert_eq!(Target::built_in("android-2022").unwrap().profiles().len(), 1);
     for (side, subgroup, emulated) in [(8, 8, true), (16, 16, false), (16, 64, false)] {

@@ -11,6 +11,9 @@ use crate::kernels::{Context, Variant, ceil_div};
 /// With fewer queries than this for each core, in all heads, workgroups must be small and split their keys.
 const FEW_QUERIES_PER_CORE: i64 = 45;
 
+/// With half as many, every tile spills hundreds.
+pub const LEAST_REGISTERS: u32 = 255;
+
 /// The best `kept` variants for few queries and for many, as far as the sizes allow each.
 pub fn variants(context: &mut Context, heads: &Heads, unit: MatrixUnit, kept: usize) -> Vec<Variant> {
     let most = FEW_QUERIES_PER_CORE * i64::from(context.character().cores) - 1;

@@ -39,7 +39,9 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let suits_matrices = context.kernel.half && many_queries;
     let kept = if context.is_tunable() { usize::MAX } else { 1 };
     match context.profile.matrix {
-        Some(unit) if suits_matrices => cooperative::variants(context, &heads, unit, kept),
+        Some(unit) if suits_matrices && unit.registers >= cooperative::LEAST_REGISTERS => {
+            cooperative::variants(context, &heads, unit, kept)
+        }
         Some(_) => Vec::new(),
         None => {
             let mut variants = plain::decoding(context, &heads, &v[1], kept);

@@ -80,7 +80,7 @@ void run(int group, int thread) {
         UNROLLED(d, DEPTH) {
             int key = min(start + d * SPLIT, limit - 1);
             UNROLLED(p, KEY_PARTS) load_k(batch, key_head, key, p * CLUSTER + part, k[d][p]);
-            UNROLLED(p, VALUE_PARTS) load_v(batch, key_head, key, p * CLUSTER + part, v[d][p]);
+            if (LATE_VALUES == 0) UNROLLED(p, VALUE_PARTS) load_v(batch, key_head, key, p * CLUSTER + part, v[d][p]);
         }
         UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
             scores[r][d] = 0.0;
@@ -117,7 +117,10 @@ void run(int group, int thread) {
             UNROLLED(d, DEPTH) {
                 float weight = weight_of(gap_of(scores[r][d], from));
                 weight_sum[r] += weight;
-                UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
+                UNROLLED(p, VALUE_PARTS) {
+                    if (LATE_VALUES == 1) load_v(batch, key_head, min(start + d * SPLIT, limit - 1), p * CLUSTER + part, v[d][p]);
+                    UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
+                }
             }
         }
     }

@@ -133,7 +133,11 @@ fn variant(context: &mut Context, heads: &Heads, shape: Plain) -> Variant {
     let counted = i64::from(context.character().cores);
     let scratch =
         (spans > 1).then(|| (context.counters(counted), context.scratch("spans", DType::F32, sums.iter().product())));
+    // Values are loaded with the keys, unless a query, its sums, a key and a value would fill the registers.
+    let held = ceil_div(heads.key_width.max(heads.value_width), lanes * cluster) * lanes;
+    let is_tight = 4 * held >= context.character().registers_per_thread.into();
     let mut shader = context.shader();
+    shader.define_ints(&[("LATE_VALUES", is_tight.into())]);
     if let Some((counters, messages)) = scratch {
         shader.scratch_writer("store_span", messages, &sums, 1);
         shader.scratch_reader("load_span", messages, &sums, lanes);

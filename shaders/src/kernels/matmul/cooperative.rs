@@ -50,6 +50,10 @@ impl Tile {
         [128, 128, 32, 2, 2, 1, 2],
         [192, 128, 64, 4, 2, 1, 1],
         [256, 128, 32, 4, 2, 1, 1],
+        // For matrices of eight rows.
+        [32, 32, 32, 4, 2, 1, 1],
+        [32, 32, 32, 4, 4, 1, 1],
+        [64, 64, 32, 8, 4, 1, 1],
     ];
     /// These win too seldom, or too unpredictably, to be chosen unless they are timed.
     const FOR_TUNING: &[[i64; 7]] = &[
@@ -72,6 +76,12 @@ impl Tile {
 
     fn threads(&self) -> i64 {
         self.down * self.across * self.slices * i64::from(self.unit.subgroup)
+    }
+
+    /// The sums, the next step's words, and operands and addresses.
+    fn registers(&self) -> i64 {
+        let [bm, bn, bk] = self.sides;
+        (bm * bn * self.slices + (bm + bn) * bk / 2) / self.threads() + 48
     }
 
     /// The operands' tiles, whose memory then serves to pass the sums to the epilogue.
@@ -97,6 +107,9 @@ pub fn ranked(problem: Problem, unit: MatrixUnit) -> Vec<Tile> {
         let fits = |tile: &Tile| {
             tile.threads() <= problem.limits.invocations.into()
                 && 16 * tile.shared_words(problem.along_k) <= problem.limits.shared_bytes.into()
+                && tile.registers() <= unit.registers.into()
+                && tile.sides[0] % (tile.down * i64::from(unit.shape.m)) == 0
+                && tile.sides[1] % (tile.across * i64::from(unit.shape.n)) == 0
                 && tile.sides[2] % (tile.slices * i64::from(unit.shape.k)) == 0
         };
         let mut tiles: Vec<Tile> = table.iter().map(tile).filter(fits).collect();
@@ -138,7 +151,7 @@ impl tiled::Tile for Tile {
         // The sums pass through shared memory, and then through the epilogue.
         let (end_wait, end_work) = (410 + 32 * sums / threads, sums / 11 + bm * bn / 4);
         let shared_bytes = 16 * self.shared_words(problem.along_k);
-        let resident = problem.resident(threads, (sums + loaded / 2) / threads + 48, shared_bytes);
+        let resident = problem.resident(threads, self.registers(), shared_bytes);
         problem.cycles(self.sides, resident, [step_wait, end_wait], [step_work, end_work])
     }
 

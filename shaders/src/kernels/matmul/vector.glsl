@@ -11,6 +11,9 @@ void run(int group, int thread) {
     UNROLLED(c, COLUMNS) sums[c] = T(0);
 
     // Groups past the end are read again and dropped: with no branch between them, all loads are in flight at once.
+#if FEW_REGISTERS
+    [[dont_unroll]]
+#endif
     for (int first = 0; first < K_GROUPS; first += DEPTH * STRIDE) UNROLLED(step, DEPTH) {
         int wanted = first + step * STRIDE + position, at = min(wanted, K_GROUPS - 1);
         bool counts = K_GROUPS % (DEPTH * STRIDE) == 0 || wanted < K_GROUPS;

@@ -83,6 +83,9 @@ pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
 fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
     let quantized = scale_block(context.plan, product);
     let widest = (128 / floor_power(product.operands[1].bits)).min(quantized.map_or(32, |(_, block)| block));
+    let registers = i64::from(context.character().registers_per_thread);
+    // Several rows keep a group of each column unpacked.
+    let widest = if rows > 1 { widest.min(floor_power(registers / 6)) } else { widest };
     let lanes = widest.min(1 << product.k.common_factor().trailing_zeros().clamp(2, 5));
     let (groups, n) = (ceil_div(product.k.hint(), lanes), product.n.hint() * product.batches().hint());
     let blocked =
@@ -96,12 +99,14 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
         let stride = cluster * whole * ceil_div(groups, cluster * depth * whole).clamp(1, (most / whole).max(1));
         Shape { lanes, rows, columns, cluster, teams, stride, codes: None }
     };
+    // A thread's loads of the row and of each column are in flight together.
+    let most_columns = floor_power(registers / lanes);
     if rows > 1 {
         return vec![shape(2, if blocked { 8 } else { 4 }, ceil_power(groups / 128))];
     }
     // Few columns a thread make enough workgroups, and more of them share the work on the row.
     let (mut shapes, others) = if blocked {
-        let columns = floor_power(n / enough * groups / 32).min(floor_power(n / enough)).min(4);
+        let columns = floor_power(n / enough * groups / 32).min(floor_power(n / enough)).min(most_columns.min(4));
         let teams = if n > 32 * enough && groups <= 32 { 32 } else { 8 };
         let depth = if columns == 4 && groups > 32 { 2 } else { 1 };
         (vec![shape(columns, teams, depth)], [(1, 8), (2, 8), (4, 8), (8, 8), (2, 32), (4, 32)])
@@ -130,7 +135,11 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
         let fits = |shape: &Shape| {
             ceil_div(groups, shape.stride) * shape.columns <= 16 && shape.shared_bytes(groups) <= context.shared_bytes()
         };
-        let first = shape(floor_power(n / enough).min(2), 8, ceil_div(groups, if groups > 128 { 64 } else { 32 }));
+        let first = shape(
+            floor_power(n / enough).min(floor_power(registers / 64)).min(2),
+            8,
+            ceil_div(groups, if groups > 128 { 64 } else { 32 }),
+        );
         let others = shapes.iter().filter(|&&shape| shape != first && context.is_tunable());
         let dotted: Vec<Shape> =
             [&first].into_iter().chain(others).map(|&shape| Shape { codes, ..shape }).filter(fits).collect();
@@ -184,8 +193,10 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
     let (plan, kernel) = (context.plan, context.kernel);
     let (factored, norm) = (scale_block(plan, product), plan.inline_norm(kernel.head));
     let (width, results, groups) = (teams * columns, 1 + i64::from(kernel.paired), ceil_div(product.k.hint(), lanes));
+    // Addresses and sums take about 32.
+    let registers = ceil_power(i64::from(context.character().registers_per_thread) - 32);
     let depth =
-        ceil_div(groups, stride).clamp(1, (16 / columns).min(256 / (lanes * columns * rows.min(4))).clamp(1, 8));
+        ceil_div(groups, stride).clamp(1, (16 / columns).min(registers / (lanes * columns * rows.min(4))).clamp(1, 8));
     let row_lanes = if codes.is_some() { 8 } else { lanes };
     let mut shader = context.shader();
     product.begin(&mut shader, [1, width], results);
@@ -196,6 +207,7 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
         ("TEAMS", teams),
         ("CLUSTER", cluster),
         ("DEPTH", depth),
+        ("FEW_REGISTERS", (registers < 128).into()),
         ("SQUARE_LINES", shape.square_lines()),
     ]);
     shader.define_ints(&[

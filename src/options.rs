@@ -24,7 +24,7 @@ pub enum Precision {
     F16Arithmetic,
 }
 
-/// Where activations live.
+/// Where tensors live.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum Storage {

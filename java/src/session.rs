@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use jni::objects::{JClass, JObject, JObjectArray, JString};
@@ -12,8 +12,8 @@ use crate::tensor::{Given, to_java};
 
 struct State {
     session: Session,
-    /// For a method and the number of an output, the input that it becomes.
-    feeds: BTreeMap<(String, usize), String>,
+    /// For a method and the number of an output, the inputs that it becomes.
+    feeds: BTreeMap<(String, usize), BTreeSet<String>>,
     /// Outputs that stayed on the device, under the names of those inputs.
     fed: BTreeMap<String, DeviceTensor>,
 }
@@ -48,7 +48,7 @@ pub fn feed(env: EnvUnowned, _: JClass, handle: i64, output: JString, input: JSt
         let output = position("output", &output, session.signature().outputs.iter().collect())?;
         position("input", &input, session.program().signatures().iter().flat_map(|it| &it.inputs).collect())?;
         session.keep_on_device(output, true)?;
-        feeds.insert((session.signature().name.clone(), output), input);
+        feeds.entry((session.signature().name.clone(), output)).or_default().insert(input);
         Ok(())
     })
 }
@@ -80,12 +80,13 @@ pub fn run<'l>(
         let results = session.call(&arguments)?;
         for index in 0..results.len() {
             env.with_local_frame(16, |env| -> Result<()> {
-                let Some(input) = feeds.get(&(method.clone(), index)) else {
+                let Some(inputs) = feeds.get(&(method.clone(), index)) else {
                     let spare = outputs.get_element(env, index)?;
                     let tensor = to_java(env, results.view(index)?, &spare)?;
                     return Ok(outputs.set_element(env, index, tensor)?);
                 };
-                fed.insert(input.clone(), results.on_device(index)?);
+                let tensor = results.on_device(index)?;
+                fed.extend(inputs.iter().map(|input| (input.clone(), tensor.clone())));
                 Ok(outputs.set_element(env, index, JObject::null())?)
             })?;
         }

@@ -150,6 +150,13 @@ impl Plan {
                 spans[number] = start..start + u128::from(aligned(tensor.bytes.hint()));
             }
         }
+        // Each image stands for one address, past any arena.
+        for (number, tensor) in tensors.iter().enumerate() {
+            if let Place::Texture { shares, contents: None, .. } = tensor.place {
+                let address = u128::MAX / 2 + shares.map_or(number as u128, u128::from);
+                spans[number] = address..address + 1;
+            }
+        }
         let mut events = Vec::new();
         for (resource, &number) in self.memory.numbers.iter().filter(|(_, number)| spans[**number as usize].end > 0) {
             let levels = &self.memory.lifetimes[resource];

@@ -91,7 +91,7 @@ def in_place(tensor: _native.DeviceTensor) -> Raw:
 
 
 class DeviceTensor:
-    """An output that stayed on the device. It never changes, and any program on that device takes it as an input."""
+    """An output that stayed on the device. It never changes. Any program that was loaded alike takes it as an input."""
 
     def __init__(self, native: _native.DeviceTensor) -> None:
         self._native = native

@@ -24,7 +24,7 @@ pub struct Bench {
     /// How long to time, after a warm-up of a quarter of that
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     seconds: Duration,
-    /// Keep the inputs in memory that the device reads in place, as an app can
+    /// Keep the inputs in memory that the device fetches by itself, as an app can
     #[arg(long)]
     in_place: bool,
     /// Also give each dispatch's median time; with --json, the table goes to standard error

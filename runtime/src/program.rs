@@ -100,10 +100,10 @@ pub struct Program(pub(crate) Arc<Loaded>);
 fn depends_on_subgroups(program: &latite_schema::Program) -> bool {
     let uses = |it: &Dispatch| program.shaders[it.shader as usize].requires.features.contains(&Feature::Subgroups);
     let does_without = |variant: &Variant| variant.when.is_empty() && !variant.dispatches.iter().any(uses);
-    program.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments).any(|segment| match segment {
-        Segment::Vulkan(partition) => partition.kernels.iter().any(|kernel| !kernel.variants.iter().any(does_without)),
-        Segment::Cpu(_) => false,
-    })
+    program
+        .partitions()
+        .flat_map(|partition| &partition.kernels)
+        .any(|kernel| !kernel.variants.iter().any(does_without))
 }
 
 impl Program {

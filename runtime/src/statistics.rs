@@ -1,7 +1,5 @@
 //! The driver's own figures for the code of each dispatch.
 
-use latite_schema::Segment;
-
 use crate::program::Work;
 use crate::{Program, Result, lock};
 
@@ -23,13 +21,15 @@ impl Program {
     /// each dispatch. The device must have been opened with [`Options::statistics`](crate::Options::statistics).
     pub fn statistics(&self) -> Result<Vec<Statistics>> {
         let (loaded, program) = (&self.0, self.file().program());
-        let segments = program.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments);
-        let partitions = segments.zip(loaded.work.iter().flatten().flatten()).filter_map(|pair| match pair {
-            (Segment::Vulkan(partition), Work::Vulkan(prepared)) => {
-                Some(partition.kernels.iter().zip(prepared.first_choices()))
-            }
-            _ => None,
-        });
+        loaded.gpu.executables()?;
+        let prepared = loaded
+            .work
+            .iter()
+            .flatten()
+            .flatten()
+            .filter_map(|work| if let Work::Vulkan(it) = work { Some(it) } else { None });
+        let partitions =
+            program.partitions().zip(prepared).map(|(it, prepared)| it.kernels.iter().zip(prepared.first_choices()));
         let (mut entries, mut keys) = (Vec::new(), Vec::new());
         for (number, (kernel, choices)) in partitions.flatten().enumerate() {
             for (variant, key) in choices {

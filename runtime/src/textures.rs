@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use latite_schema::{Place, ProgramFile, Segment, Slice};
+use latite_schema::{Place, ProgramFile, Slice};
 
 use crate::vulkan::{Barrier, Buffer, Commands, Gpu, Purpose, Texture, TextureShape, Textures, Transfer};
 use crate::{Result, copy};
@@ -17,11 +17,7 @@ impl WeightTextures {
     /// Each must be within the device's limits.
     pub fn upload(gpu: &Arc<Gpu>, file: &ProgramFile) -> Result<Self> {
         let program = file.program();
-        let segments = program.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments);
-        let tensors = segments.flat_map(|segment| match segment {
-            Segment::Vulkan(partition) => &partition.tensors[..],
-            Segment::Cpu(_) => &[],
-        });
+        let tensors = program.partitions().flat_map(|partition| &partition.tensors);
         let weights = tensors.filter_map(|tensor| match tensor.place {
             Place::Texture { slice, contents, .. } => Some((contents?, slice)),
             _ => None,

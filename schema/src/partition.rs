@@ -120,13 +120,13 @@ impl Slice {
 }
 
 impl Partition {
-    /// The bytes that the image of each activation must hold, given every tensor's. It is 0 for one that shares.
+    /// The bytes of the image of each activation, given every tensor's. It is 0 for one that shares.
     pub fn image_bytes(&self, sizes: &[u64]) -> Vec<u64> {
         let mut images = vec![0; self.tensors.len()];
         for (index, (tensor, &bytes)) in self.tensors.iter().zip(sizes).enumerate() {
-            if let Place::Texture { shares, contents: None, .. } = tensor.place {
+            if let Place::Texture { slice, shares, contents: None } = tensor.place {
                 let image = &mut images[shares.map_or(index, |owner| owner as usize)];
-                *image = bytes.max(*image);
+                *image = bytes.div_ceil(slice.bytes()).saturating_mul(slice.bytes()).max(*image);
             }
         }
         images

@@ -124,3 +124,11 @@ pub struct CpuSegment {
     /// The source model's nodes.
     pub nodes: Vec<String>,
 }
+
+impl Program {
+    /// Those of every method and specialization, in order.
+    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        let segments = self.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments);
+        segments.filter_map(|segment| if let Segment::Vulkan(partition) = segment { Some(partition) } else { None })
+    }
+}

@@ -49,18 +49,9 @@ impl Inspect {
     }
 }
 
-fn partitions(program: &Program) -> impl Iterator<Item = &Partition> {
-    let segments =
-        program.methods.iter().flat_map(|method| &method.plans).flat_map(|specialization| &specialization.segments);
-    segments.filter_map(|segment| match segment {
-        Segment::Vulkan(partition) => Some(partition),
-        Segment::Cpu(_) => None,
-    })
-}
-
 /// In the order of their numbers, which run through the whole program.
 fn kernels(program: &Program) -> impl Iterator<Item = (&Partition, &Kernel)> {
-    partitions(program).flat_map(|partition| partition.kernels.iter().map(move |kernel| (partition, kernel)))
+    program.partitions().flat_map(|partition| partition.kernels.iter().map(move |kernel| (partition, kernel)))
 }
 
 fn storage(place: &Place) -> &'static str {
@@ -80,7 +71,7 @@ fn pool_bytes(program: &Program, mutable: bool) -> u64 {
 }
 
 fn weight_bytes(program: &Program) -> u64 {
-    let blobs = partitions(program).flat_map(|partition| &partition.tensors).filter_map(|tensor| match tensor.place {
+    let blobs = program.partitions().flat_map(|partition| &partition.tensors).filter_map(|tensor| match tensor.place {
         Place::Texture { contents, .. } => contents,
         _ => None,
     });

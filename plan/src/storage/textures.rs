@@ -46,13 +46,13 @@ pub fn choose(plan: &Plan, limits: &Limits) -> Vec<(Value, Slice)> {
         }
     }
     let is_weight = |value: Value| plan.role(value) == Role::Weight;
-    let largest = chosen.iter().filter(|it| !is_weight(it.0)).map(|it| it.1).max().unwrap_or(0);
-    // Activations have one slice, so that any can follow another in an image. It is small, as each pads its last.
-    let shared = (4..).map(|power| side.min(1 << power)).find(|edge| edge * edge * side >= largest).unwrap_or(side);
+    // Activations have one of few slices, so that most can follow each other in an image. Each pads its last slice.
+    let shared = |texels: u64| [32, 128].into_iter().find(|edge| edge * edge * side >= texels).unwrap_or(side);
     let slice = |(value, texels, texel_bytes, floats): (Value, u64, u32, bool)| {
         // A square slice keeps neighbouring rows near each other in a texture cache.
         let (width, depth) = (texels.isqrt().next_power_of_two().min(side), texels.div_ceil(side * side));
-        let [width, height] = if is_weight(value) { [width, texels.div_ceil(width * depth)] } else { [shared; 2] };
+        let [width, height] =
+            if is_weight(value) { [width, texels.div_ceil(width * depth)] } else { [shared(texels); 2] };
         (value, Slice { texel_bytes, floats, width: width as u32, height: height as u32 })
     };
     chosen.into_iter().map(slice).collect()

@@ -333,6 +333,8 @@ impl Runner {
                 }
             } else if let Some(purpose) = self.kept[number] {
                 let buffer = keeper(gpu, &mut self.keepers[number], exact, purpose)?;
+                // Its last holder may have written to it, and those cache lines must not land on the new result.
+                buffer.is_mapped().then(|| buffer.flush()).transpose()?;
                 self.after.wanted.push(from_home(home, buffer.at(0), exact));
             } else {
                 self.after.wanted.extend(copied.then(|| from_home(home, mailbox, rounded)));

@@ -1,8 +1,9 @@
 //! What a driver says of the code that it compiled.
 
+use ash::khr;
 use ash::vk::{self, PipelineExecutableStatisticFormatKHR as Format};
 
-use super::Pipeline;
+use super::{Gpu, Pipeline};
 use crate::error::While;
 use crate::{Error, Result};
 
@@ -20,14 +21,21 @@ fn named(statistic: &vk::PipelineExecutableStatisticKHR) -> Option<(String, f64)
     Some((statistic.name_as_c_str().ok()?.to_string_lossy().into(), value))
 }
 
+impl Gpu {
+    pub fn executables(&self) -> Result<&khr::pipeline_executable_properties::Device> {
+        self.executables.as_ref().ok_or_else(|| {
+            let name = &self.physical.info.name;
+            Error::Unsupported(format!(
+                "{name} lacks VK_KHR_pipeline_executable_properties, or was not opened for statistics"
+            ))
+        })
+    }
+}
+
 impl Pipeline {
     /// The figures of each executable. A driver may compile one for each of several subgroup sizes.
     pub fn statistics(&self) -> Result<Vec<Vec<(String, f64)>>> {
-        let gpu = &self.handle.gpu;
-        let functions = gpu.executables.as_ref().ok_or_else(|| {
-            let name = &gpu.physical.info.name;
-            Error::Unsupported(format!("{name} gives no statistics, which need VK_KHR_pipeline_executable_properties"))
-        })?;
+        let functions = self.handle.gpu.executables()?;
         let pipeline = vk::PipelineInfoKHR::default().pipeline(self.handle.raw);
         // SAFETY: the feature is enabled, and the pipeline is alive.
         let count =

@@ -176,9 +176,9 @@ fn the_caller_fills_inputs_and_reads_outputs_in_place() {
                 let outputs = session.call(&[TensorView { dtype: DType::I32, shape: &shape, bytes }.into()]).unwrap();
                 held.push((outputs.on_device(0).unwrap(), ints(range.clone().map(|index| first + index + 1000))));
             };
-            // The inbox and the staging memory are flushed by every run.
+            // The inbox, the staging memory and the output are flushed by every run.
             let [flushes] = driver.count(["vkFlushMappedMemoryRanges"], run);
-            assert_eq!(flushes, 2 + usize::from(is_fetched));
+            assert_eq!(flushes, 3 + usize::from(is_fetched));
         }
         drop((buffer, session));
         held.iter().for_each(|(tensor, expected)| assert_eq!(tensor.view(), Some(expected.into())));

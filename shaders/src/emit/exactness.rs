@@ -16,7 +16,7 @@ pub fn exact_nodes(plan: &Plan, kernel: &Kernel) -> BTreeSet<Value> {
         kernel.stores.iter().copied().filter(|it| !is_rough && keeps_its_bits(it)).collect();
     for value in plan.computed_by(kernel).into_iter().rev() {
         let node = plan.node(value);
-        if !is_float_sum(node) && (exact.contains(&value) || !is_smooth(node)) {
+        if !is_float_sum(node) && (exact.contains(&value) || !is_smooth(plan, node)) {
             exact.insert(value);
             exact.extend(&node.inputs);
         }
@@ -30,13 +30,15 @@ fn is_float_sum(node: &Node) -> bool {
         && matches!(node.op, Op::MatMul | Op::Attention { .. } | Op::Reduce { combine: Combine::Sum, .. })
 }
 
-/// Whether a rounding of an operand makes no more than a rounding's difference. A subtraction may cancel all else, an
-/// angle may be huge, and softmax and the norms compute their operand twice and need it to come out the same.
-fn is_smooth(node: &Node) -> bool {
+/// Whether a rounding of an operand makes no more than a rounding's difference. A subtraction or a second addition may
+/// cancel all else, an angle may be huge, and softmax and the norms compute their operand twice and
+/// need it to come out the same.
+fn is_smooth(plan: &Plan, node: &Node) -> bool {
     use {Binary::*, Unary::*};
     let passes = match &node.op {
         Op::Unary(op) => matches!(op, Neg | Abs | Sqrt | Rsqrt | Exp | Expm1 | Tanh | Sigmoid | Erf),
-        Op::Binary(op) => matches!(op, Add | Mul | Div | Min | Max),
+        Op::Binary(Add) => !node.inputs.iter().any(|&term| matches!(plan.graph.op(term), Op::Binary(Add | Sub))),
+        Op::Binary(op) => matches!(op, Mul | Div | Min | Max),
         Op::Select | Op::Cast(_) | Op::Rotary { .. } | Op::Dequantize { .. } => true,
         op => op.is_view() || matches!(op, Op::Pad { .. } | Op::Concat { .. } | Op::Gather { .. }),
     };

@@ -86,7 +86,9 @@ pub fn variants(
         if settings.target.open && !profile.classes.is_empty() && !profile.has(Feature::BufferAddress) {
             // The rest would differ too little from the plainest to be worth their room.
             let gains = |it: &Dispatch| it.needs(Feature::Subgroups) || it.needs(Feature::Float16);
-            list.retain(|variant| variant.dispatches.iter().any(gains));
+            list.truncate(
+                list.iter().rposition(|variant| variant.dispatches.iter().any(gains)).map_or(0, |last| last + 1),
+            );
         }
         match lists.last_mut() {
             _ if list.is_empty() => {}

@@ -120,7 +120,8 @@ pub fn suppress(boxes: &Tensor, scores: &Tensor, limits: &[&Tensor]) -> Result<T
         // Adding zero makes -0 tie with 0.
         for index in sorted_positions(count, &|a, b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0))) {
             let suppresses = |&other: &usize| overlap(boxes[index], boxes[other]) > overlap_threshold;
-            if kept.len() < most && scores[index] > score_threshold && !kept.iter().any(suppresses) {
+            let is_eligible = scores[index] > score_threshold || score_threshold == f32::NEG_INFINITY;
+            if kept.len() < most && is_eligible && !kept.iter().any(suppresses) {
                 kept.push(index);
                 selected.extend([row / classes, row % classes, index].map(|at| at as i64));
             }

@@ -84,6 +84,12 @@ impl Op {
 }
 
 impl Graph {
+    /// The [`Control::Repeat`] node of each loop.
+    #[doc(hidden)]
+    pub fn loops(&self) -> impl Iterator<Item = Value> {
+        self.values().filter(|&value| matches!(self.op(value).control(), Some(Control::Repeat { .. })))
+    }
+
     /// What a `sizes` node or an integer constant of one element holds.
     pub fn size_of(&self, value: Value) -> Option<Dim> {
         match self.op(value) {

@@ -135,9 +135,8 @@ impl Plan {
 
     /// What is wanted although no kernel may read it.
     pub(crate) fn roots(&self) -> impl Iterator<Item = Value> + '_ {
-        let is_loop = |&value: &Value| matches!(self.graph.op(value).control(), Some(Control::Repeat { .. }));
         let read_back = self.stages.iter().flat_map(|stage| &stage.readbacks).map(|&(value, _)| value);
-        self.graph.results().chain(read_back).chain(self.graph.values().filter(is_loop))
+        self.graph.results().chain(read_back).chain(self.graph.loops())
     }
 
     /// The state or carried value that this copy overwrites.

@@ -65,9 +65,9 @@ def compare(pte, module, *runs, **tolerances):
         assert_same(program.load_method("forward").execute(inputs), expected, **tolerances)
 
 
-def check_whole(module, *runs, dynamic=None, **tolerances):
+def check_whole(module, *runs, dynamic=None, target="default", **tolerances):
     """Requires one delegate call, no other operator, and PyTorch's answers."""
-    pte = to_pte(export(module, runs[0], dynamic), LatitePartitioner(strict=True))
+    pte = to_pte(export(module, runs[0], dynamic), LatitePartitioner(strict=True, target=target))
     assert calls_of(pte) == ["LatiteBackend"]
     compare(pte, module, *runs, **tolerances)
     return pte

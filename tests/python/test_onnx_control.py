@@ -1,10 +1,13 @@
 """Branches, loops, sequences and functions."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from harness import Refused
-from onnx_kit import Case, Data, check, model_of, parsed, run
+from huggingface_hub import hf_hub_download
+from onnx_kit import Case, Data, check, model_of, parsed, reference, run
 
 LOOKUP = """g (bool found, float[5] table, int64[2] at) => (float[2] y) {
     y = If(found) <
@@ -128,8 +131,8 @@ def test_loops_whose_count_and_extents_vary():
     listed = loop(
         "(int64 count, float[2] x) => (float[n, 2] y)",
         "none = SequenceEmpty<dtype = 1>()  members, last = Loop(count, yes, none, x)",
-        """(int64 i, bool going, seq(float[2]) so_far, float[2] old) => (bool more, seq(float[2]) longer, float[2] new) {
-            more = Identity(going)  new = Cos(old)  longer = SequenceInsert(so_far, new)
+        """(int64 i, bool going, seq(float[2]) held, float[2] old) => (bool more, seq(float[2]) longer, float[2] new) {
+            more = Identity(going)  new = Cos(old)  longer = SequenceInsert(held, new)
         }""",
         "y = ConcatFromSequence<axis = 0, new_axis = 1>(members)",
     )
@@ -157,7 +160,7 @@ def test_only_the_sizes_of_the_side_taken_must_fit():
     runs = [(False, 5, 0), (True, 2, 6), (False, 1, 1)]
     runs = [{"cached": np.array(cached), "x": data.normal(1, n), "past": data.normal(1, m)} for cached, n, m in runs]
     check({"merged": Case(model, runs)}, "--strict")
-    with pytest.raises(Refused, match="MatMul|Reshape"):
+    with pytest.raises(Refused, match="then_branch/pairs"):
         run(model, [runs[0] | {"cached": np.array(True)}])
 
 
@@ -176,7 +179,12 @@ def test_a_detector_with_non_maximum_suppression():
     data = Data()
     sizes = [(2, 20, 0), (1, 900, 0), (1, 4, -9)]
     runs = [{"boxes": abs(data.normal(b, n, 4)) * 3, "scores": data.normal(b, 3, n) + low} for b, n, low in sizes]
-    check({"detector": Case(model, runs)}, "--strict")
+    unbounded = parsed(
+        "g (float[b, n, 4] boxes, float[b, 3, n] s) => (int64[k, 3] y) { y = NonMaxSuppression(boxes, s, most) }",
+        most=np.array([40]),
+    )
+    masked = {"boxes": np.float32([[[0, 0, 1, 1], [5, 5, 6, 6]]]), "s": np.float32([[[1, -np.inf]] * 3])}
+    check({"detector": Case(model, runs), "no threshold": Case(unbounded, [masked])}, "--strict")
 
 
 def test_noise_is_normal_and_new_for_each_run():
@@ -185,3 +193,88 @@ def test_noise_is_normal_and_new_for_each_run():
     assert (first.mean(), first.std()) == pytest.approx((3, 2), abs=0.04)
     assert (abs(first - 3) < 2).mean() == pytest.approx(0.6827, abs=0.01)
     assert abs(np.corrcoef([first[1:], second[1:], first[:-1]])[0, 1:]).max() < 0.02
+
+
+def test_a_published_voice_is_one_partition_and_within_60_db_of_onnx_runtime():
+    voice = onnx.load(hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"))
+    # The first and last scales are those of its noise.
+    phonemes, scales = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]]), np.float32([0, 1, 0])
+    runs = [{"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": scales}]
+    actual, expected = run(voice, runs, "--strict")[0]["output"], reference(voice, runs)[0]["output"]
+    assert actual.shape == expected.shape
+    assert 20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(actual - expected)) >= 60
+
+
+def sides(first, second):
+    return f"<then_branch = a () => (float[t] t) {{ {first} }}, else_branch = b () => (float[e] e) {{ {second} }}>"
+
+
+def test_what_does_not_run_fails_no_run():
+    weights = {"zero": np.array(0), "nine": np.float32(9), "pair": np.array([2])}
+    unentered = """g (bool go, float[n] x, int64 at, float[3] z) => (float[3] y) {
+        y = Loop("", go, z) <body = step (int64 i, bool going, float[3] old) => (bool more, float[3] new) {
+            first = Gather(x, zero)  chosen = Gather(z, at)  both = Add(first, chosen)  new = Add(old, both)
+            total = ReduceSum<keepdims = 0>(new)  more = Less(total, nine)
+        }>
+    }"""
+    top, paired = sides("t, at = TopK(x, k)", "e = Neg(x)"), sides("t = Reshape(p, pair)", "e = Neg(x)")
+    picked = f"g (bool go, float[n] x, int64[1] k) => (float[m] y) {{ y = If(go) {top} }}"
+    unsuited = f"g (bool go, float[0] p, float[2] x) => (float[m] y) {{ y = If(go) {paired} }}"
+    x, none, yes, no = np.float32([1, 2, 0.5]), np.float32([]), np.array(True), np.array(False)
+    loops = [{"go": go, "x": given, "at": np.array(at), "z": x} for go, given, at in [(yes, x, 1), (no, none, 7)]]
+    cases = {
+        "no pass": Case(parsed(unentered, **weights), loops),
+        "a size": Case(parsed(picked), [{"go": go, "x": x, "k": np.array([k])} for go, k in [(yes, 2), (no, -1)]]),
+        "a shape": Case(parsed(unsuited, **weights), [{"go": no, "p": none, "x": x[:2]}], [{"y": -x[:2]}]),
+    }
+    check(cases, "--strict")
+    with pytest.raises(Refused, match="then_branch/t"):
+        run(cases["a shape"].model, [{"go": yes, "p": none, "x": x[:2]}])
+
+
+def test_loops_whose_shapes_only_a_pass_knows():
+    weights = {"yes": np.array(True), "front": np.array([0]), "two": np.array([2]), "twenty": np.array(20)}
+    frames = """g (int64 count, float[n] x) => (float[m, w] y) {
+        y = Loop(count, "") <body = step (int64 i, bool going) => (bool more, float[w] frame) {
+            more = Less(i, twenty)  start = Unsqueeze(i, front)  end = Add(start, two)  frame = Slice(x, start, end)
+        }>
+    }"""
+    prefixes = """g (float[24] x) => (float[m] y) {
+        none = SequenceEmpty<dtype = 1>()
+        all = Loop(twenty, yes, none) <body = step (int64 i, bool go, seq(float[a]) old)
+            => (bool on, seq(float[a]) new) {
+            on = Identity(go)  end = Unsqueeze(i, front)  part = Slice(x, front, end)  new = SequenceInsert(old, part)
+        }>
+        y = ConcatFromSequence<axis = 0>(all)
+    }"""
+    x = Data().normal(24)
+    cases = {
+        "frames": Case(parsed(frames, **weights), [{"count": np.array(count), "x": x} for count in (3, 99)]),
+        "prefixes": Case(parsed(prefixes, **weights), [{"x": x}]),
+    }
+    check(cases, "--strict")
+    with pytest.raises(Refused, match="one shape"):
+        run(cases["frames"].model, [{"count": np.array(3), "x": x[:3]}])
+
+
+def test_a_chain_of_branches_that_each_change_an_extent():
+    def link(j):
+        choice = sides(f"t = Concat<axis = 0>(x{j}, tail)", f"e = Neg(x{j})")
+        return f"s{j} = ReduceSum<keepdims = 0>(x{j})  c{j} = Greater(s{j}, zero)  x{j + 1} = If(c{j}) {choice}"
+
+    text = f"g (float[n] x0) => (float[m] x12) {{ {' '.join(map(link, range(12)))} }}"
+    model = parsed(text.replace("tail", "x0"), zero=np.float32(0))
+    doubling = parsed(re.sub(r"\((x\d+), tail\)", r"(\1, \1)", text), zero=np.float32(0))
+    runs = [{"x0": np.float32([-1])}, {"x0": np.float32([3, -1])}]
+    check({"adding": Case(model, runs), "doubling": Case(doubling, runs[:1])}, "--strict")
+
+
+def test_a_loop_on_the_cpu_in_a_branch_changes_an_extent():
+    loop = """t = Loop(count, yes, w) <body = step (int64 i, bool going, float[p] old) => (bool more, float[q] new) {
+        more = Identity(going)  sine = Sin(old)  new = Concat<axis = 0>(sine, old)
+    }>"""
+    text = (
+        f"g (bool go, int64 count, float[n] x) => (float[m] y) {{ w = Cos(x)  y = If(go) {sides(loop, 'e = Neg(x)')} }}"
+    )
+    runs = [{"go": np.array(go), "count": np.array(2), "x": Data().normal(3)} for go in (True, False)]
+    check({"nested": Case(parsed(text, yes=np.array(True)), runs)}, "--keep-on-cpu", "Sin")

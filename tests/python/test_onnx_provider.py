@@ -103,7 +103,7 @@ def test_the_host_runs_the_rest_with_no_cycle(open_session):
     )
     case = Case(model, [{"x": x / 4 + np.eye(3, dtype="f4")} for x in Data().normals((2, 3, 3), (1, 3, 3))])
     placed = placement(open_session(model, fallback=True), case)
-    assert [op for op in sorted(placed) if placed[op] != PROVIDER] == ["Inverse", "NonZero"]
+    assert [op for op in sorted(placed) if placed[op] != PROVIDER] == ["Inverse"]
     assert list(placed.values()).count(PROVIDER) == 2
     with pytest.raises(Exception, match="fallback"):
         open_session(model)

@@ -153,7 +153,7 @@ def test_a_dependency_through_a_size_has_an_edge(tmp_path):
     source = onnx_source(model, {"durations": np.float32([2, 3, 2]), "x": np.ones((1, 4), np.float32)})
     nodes = check_diagram(write_page(model, tmp_path), source, **{"data.0": 7})
     assert (nodes["steps"]["result"], nodes["column"]["producers"]) == ("i64[max(0, data.0)]", {"steps", "axes"})
-    assert (nodes["steps"]["fate"], nodes["steps"]["kernels"]) == ("runs", [])
+    assert (nodes["steps"]["fate"], nodes["steps"]["kernels"]) == ("fused", ["map"])
     assert "data.0 = 16 (a guess: steps finds it from data)" in latite("report", model).stdout
 
 
@@ -176,7 +176,7 @@ def test_onnx_branches_shapes_and_shared_nodes_are_drawn(tmp_path):
     page = write_page(model, tmp_path)
     nodes = check_diagram(page, source, n=5)
     assert nodes["chosen"]["producers"] == {"c", "chosen/then_branch/r", "chosen/else_branch/s"}
-    assert [nodes[name]["into"] for name in ("b", "again")] == ["a", "a"]
+    assert [nodes[name]["into"] for name in ("b", "again")] == [False, "b"]
     assert [nodes[name]["producers"] for name in ("y", "z")] == [{"y"}, {"z"}]
 
 
@@ -251,13 +251,11 @@ def times_of(model, trace):
 
 
 ISLAND = "a = Neg (x) b = Sin (a) c = Abs (b) d = Sin (c) e = MatMul (d, d) f = MatMul (e, e) y = Neg (f)"
-ROOT_OF_SIZE = """g (float[n] x) => (float[m] y) {
-    size = Size (x) length = Cast <to = 1> (size) root = Sqrt (length)
-    zero = Constant <value = float {0}> () one = Constant <value = float {1}> ()
-    steps = Range (zero, root, one) peak = ReduceMax (x) y = Mul (steps, peak)
+SINE_OF_SIZE = """g (float[n] x) => (float[n] y) {
+    size = Size (x) length = Cast <to = 11> (size) sine = Sin (length) scale = Cast <to = 1> (sine) y = Mul (x, scale)
 }"""
 REMEDIES = {
-    "--dim n=128": (ROOT_OF_SIZE, [], lambda after: after["cpu_nodes"] == []),
+    "--dim n=128": (SINE_OF_SIZE, [], lambda after: after["cpu_nodes"] == []),
     "--target default": (
         "g (double[4] x) => (double[4] y) { y = Neg (x) }",
         ["--target", "android-2022"],
@@ -306,7 +304,7 @@ def test_a_kernel_beyond_the_target_gets_only_the_options_that_help(tmp_path):
 
 
 def test_a_remedy_can_be_pasted_into_a_shell(tmp_path):
-    model = save_onnx(tmp_path, ROOT_OF_SIZE.replace("[n]", '["past + $n"]'))
+    model = save_onnx(tmp_path, SINE_OF_SIZE.replace("[n]", '["past + $n"]'))
     flags = re.match("pass (.*?), or", report_of(model)["blockers"][0]["remedy"])[1]
     assert report_of(model, *shlex.split(flags))["cpu_nodes"] == []
 
@@ -385,17 +383,16 @@ class Recurrent(nn.Module):
         return torch._higher_order_ops.scan(step, state, rows)[0]
 
 
-def test_the_steps_of_a_loop_share_their_time_and_the_page_grows_with_them(tmp_path):
-    sizes, model = [], tmp_path / "model.pt2"
-    for count in (30, 300):
+def test_a_loop_is_drawn_once_with_all_its_time_unless_it_is_unrolled(tmp_path):
+    model = tmp_path / "model.pt2"
+    for count, drawn in [(5, 5), (300, 1)]:
         inputs = (torch.ones(1, 50), torch.ones(50, 50), torch.ones(count, 1, 50))
         torch.export.save(torch.export.export(Recurrent(), inputs), model)
         trace = write_trace(tmp_path / "trace.json", *[("matmul", 1010, ["mm", "add"])] * count)
         page = write_page(model, tmp_path, "--profile", trace)
         times = [(node["name"], node["time_ms"]) for node in data_of(page)["report"]["profile"]["nodes"]]
-        assert times == [("mm", pytest.approx(1))] * count + [("add", pytest.approx(0.01))] * count
-        sizes.append(len(json.dumps(data_of(page))))
-    assert sizes[1] < 11 * sizes[0]
+        passes = count / drawn
+        assert times == [("mm", pytest.approx(passes))] * drawn + [("add", pytest.approx(0.01 * passes))] * drawn
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -163,10 +163,13 @@ def chain(tmp_path_factory):
     return write_report(tmp_path_factory.mktemp("chain"), layers(120, 4))
 
 
+IN_DOUBLES = "wide = Cast <to = 11> (total) sine = Sin (wide) limit = Cast <to = 7> (sine)"
+
+
 @pytest.fixture(scope="module")
 def ranged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranged")
-    return write_page(save_onnx(folder, RANGE), folder)
+    return write_page(save_onnx(folder, RANGE.replace("limit = Cast <to = 7> (total)", IN_DOUBLES)), folder)
 
 
 class User:
@@ -273,9 +276,10 @@ def test_search_knows_where_nodes_run(user, chain):
 
 def test_a_size_from_data_is_explained_and_can_be_followed(user, ranged):
     user.page.goto(ranged.as_uri())
-    expect(user.detail("gives")).to_have_text("i64[max(0, data.0)]")
-    expect(user.detail("remedy").locator("code")).to_have_text(["--max-partitions 2", "Where"])
+    expect(user.detail("remedy").locator("code")).to_have_text(["--max-partitions 2"])
     expect(user.page.locator("aside")).not_to_contain_text("`")
+    user.find("steps")
+    expect(user.detail("gives")).to_have_text("i64[max(0, data.0)]")
     user.press(user.detail("consumers").get_by_role("link", name="column"))
     expect(user.detail("where")).to_contain_text("data.0 is a size that steps finds from its data")
     user.press(user.detail("where").get_by_role("link"))

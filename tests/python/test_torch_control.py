@@ -138,5 +138,16 @@ def detect(x):
 
 
 def test_non_maximum_suppression(cli):
-    runs = [{"x": x} for x in [torch.rand(30, 7), torch.rand(1500, 7), torch.rand(9, 7) / 2]]
+    runs = [{"x": x} for x in [torch.rand(30, 7), torch.rand(1500, 7), torch.rand(9, 7) / 2 + 0.5]]
     assert cli.report(cli.check(detect, *runs, dynamic=LENGTH))["waits"] == 2
+
+
+def test_each_pass_draws_its_own_random_numbers():
+    class Noisy(nn.Module):
+        def forward(self, x):
+            return map(lambda row: map(lambda part: part + torch.rand(2), row), x)
+
+    x, sizes = torch.zeros(20, 30, 2), [{0: torch.export.Dim("n"), 1: torch.export.Dim("m")}]
+    program = latite.lower(Noisy(), x, dynamic_shapes=sizes, strict=True)
+    drawn = torch.cat([program(x)["output0"] for _ in range(2)])
+    assert drawn.unique().numel() > 0.99 * drawn.numel() and abs(drawn.mean() - 0.5) < 0.03

@@ -67,8 +67,7 @@ def test_a_mask_gives_one_size_to_all_that_it_picks(cli, decompose):
 
     masks = [coins(4, 5), torch.zeros(4, 5, dtype=torch.bool)]
     runs = [{"x": torch.randn(4, 5), "y": torch.randn(4, 5), "mask": mask} for mask in masks]
-    report = cli.report(cli.check(model, *runs, strict=False, decompose=decompose))
-    assert len(report["cpu_nodes"]) == 3
+    assert len(cli.report(cli.check(model, *runs, decompose=decompose))["sizes_from_data"]) == 3
 
 
 def test_what_a_mask_picks_is_changed_or_summed_on_the_gpu(cli, decompose):

@@ -1,4 +1,4 @@
-//! Random numbers, as a hash of the op, the run's number and the element's position.
+//! Random numbers, as a hash of the op, the numbers of the run and of each loop's pass, and the element's position.
 //!
 //! Each op counts the runs in a state, from its seed, so resetting the state repeats the numbers.
 
@@ -24,10 +24,11 @@ pub fn bits(b: &mut Builder, shape: &[Dim], seed: u32) -> Result<Value> {
     let next_run = b.binary_scalar(Binary::Add, run, 1)?;
     b.update(state, next_run)?;
     let at = positions(b, &shape.iter().product(), 0, 1).and_then(|at| b.cast(at, DType::U32))?;
-    let bits = formula(b, [at, run], |[at, run]| {
-        let key = mix(mix(run + 1.0) + stream as f64);
-        mix(mix(at + key).binary(Binary::BitXor, key))
-    })?;
+    let mut key = formula(b, [run], |[run]| mix(mix(run + 1.0) + stream as f64))?;
+    for pass in b.passes() {
+        key = b.cast(pass, DType::U32).and_then(|pass| formula(b, [key, pass], |[key, pass]| mix(key + mix(pass))))?;
+    }
+    let bits = formula(b, [at, key], |[at, key]| mix(mix(at + key).binary(Binary::BitXor, key)))?;
     b.reshape(bits, shape)
 }
 

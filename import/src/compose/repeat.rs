@@ -2,7 +2,8 @@
 
 use latite_ir::{Binary, Bounds, Builder, Control, DType, Dim, Error, MAX_LOOP_DEPTH, Op, Symbol, Type, Value};
 
-use super::index::{put, stack};
+use super::branch::known;
+use super::index::{pick, put, stack, take};
 
 /// A fixed count up to this is unrolled, so that passes fuse and the count costs nothing.
 pub const SHORT: usize = 16;
@@ -10,6 +11,9 @@ pub const SHORT: usize = 16;
 pub const ENDLESS: i64 = 1 << 48;
 /// A loop that may end early has room for all its rows from the start if they are at most this many. Else they grow.
 const MOST_RESERVED_ROWS: i64 = 4096;
+
+pub const ONE_SHAPE: &str =
+    "the rows that a loop stacks, and the members of a sequence whose length varies, must have one shape";
 
 /// An importer, for as long as it is adding a body.
 pub trait Building {
@@ -34,6 +38,14 @@ pub struct Pass {
 
 /// Adds a pass, given its number as an i64 of rank 0, and the carried values.
 pub type Body<'a, B, E> = &'a mut dyn FnMut(&mut B, Value, &[Value]) -> Result<Pass, E>;
+
+/// The part of `x` for a pass. In an unrolled loop it is a view.
+pub fn part(b: &mut Builder, x: Value, number: Value, axis: usize) -> Result<Value, Error> {
+    match b.constant_of(number).and_then(|number| number.element(0)) {
+        Some(number) => pick(b, x, axis, number.to_i128() as i64),
+        None => take(b, x, number, axis, Bounds::Strict),
+    }
+}
 
 /// As [`repeat`] with no early end, where a short loop is unrolled.
 pub fn scan<B: Building, E: From<Error>>(
@@ -65,12 +77,18 @@ pub fn repeat<B: Building, E: From<Error>>(
     start: Pass,
     body: Body<B, E>,
 ) -> Result<Pass, E> {
-    let (count, guards) = (count.maximum(&0.into()), host.builder().guards.len());
+    // What no pass changes is computed before the loop, and must not be unless a pass is taken.
+    let b = host.builder();
+    let starts = match start.goes_on {
+        Some(flag) => known(b, flag).map_or_else(|| b.item(flag), |starts| Ok(i64::from(starts).into()))?,
+        None => 1.into(),
+    };
+    let (count, guards) = (count.maximum(&0.into()), b.guards.len());
     let mut varying: Vec<Vec<bool>> = start.carried.iter().map(|&x| vec![false; host.builder().rank(x)]).collect();
     loop {
         let b = host.builder();
-        let mut draft = Draft { id: b.fresh_loop(), first: b.nodes.len(), pairs: Vec::new() };
-        b.enter(&count.minimum(&1.into()));
+        let mut draft = Draft { id: b.fresh_loop(), first: b.nodes.len(), reached: b.entered(), pairs: Vec::new() };
+        b.enter(&(count.minimum(&1.into()) * &starts));
         let tried = draft.open(b, &start, &varying).map_err(E::from).and_then(|(number, carried)| {
             let pass = body(host, number.value, &Vec::from_iter(carried.iter().map(|it| it.value)))?;
             Ok((number, carried, pass))
@@ -93,10 +111,20 @@ pub fn repeat<B: Building, E: From<Error>>(
             }
         }
         if is_settled {
-            return Ok(draft.close(b, &count, &number, &carried, &pass)?);
+            return Ok(draft.close(b, (&count, &starts), &number, carried, pass)?);
         }
         b.forget_guards(guards);
     }
+}
+
+/// `all` with the shape of the rows of `like`, which any that it has must have already.
+pub fn as_rows_like(b: &mut Builder, all: Value, like: Value) -> Result<Value, Error> {
+    let length = b.extent(all, 0)?;
+    let shape = [std::slice::from_ref(&length), &b.shape(like)[1..]].concat();
+    for (own, new) in b.shape(all).to_vec().iter().zip(&shape) {
+        b.guard((own - new) * length.minimum(&1.into()), ONE_SHAPE)?;
+    }
+    b.reshape(all, &shape)
 }
 
 /// A carried value.
@@ -111,6 +139,8 @@ struct Draft {
     id: usize,
     /// How many nodes came before the loop.
     first: usize,
+    /// 1 unless the loop lies on a side that is not taken.
+    reached: Dim,
     /// Each carried value and its next.
     pairs: Vec<[Value; 2]>,
 }
@@ -124,6 +154,7 @@ impl Draft {
         start.goes_on.map(|flag| self.carry(b, flag, &[])).transpose()?;
         let zero = b.scalar(DType::I64, 0);
         let number = self.carry(b, zero, &[])?;
+        b.count_passes(number.value);
         let carried = start.carried.iter().zip(varying).map(|(&initial, varying)| self.carry(b, initial, varying));
         Ok((number, carried.collect::<Result<_, _>>()?))
     }
@@ -134,7 +165,9 @@ impl Draft {
         for (extent, &varies) in ty.shape.iter_mut().zip(varying) {
             extents.push(varies.then_some(self.pairs.len()));
             if varies {
-                let size = b.size_scalar(DType::I64, extent).and_then(|first| self.carry(b, first, &[]))?;
+                let size = b
+                    .size_scalar(DType::I64, &(&*extent * &self.reached))
+                    .and_then(|first| self.carry(b, first, &[]))?;
                 *extent = b.item_within(size.value, 0, None, extent.hint().max(SHORT as i64))?;
             }
         }
@@ -151,13 +184,20 @@ impl Draft {
     fn close(
         mut self,
         b: &mut Builder,
-        count: &Dim,
+        (count, starts): (&Dim, &Dim),
         number: &Carried,
-        carried: &[Carried],
-        pass: &Pass,
+        mut carried: Vec<Carried>,
+        mut pass: Pass,
     ) -> Result<Pass, Error> {
         pass.goes_on.into_iter().for_each(|flag| self.pairs[0][1] = flag);
         self.pairs[number.index][1] = b.binary_scalar(Binary::Add, number.value, 1)?;
+        let (own, is_ragged) =
+            (carried.len(), Vec::from_iter(pass.rows.iter().map(|&row| self.found_axes(b, row).contains(&true))));
+        for (&row, _) in pass.rows.iter().zip(&is_ragged).filter(|(_, is_ragged)| **is_ragged) {
+            let (stack, next) = self.stack_found(b, row)?;
+            carried.push(stack);
+            pass.carried.push(next);
+        }
         for (carried, &next) in carried.iter().zip(&pass.carried) {
             self.pairs[carried.index][1] = next;
             for (axis, index) in carried.extents.iter().enumerate().filter_map(|(axis, &it)| Some((axis, it?))) {
@@ -166,19 +206,20 @@ impl Draft {
         }
         let grows = pass.goes_on.is_some() && count.range().1 > MOST_RESERVED_ROWS;
         let room = (!grows).then_some(count);
-        let stacks =
-            pass.rows.iter().map(|&row| self.stack(b, number.value, row, room)).collect::<Result<Vec<_>, _>>()?;
+        let even = pass.rows.iter().zip(&is_ragged).filter(|(_, is_ragged)| !**is_ragged);
+        let stacks = even.map(|(&row, _)| self.stack(b, number.value, row, room)).collect::<Result<Vec<_>, _>>()?;
 
-        let operands = [vec![b.add(Op::Sizes(vec![count * b.entered()]), &[])?], self.pairs.concat()].concat();
+        let operands =
+            [vec![b.add(Op::Sizes(vec![count * starts * &self.reached]), &[])?], self.pairs.concat()].concat();
         let repeat = Control::Repeat { id: self.id, exits: pass.goes_on.is_some() };
         let repeat = b.add(repeat.op(Type { dtype: DType::Bool, shape: Vec::new() }), &operands)?;
         let last = |b: &mut Builder, index: usize, ty: Type| b.add(Control::Last { index }.op(ty), &[repeat]);
         let last_size = |b: &mut Builder, index: usize, most: Option<i64>| {
             let size = last(b, index, b.ty(number.value).clone())?;
-            b.item_within(size, 0, most, SHORT as i64)
+            b.item_on_any_side(size, most, SHORT as i64)
         };
         let mut results = Pass::default();
-        for Carried { value, index, extents } in carried {
+        for Carried { value, index, extents } in &carried {
             let mut ty = b.ty(*value).clone();
             for (extent, index) in ty.shape.iter_mut().zip(extents).filter_map(|(extent, &it)| Some((extent, it?))) {
                 *extent = last_size(b, index, None)?;
@@ -192,21 +233,34 @@ impl Draft {
             ty.shape[0] = room.unwrap_or(&done).clone();
             results.rows.push(last(b, stack.index, ty).and_then(|all| b.narrow(all, 0, 0, &done))?);
         }
+        let found = results.carried.split_off(own);
+        let places = is_ragged.iter().enumerate().filter(|(_, is_ragged)| **is_ragged);
+        places.zip(found).for_each(|((place, _), all)| results.rows.insert(place, all));
         Ok(results)
+    }
+
+    /// For each axis, whether its extent is found in the loop.
+    fn found_axes(&self, b: &Builder, value: Value) -> Vec<bool> {
+        let is_found =
+            |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
+        b.shape(value).iter().map(|extent| extent.symbols().iter().any(is_found)).collect()
+    }
+
+    /// Carries rows whose shape only a pass knows, and holds each to that of the first. Gives the rows with it too.
+    fn stack_found(&mut self, b: &mut Builder, row: Value) -> Result<(Carried, Value), Error> {
+        let varying = [vec![true], self.found_axes(b, row)].concat();
+        let row = b.unsqueeze(row, 0)?;
+        let Type { dtype, shape } = b.ty(row).clone();
+        let none = shape.iter().zip(&varying).map(|(extent, &varies)| if varies { 0.into() } else { extent.clone() });
+        let initial = b.full(dtype, &Vec::from_iter(none), 0)?;
+        let stack = self.carry(b, initial, &varying)?;
+        let next = as_rows_like(b, stack.value, row).and_then(|so_far| b.concat(&[so_far, row], 0))?;
+        Ok((stack, next))
     }
 
     /// Carries the rows so far: in place if there is `room` for all, and else as a tensor that grows.
     fn stack(&mut self, b: &mut Builder, number: Value, row: Value, room: Option<&Dim>) -> Result<Carried, Error> {
         let Type { dtype, shape } = b.ty(row).clone();
-        let found_inside =
-            |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
-        if shape.iter().flat_map(Dim::symbols).any(|symbol| found_inside(&symbol)) {
-            let problem = format!(
-                "it stacks {}, whose shape may differ from pass to pass; join them in a carried value",
-                b.ty(row)
-            );
-            return Err(Error::operands("loop", problem));
-        }
         let rows = |count: Dim| [vec![count], shape.clone()].concat();
         let initial = b.full(dtype, &rows(room.cloned().unwrap_or_default()), 0)?;
         let so_far = room.cloned().map_or_else(|| b.item_within(number, 0, None, SHORT as i64), Ok)?;

@@ -1,13 +1,12 @@
 //! Ops that hold graphs: wrappers, which are inlined, branches and loops.
 
-use latite_ir::{Bounds, Builder, Value};
+use latite_ir::{Builder, Value};
 
 use super::effects::wrapped;
 use super::nodes::{Binding, Importer, Scope};
 use super::schema::{Argument, Graph, Node};
 use crate::aten::{Arg, Number, Target};
 use crate::compose::branch::{Branch, flag, known};
-use crate::compose::index::take;
 use crate::compose::repeat::{self, Building, ENDLESS, Pass, SHORT};
 use crate::{Error, Result};
 
@@ -235,7 +234,7 @@ impl<'a> Importer<'a> {
         let mut pass = |this: &mut Self, number: Value, carried: &[Value]| {
             let mut operands = this.bound_like(carried, &initial)?;
             for &x in &sliced {
-                let slice = take(&mut this.b, x, number, 0, Bounds::Strict)?;
+                let slice = repeat::part(&mut this.b, x, number, 0)?;
                 operands.push(this.fresh(slice));
             }
             let mut carried =

@@ -5,12 +5,17 @@ use super::Builder;
 use crate::control::alike;
 use crate::{Control, DType, Dim, Error, Op, Result, Symbol, Type, Value};
 
+/// Each choice between sizes doubles their terms. Past this many, the result is read back as a size of its own.
+const MAX_BLENDED_TERMS: usize = 16;
+
 #[derive(Debug, Default)]
 pub(super) struct Bodies {
     /// For each body that has been entered: the product of the conditions so far, and how many `items` came before.
     open: Vec<(Dim, usize)>,
     /// The values that have been read as sizes, with their symbols.
     pub items: Vec<(Value, Symbol)>,
+    /// The number of the pass in each loop that has been entered, with the loop's depth.
+    passes: Vec<(usize, Value)>,
     loops: usize,
 }
 
@@ -23,10 +28,30 @@ impl Builder {
 
     pub fn leave(&mut self) {
         let Some((_, items)) = self.bodies.open.pop() else { return };
+        let depth = self.depth();
+        self.bodies.passes.retain(|&(own, _)| own <= depth);
         if self.bodies.items.len() > items {
             self.bodies.items.truncate(items);
             self.forget_elements();
         }
+    }
+
+    /// Makes the body that was last entered a loop's, whose passes `number` counts.
+    pub fn count_passes(&mut self, number: Value) {
+        self.bodies.passes.push((self.depth(), number));
+    }
+
+    /// The number of the pass in each loop around the nodes that are being added.
+    pub fn passes(&self) -> Vec<Value> {
+        self.bodies.passes.iter().map(|&(_, number)| number).collect()
+    }
+
+    /// As [`Builder::item_within`] from 0, for a value that is within its bounds even on a side that is not taken.
+    pub fn item_on_any_side(&mut self, value: Value, max: Option<i64>, hint: i64) -> Result<Dim> {
+        let open = std::mem::take(&mut self.bodies.open);
+        let size = self.item_within(value, 0, max, hint);
+        self.bodies.open = open;
+        size
     }
 
     /// How many bodies have been entered, and not left.
@@ -52,11 +77,22 @@ impl Builder {
         let blend = |a: &[Dim], b: &[Dim]| Vec::from_iter(a.iter().zip(b).map(|(a, b)| b + condition * (a - b)));
         let is_small = |sizes: &Vec<Dim>| sizes.iter().all(|size| size.offset().abs() <= Symbol::UNBOUNDED);
         let [a, b] = [if_true, if_false].map(|side| self.known_sizes(side).filter(is_small));
-        if let (Some(a), Some(b), true) = (a, b, first == second && !first.elements().is(0)) {
-            let sizes = self.add(Op::Sizes(blend(&a, &b)), &[])?;
+        let is_short = |size: &Dim| size.terms().len() <= MAX_BLENDED_TERMS;
+        let blended = a.zip(b).map(|(a, b)| blend(&a, &b)).filter(|sizes| sizes.iter().all(is_short));
+        if let Some(sizes) = blended.filter(|_| first == second && !first.elements().is(0)) {
+            let sizes = self.add(Op::Sizes(sizes), &[])?;
             return self.reshape(sizes, &first.shape).and_then(|sizes| self.cast(sizes, first.dtype));
         }
-        let ty = Type { dtype: first.dtype, shape: blend(&first.shape, &second.shape) };
+        let mut ty = Type { dtype: first.dtype, shape: blend(&first.shape, &second.shape) };
+        for (extent, (a, b)) in ty.shape.iter_mut().zip(first.shape.iter().zip(&second.shape)) {
+            if a != b && !is_short(extent) {
+                let most = a.range().1.max(b.range().1).min(Symbol::UNBOUNDED);
+                let symbol = self.fresh_symbol(0, Some(most), a.hint().max(b.hint()).clamp(0, most));
+                let size = self.size_scalar(DType::I64, &(&*extent * self.entered()))?;
+                self.push(Op::Item(symbol.clone()), &[size], self.ty(size).clone());
+                *extent = symbol.into();
+            }
+        }
         let condition = self.add(Op::Sizes(vec![condition.clone()]), &[])?;
         self.add(Control::Choose.op(ty), &[condition, if_true, if_false])
     }

@@ -92,7 +92,13 @@ impl Builder {
             self.bodies.items.push((value, symbol.clone()));
             return Ok(symbol.into());
         };
-        Ok(self.declare(size, min, max, hint))
+        if self.depth() == 0 || size.as_symbol().is_none() || self.is_declared(&size) {
+            return Ok(self.declare(size, min, max, hint));
+        }
+        // A side that is not taken asks nothing of an input.
+        let size = self.declare(size, least, most, hint);
+        let within = size.maximum(&min.into()).minimum(&max.into());
+        self.guard(&size - &within, format!("{size} must be from {min} to {max}")).map(|()| within)
     }
 
     /// As [`Builder::item`], where an element too large for a size stands for the largest, as a slice's bound does.

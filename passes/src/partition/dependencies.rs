@@ -38,7 +38,9 @@ pub(super) struct Dependencies {
 
 /// The node that stands for `value` among the segments. No loop is split, so it is the outermost loop that it is part of.
 pub(super) fn leader(graph: &Graph, flow: &Flow, value: Value) -> Value {
-    let own = if graph.carry_of(value).is_some() { graph.node(value).inputs[0] } else { value };
+    // A loop's results may have extents that are read from others of them.
+    let result = if let Op::Item(_) = graph.op(value) { graph.node(value).inputs[0] } else { value };
+    let own = if graph.carry_of(result).is_some() { graph.node(result).inputs[0] } else { value };
     flow.loops_around(own).last().unwrap_or(own)
 }
 
@@ -117,6 +119,7 @@ impl Dependencies {
         let leaders: Vec<usize> = leaders.chain(graph.nodes.len()..roles.len()).collect();
         edges.iter_mut().for_each(|edge| (edge.from, edge.to) = (leaders[edge.from], leaders[edge.to]));
         edges.retain(|edge| edge.from != edge.to);
+        debug_assert!(edges.iter().all(|edge| edge.from < edge.to));
         edges.sort_unstable();
         edges.dedup();
         let bytes =

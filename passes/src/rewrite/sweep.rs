@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use latite_ir::{Control, Graph, Op, Symbol, Value};
+use latite_ir::{Graph, Op, Symbol, Value};
 
 /// Keeps the inputs, and the nodes that a result or a guard needs, through operands or through sizes. An update that
 /// stores a state's own value goes too.
@@ -23,9 +23,8 @@ pub(crate) fn sweep(mut graph: Graph) -> Graph {
 fn liveness(graph: &Graph) -> Vec<bool> {
     let definitions: HashMap<&Symbol, Value> =
         graph.values().filter_map(|value| Some((graph.op(value).defined_symbol()?, value))).collect();
-    let is_repeat = |&value: &Value| matches!(graph.op(value).control(), Some(Control::Repeat { .. }));
     let carried = |repeat| graph.carried(repeat).map(move |(carry, _)| (carry, repeat));
-    let loops: HashMap<Value, Value> = graph.values().filter(is_repeat).flat_map(carried).collect();
+    let loops: HashMap<Value, Value> = graph.loops().flat_map(carried).collect();
     let defining = |symbols: BTreeSet<Symbol>| symbols.into_iter().filter_map(|it| definitions.get(&it).copied());
 
     let mut live: Vec<bool> = graph.nodes.iter().map(|node| matches!(node.op, Op::Input(_))).collect();

@@ -84,8 +84,11 @@ impl Legalizer<'_> {
         let (boxes, scores) =
             (b.add(gather.clone(), &[boxes?, image, order])?, b.add(gather.clone(), &[scores, image, class?, order])?);
         let boxes = b.reshape(boxes, &[rows.clone(), len.clone(), 4.into()])?;
+        let least = least?;
+        let (above, is_open) =
+            (b.binary(Binary::Gt, scores, least)?, b.binary_scalar(Binary::Eq, least, f64::NEG_INFINITY)?);
         let eligible =
-            b.binary(Binary::Gt, scores, least?).and_then(|it| b.reshape(it, &[rows.clone(), len.clone()]))?;
+            b.binary(Binary::LogicalOr, above, is_open).and_then(|it| b.reshape(it, &[rows.clone(), len.clone()]))?;
         let most = b.cast(most, DType::I64).and_then(|most| b.binary_scalar(Binary::Min, most, i32::MAX))?;
         let most = b.binary_scalar(Binary::Max, most, 0).and_then(|most| b.cast(most, DType::I32))?;
         let ty = Type::new(DType::I32, [rows, len]);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use latite_ir::{Control, Flow, Graph, Op, Update, Value};
+use latite_ir::{Flow, Graph, Op, Update, Value};
 
 pub struct InPlace {
     pub reuses_data: Vec<bool>,
@@ -18,8 +18,7 @@ impl InPlace {
         for value in graph.nodes.iter().flat_map(|node| node.inputs.iter().copied()).chain(graph.results()) {
             uses[value.index()] += 1;
         }
-        let is_repeat = |&value: &Value| matches!(graph.op(value).control(), Some(Control::Repeat { .. }));
-        let carried = Vec::from_iter(graph.values().filter(is_repeat).flat_map(|repeat| graph.carried(repeat)));
+        let carried = Vec::from_iter(graph.loops().flat_map(|repeat| graph.carried(repeat)));
         // A loop only lists its carried values.
         carried.iter().for_each(|(carry, _)| uses[carry.index()] -= 1);
         let is_scatter = |value: Value| matches!(graph.op(value), Op::Scatter { .. });

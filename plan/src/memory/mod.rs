@@ -7,7 +7,7 @@ mod images;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
-use latite_ir::{Control, DType, Dim, Op, Type, Value};
+use latite_ir::{DType, Dim, Op, Type, Value};
 use latite_schema::{DeviceTensor, Place};
 
 pub use arena::aligned;
@@ -90,12 +90,11 @@ pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &m
 
 /// The room for each carried value, which also takes its first and its next, whose sizes may differ from its own.
 fn carried_bytes(plan: &Plan) -> HashMap<Resource, Dim> {
-    let is_loop = |&value: &Value| matches!(plan.graph.op(value).control(), Some(Control::Repeat { .. }));
     let room = |(carry, next): (Value, Value)| {
         let [own, first, next] = [carry, plan.assignments(carry)[0], next].map(|value| plan.stored_bytes(value));
         (Resource::Tensor(carry), own.maximum(&first).maximum(&next))
     };
-    plan.graph.values().filter(is_loop).flat_map(|repeat| plan.graph.carried(repeat)).map(room).collect()
+    plan.graph.loops().flat_map(|repeat| plan.graph.carried(repeat)).map(room).collect()
 }
 
 fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap<Resource, RangeInclusive<usize>> {

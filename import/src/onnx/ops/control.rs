@@ -1,12 +1,12 @@
 //! Branches and loops.
 
-use latite_ir::{Bounds, Builder, DType, Dim, Value};
+use latite_ir::{Builder, DType, Dim, Value};
 
 use super::Import::Items;
-use super::sequence::stacked;
+use super::sequence::{is_found, stacked};
 use super::{Item, Node, Table};
 use crate::compose::branch::{Branch, flag, known};
-use crate::compose::index::{stack, take};
+use crate::compose::index::stack;
 use crate::compose::repeat::{self, ENDLESS, Pass, SHORT};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
@@ -31,7 +31,14 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         b.leave();
         results
     });
-    match if_true.and_then(|if_true| merge(b, &branch, if_true, if_false?)) {
+    // A side that these shapes never suit, as a merged decoder's with no past, fails only the runs that take it.
+    let merged = match (if_true, if_false) {
+        (Ok(if_true), Ok(if_false)) => merge(b, &branch, if_true, if_false),
+        (Ok(results), Err(error)) => return never_taking(b, n, branch.takes(false), error).map(|()| results),
+        (Err(error), Ok(results)) => return never_taking(b, n, branch.takes(true), error).map(|()| results),
+        (Err(error), Err(_)) => Err(error),
+    };
+    match merged {
         // Exporters write "squeeze this axis if it is 1" as a branch, whose sides differ in rank. A condition on sizes
         // can be settled as typical sizes would settle it, and each run held to that.
         Err(error) if matches!(error.cause(), Error::Graph(_)) && branch.is_on_sizes() => {
@@ -47,14 +54,31 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     }
 }
 
+fn never_taking(b: &mut Builder, n: &Node, takes: Dim, error: Error) -> Result<()> {
+    if !matches!(error.cause(), Error::Graph(_)) {
+        return Err(error);
+    }
+    let problem = format!("a run that takes one side fails: {error}");
+    // A loop's body may be on trial.
+    if b.passes().is_empty() {
+        n.warn(b, &problem);
+    }
+    Ok(b.guard(takes, problem)?)
+}
+
 fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false: Vec<Item>) -> Result<Vec<Item>> {
     for (first, second) in if_true.iter_mut().zip(&mut if_false) {
         match (&*first, &*second) {
             (Item::Tensor(_), Item::Tensor(_)) | (Item::Absent, Item::Absent) => {}
             (Item::Sequence(one), Item::Sequence(other)) if one.len() == other.len() => {}
             (Item::Sequence(_) | Item::Stacked(_), Item::Sequence(_) | Item::Stacked(_)) => {
-                (*first, *second) =
-                    (Item::Stacked(stacked(b, first, second)?), Item::Stacked(stacked(b, second, first)?));
+                let [one, other] = [(true, &*first, &*second), (false, second, first)].map(|(side, own, other)| {
+                    branch.enter(b, side);
+                    let all = stacked(b, own, other);
+                    b.leave();
+                    all
+                });
+                (*first, *second) = (Item::Stacked(one?), Item::Stacked(other?));
             }
             _ => return Err(Error::unsupported("the two sides give results of different kinds")),
         }
@@ -98,8 +122,8 @@ fn step(b: &mut Builder, n: &Node, number: Value, carried: Vec<Item>) -> Result<
     let Some((goes_on, results)) = results.split_first().filter(|(_, results)| results.len() >= wanted) else {
         return Err(Error::malformed(format!("the body must have {} results", wanted + 1)));
     };
-    // With no condition to start from, the body's is not heeded.
-    let goes_on = flag(b, if n.optional(1)?.is_some() { goes_on.tensor()? } else { going })?;
+    // ONNX Runtime heeds it even with no condition to start from, where the standard would not.
+    let goes_on = flag(b, goes_on.tensor()?)?;
     let rows = results[count..wanted].iter().map(Item::tensor).collect::<Result<_>>()?;
     Ok(Step { goes_on, carried: results[..count].to_vec(), rows })
 }
@@ -126,10 +150,21 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     if let Some(results) = may_be_short.then(|| unroll(b, SHORT)).transpose()?.flatten() {
         return Ok(results);
     }
-    looped(b, n, &count, going, carried.to_vec()).or_else(|error| {
-        b.forget_guards(guards);
-        unroll(b, MAX_STEPS).ok().flatten().ok_or(error)
-    })
+    let results = looped(b, n, &count, going, carried.to_vec());
+    // Unrolled, the members of a sequence may differ in shape.
+    let may_be_ragged =
+        |item: &Item| matches!(*item, Item::Stacked(all) if b.shape(all)[1..].iter().any(|it| is_found(b, it)));
+    if results.as_ref().is_ok_and(|results| fixed.is_none() || !results.iter().any(may_be_ragged)) {
+        return results;
+    }
+    b.forget_guards(guards);
+    match unroll(b, MAX_STEPS) {
+        Ok(Some(results)) => Ok(results),
+        _ => results.and_then(|_| {
+            b.forget_guards(guards);
+            looped(b, n, &count, going, carried.to_vec())
+        }),
+    }
 }
 
 /// `None` unless it is known when lowering that there are 1 to `most` passes.
@@ -210,7 +245,7 @@ fn scan_batch(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     }
     let inputs = (1..n.items().len().max(2)).map(|index| n.input(index)).collect::<Result<Vec<_>>>()?;
     let mut body = |b: &mut Builder, member: Value, _: &[Value]| {
-        let inputs = inputs.iter().map(|&x| take(b, x, member, 0, Bounds::Strict)).collect::<Result<_, _>>()?;
+        let inputs = inputs.iter().map(|&x| repeat::part(b, x, member, 0)).collect::<Result<_, _>>()?;
         scan_one(b, n, inputs, "directions").map(|rows| Pass { rows, ..Pass::default() })
     };
     Ok(repeat::scan(b, &b.extent(inputs[0], 0)?, &[], &mut body)?.rows)
@@ -226,7 +261,7 @@ fn scan_one(b: &mut Builder, n: &Node, mut inputs: Vec<Value>, directions: &str)
     }
     let wanted = n.proto.outputs.len().max(states);
     let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
-        let slices = scanned.iter().map(|&(x, axis)| take(b, x, number, axis, Bounds::Strict));
+        let slices = scanned.iter().map(|&(x, axis)| repeat::part(b, x, number, axis));
         let operands =
             carried.iter().copied().map(Ok).chain(slices).map(|x| x.map(Item::from)).collect::<Result<_, _>>()?;
         let results = call_body(b, n, number, operands)?;

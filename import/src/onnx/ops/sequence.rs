@@ -9,6 +9,7 @@ use super::slice::cut;
 use super::{Item, Node, Table};
 use crate::compose::index::{stack, take};
 use crate::compose::move_axis;
+use crate::compose::repeat::{ONE_SHAPE, as_rows_like};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -41,6 +42,12 @@ fn members(n: &Node) -> Result<Vec<Value>> {
     }
 }
 
+/// Whether an extent was found from data.
+pub fn is_found(b: &Builder, extent: &Dim) -> bool {
+    let symbols = extent.symbols();
+    b.nodes.iter().filter_map(|node| node.op.defined_symbol()).any(|symbol| symbols.contains(symbol))
+}
+
 /// A sequence as the rows of a tensor. An empty one takes the type of `other`'s members.
 pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> {
     match (sequence, other, other.tensors()) {
@@ -50,13 +57,11 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
             let Type { dtype, shape } = b.ty(like).clone();
             let member = &shape[usize::from(matches!(other, Item::Stacked(_)))..];
             // An extent that was found from data stands for no member of this sequence.
-            let found = |extent: &Dim| {
-                b.nodes.iter().filter_map(|it| it.op.defined_symbol()).any(|it| extent.symbols().contains(it))
-            };
-            let member = member.iter().map(|extent| if found(extent) { 0.into() } else { extent.clone() });
+            let member = member.iter().map(|extent| if is_found(b, extent) { 0.into() } else { extent.clone() });
             let shape = Vec::from_iter([0.into()].into_iter().chain(member));
             Ok(b.full(dtype, &shape, 0)?)
         }
+        (Item::Sequence(_), Item::Absent, _) => Err(latite_ir::Error::operands("sequence", "it has no member").into()),
         _ => Err(Error::malformed("a tensor stands where a sequence must")),
     }
 }
@@ -87,17 +92,9 @@ fn insert(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     if let Item::Stacked(all) = *n.item(0) {
         let (length, row) = (b.extent(all, 0)?, b.unsqueeze(n.input(1)?, 0)?);
         if b.rank(row) != b.rank(all) {
-            return Err(Error::unsupported("the members of a sequence whose length varies must have one shape"));
+            return Err(Error::unsupported(ONE_SHAPE));
         }
-        // While there is no member, the extents of one mean nothing.
-        let shape = [std::slice::from_ref(&length), &b.shape(row)[1..]].concat();
-        for (own, new) in b.shape(all).to_vec().iter().zip(&shape) {
-            b.guard(
-                (own - new) * length.minimum(&1.into()),
-                "the members of a sequence whose length varies must have one shape",
-            )?;
-        }
-        let all = b.reshape(all, &shape)?;
+        let all = as_rows_like(b, all, row)?;
         let Some(at) = n.optional(2)? else { return Ok(vec![Item::Stacked(b.concat(&[all, row], 0)?)]) };
         let at = b.item(at)?;
         let at = &at + &length * (Dim::from(0) - &at).maximum(&0.into()).minimum(&1.into());

@@ -1,11 +1,13 @@
 """Lowers models, and reports on them."""
 
+import copy
 import io
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -94,6 +96,19 @@ def _export(module: Any, example_inputs: object, dynamic_shapes: object) -> Any:
         raise ModelError(f"torch.export could not trace the model: {error}") from error
 
 
+def _with_flat_outputs(program: Any) -> Any:
+    """A program's outputs are flat anyway, and PyTorch cannot save some nestings, such as the result of `topk`."""
+    from torch.utils._pytree import tree_structure
+
+    if not program.module_call_graph:
+        return program
+    first, *others = program.module_call_graph
+    outputs = tree_structure((0,) * first.signature.out_spec.num_leaves)
+    flat = copy.copy(program)
+    flat._module_call_graph = [replace(first, signature=replace(first.signature, out_spec=outputs)), *others]
+    return flat
+
+
 def _source_of(model: Any, example_inputs: object, dynamic_shapes: object) -> Path | bytes:
     torch, onnx = sys.modules.get("torch"), sys.modules.get("onnx")
     if torch and isinstance(model, torch.nn.Module):
@@ -102,7 +117,7 @@ def _source_of(model: Any, example_inputs: object, dynamic_shapes: object) -> Pa
         raise OptionError("example_inputs and dynamic_shapes are for a torch.nn.Module; this model is exported already")
     if torch and isinstance(model, torch.export.ExportedProgram):
         archive = io.BytesIO()
-        torch.export.save(model, archive)
+        torch.export.save(_with_flat_outputs(model), archive)
         return archive.getvalue()
     if onnx and isinstance(model, onnx.ModelProto):
         return model.SerializeToString()

@@ -30,6 +30,8 @@ from latite.executorch import LatitePartitioner
 
 TOLERANCE = 1e-3
 LEAST_WHOLE = 0.95
+# ExecuTorch cannot write a model that returns one of PyTorch's named tuples, with any backend or none.
+UNWRITABLE = "No registered serialization name for <class 'torch.return_types."
 
 
 class LatiteTester(Tester):
@@ -70,7 +72,7 @@ def cases():
 
 
 def run(name, case):
-    """The outcome is `whole`, `split`, `wrong`, or `skipped` for a case that the suite itself does not run."""
+    """The outcome is `whole`, `split`, `wrong`, or `skipped` for a case that the suite cannot run."""
     runner = Runner(name)
     # The suite draws the seed of its inputs from `random`.
     random.seed(0)
@@ -79,6 +81,7 @@ def run(name, case):
         case(runner)
     except (unittest.SkipTest, pytest.skip.Exception):
         return {"name": name, "outcome": "skipped", "models": 0, "left": [], "errors": []}
+    runner.results = [result for result in runner.results if UNWRITABLE not in str(result.error)]
     failed = [result for result in runner.results if result.result.is_backend_failure()]
     left = sorted({op for result in runner.results for op in result.undelegated_op_counts or ()})
     ran = [result for result in runner.results if result.result != TestResult.SKIPPED]

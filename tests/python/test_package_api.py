@@ -253,3 +253,12 @@ def test_an_output_stays_on_the_device_and_feeds_the_next_call():
         cache = program(past=cache)["present"]
     assert (type(cache), cache.dtype, cache.shape) == (latite.DeviceTensor, "i32", (24,))
     np.testing.assert_array_equal(cache.numpy(), np.tile(start, 8))
+
+
+def test_a_module_may_return_one_of_pytorchs_named_tuples():
+    class Best(torch.nn.Module):
+        def forward(self, x):
+            return x.topk(2)
+
+    x = torch.randn(3, 5)
+    torch.testing.assert_close(tuple(latite.lower(Best(), x)(x).values()), tuple(Best()(x)))

@@ -339,3 +339,16 @@ def test_every_core_aten_op_is_known(cli):
     core = {name.removesuffix("_") for name, op in overloads if torch.Tag.core in op.tags}
     assert len(core) > 150
     assert core - known == set()
+
+
+def test_bags_whose_last_offset_is_short_of_the_end(cli):
+    def model(table, ids, weights, offsets):
+        def bags(table, mode, **settings):
+            return F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True, **settings)
+
+        kinds = [(it, mode) for it in (table, table.double()) for mode in ("sum", "mean", "max")]
+        weighted = bags(table, "sum", per_sample_weights=weights)
+        return weighted, *(bags(*kind, padding_idx=padding) for kind in kinds for padding in (None, 0))
+
+    given = {"table": torch.randn(6, 3), "ids": torch.tensor([2, 0, 1, 5, 3, 4]), "weights": torch.randn(6)}
+    cli.check(model, *(given | {"offsets": torch.tensor([0, 1, end])} for end in (3, 6)))

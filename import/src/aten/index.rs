@@ -134,14 +134,22 @@ fn embedding_bag(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     let (count, bags) = (b.extent(ids, 0)?, b.extent(offsets, 0)? - i64::from(a.flag("include_last_offset", false)?));
     let (zeros, unit) = (b.full(DType::I64, &[count], 0)?, b.scalar(DType::I64, 1));
     let starts = index::put(b, zeros, &[offsets], unit, 0, Bounds::Ignore, Some(Combine::Sum))?;
-    let mut bag =
+    let mut stated =
         b.add(Op::Scan { combine: Combine::Sum, axis: 0 }, &[starts]).and_then(|begun| b.minus(begun, unit))?;
+    // A last offset that is short of the end breaks PyTorch's rule. Its last bag then runs to the end all the same, but
+    // for the sums of its fast path, which takes no padding and no f64.
+    let last = b.size_scalar(DType::I64, &(&bags - 1))?;
+    let mut bag = b.binary(Binary::Min, stated, last)?;
+    if combine == Combine::Max || b.dtype(table) == DType::F64 {
+        stated = bag;
+    }
     // The public op counts a negative padding index from the end, and the private ones take -1 for none.
     if let Some(padding) = a.optional_size("padding_idx")?.filter(|padding| a.op == "embedding_bag" || !padding.is(-1))
     {
         let padding = b.size_scalar(b.dtype(ids), &padding.modulo(&b.extent(table, 0)?))?;
         let (skipped, nowhere) = (b.binary(Binary::Eq, ids, padding)?, b.size_scalar(DType::I64, &bags)?);
         bag = b.select(skipped, nowhere, bag)?;
+        stated = bag;
     }
     let mut rows = index::take(b, table, ids, 0, Bounds::Strict).and_then(|rows| widen(b, rows))?;
     if let Arg::Tensor(weights) = a.get("per_sample_weights") {
@@ -150,7 +158,7 @@ fn embedding_bag(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     }
     let (dtype, identity) = (b.dtype(rows), if combine == Combine::Max { f64::NEG_INFINITY } else { 0.0 });
     let blank = b.full(dtype, &[bags.clone(), b.extent(table, 1)?], identity)?;
-    let combined = index::put(b, blank, &[bag], rows, 0, Bounds::Ignore, Some(combine))?;
+    let combined = index::put(b, blank, &[stated], rows, 0, Bounds::Ignore, Some(combine))?;
     let (blank, unit) = (b.full(dtype, &[bags, Dim::from(1)], 0)?, b.scalar(dtype, 1));
     let sizes = index::put(b, blank, &[bag], unit, 0, Bounds::Ignore, Some(Combine::Sum))?;
     let result =

@@ -41,7 +41,7 @@ def test_torchao_weights_stay_packed(dynamic_activations):
     else:
         quantize_(model, IntxWeightOnlyConfig(weight_dtype=torch.int4, granularity=PerGroup(64)))
     runs, dynamic = [(on_a_grid(rows, 1024),) for rows in (5, 1)], [{0: Dim("rows", max=8)}]
-    check_whole(model, *runs, dynamic=dynamic, atol=1e-4)
+    assert len(check_whole(model, *runs, dynamic=dynamic, atol=1e-4).buffer) < 2048 * 1024 * 1.5
     # One target's shaders take little room beside the weights.
     assert len(check_whole(model, *runs, dynamic=dynamic, target="android-2022", atol=1e-4).buffer) < 2048 * 1024 * 0.9
 

@@ -247,8 +247,15 @@ def test_loops_whose_shapes_only_a_pass_knows():
         }>
         y = ConcatFromSequence<axis = 0>(all)
     }"""
+    squeezed = """g (float[24] x) => (float[20] y) {
+        all = Loop(twenty, yes) <body = step (int64 i, bool going) => (bool more, float[w] one) {
+            more = Identity(going)  start = Unsqueeze(i, front)  end = Add(start, single)  one = Slice(x, start, end)
+        }>
+        y = Squeeze(all)
+    }"""
     x = Data().normal(24)
     cases = {
+        "squeezed": Case(parsed(squeezed, single=np.array([1]), **weights), [{"x": x}]),
         "frames": Case(parsed(frames, **weights), [{"count": np.array(count), "x": x} for count in (3, 99)]),
         "prefixes": Case(parsed(prefixes, **weights), [{"x": x}]),
     }

@@ -195,6 +195,18 @@ def test_the_steps_of_a_loop_take_their_slices_from_its_operand(tmp_path):
     assert [node["fate"] for node in drawn if node["op"] == "Loop"] == ["removed"]
 
 
+def test_a_body_that_takes_several_tries_to_import_is_drawn_once(tmp_path):
+    text = """g (float[2] x, int64 count) => (float[m] y) {
+        y = Loop <body = l (int64 i, bool c, float[a] v) => (bool more, float[b] longer) {
+            longer = Concat <axis = 0> (v, v)  total = ReduceSum <keepdims = 0> (longer)  more = Less (total, limit)
+        }> (count, "", x)
+    }"""
+    drawn = data_of(write_page(save_onnx(tmp_path, text, limit=np.float32(99)), tmp_path))["diagram"]["nodes"]
+    body = [node for node in drawn if node["name"].startswith("y/")]
+    assert [node["name"] for node in body] == ["y/body/longer", "y/body/total", "y/body/more"]
+    assert "data." in body[0]["result"] and "removed" not in [node["fate"] for node in body]
+
+
 class Shadowing(nn.Module):
     """Export gives a number in a branch the name of one outside it."""
 

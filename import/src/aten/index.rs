@@ -137,7 +137,7 @@ fn embedding_bag(b: &mut Builder, a: &Args) -> Result<Vec<Value>> {
     let mut stated =
         b.add(Op::Scan { combine: Combine::Sum, axis: 0 }, &[starts]).and_then(|begun| b.minus(begun, unit))?;
     // A last offset that is short of the end breaks PyTorch's rule. Its last bag then runs to the end all the same, but
-    // for the sums of its fast path, which takes no padding and no f64.
+    // for the sums of its fast path, which takes no padding and no f64. Strided operands are taken as contiguous.
     let last = b.size_scalar(DType::I64, &(&bags - 1))?;
     let mut bag = b.binary(Binary::Min, stated, last)?;
     if combine == Combine::Max || b.dtype(table) == DType::F64 {

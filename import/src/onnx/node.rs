@@ -9,6 +9,7 @@ use super::element::Element;
 use super::scope::{MAX_COUNT, Scope};
 use super::{element, proto};
 use crate::compose::axis_of;
+use crate::outline::Recorder;
 use crate::{Error, Result};
 
 /// What a name in a graph stands for.
@@ -91,6 +92,10 @@ impl<'a> Node<'a> {
         if context.warned.borrow_mut().insert(warning.clone()) {
             context.options.warn(&warning);
         }
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.scope.context.options.recorder
     }
 
     pub fn new(

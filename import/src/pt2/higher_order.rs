@@ -197,6 +197,7 @@ impl<'a> Importer<'a> {
             this.inline_body(test, [carried, fixed].concat()).and_then(|result| this.flag(&result))
         };
         let first = goes_on(self, &initial)?;
+        let mark = self.options.recorder.mark();
         let (guards, mut carried, mut flag) = (self.b.guards.len(), initial.clone(), first);
         for _ in 0..=SHORT {
             match known(&self.b, flag) {
@@ -209,6 +210,7 @@ impl<'a> Importer<'a> {
         self.b.forget_guards(guards);
         let start = Pass { goes_on: Some(first), carried: self.values(&initial)?, rows: Vec::new() };
         let mut pass = |this: &mut Self, _, carried: &[Value]| {
+            this.options.recorder.rewind(&mark);
             let carried = this.bound_like(carried, &initial)?;
             let next = this.inline_body(body, [&carried[..], fixed].concat())?;
             Ok::<_, Error>(Pass {
@@ -231,7 +233,11 @@ impl<'a> Importer<'a> {
     ) -> Result<Vec<Binding>> {
         let (sliced, carried) = (self.values(sliced)?, self.values(&initial)?);
         let steps = self.b.extent(*sliced.first().ok_or_else(|| Error::malformed("there is nothing to scan"))?, 0)?;
+        let mark = self.options.recorder.mark();
         let mut pass = |this: &mut Self, number: Value, carried: &[Value]| {
+            if !this.b.is_constant(number) {
+                this.options.recorder.rewind(&mark);
+            }
             let mut operands = this.bound_like(carried, &initial)?;
             for &x in &sliced {
                 let slice = repeat::part(&mut this.b, x, number, 0)?;

@@ -16,6 +16,8 @@ pub(super) struct Bodies {
     pub items: Vec<(Value, Symbol)>,
     /// The number of the pass in each loop that has been entered, with the loop's depth.
     passes: Vec<(usize, Value)>,
+    /// The depth of the outermost body that has a guard which never holds.
+    pub doomed: Option<usize>,
     loops: usize,
 }
 
@@ -29,6 +31,7 @@ impl Builder {
     pub fn leave(&mut self) {
         let Some((_, items)) = self.bodies.open.pop() else { return };
         let depth = self.depth();
+        self.bodies.doomed.take_if(|own| *own > depth);
         self.bodies.passes.retain(|&(own, _)| own <= depth);
         if self.bodies.items.len() > items {
             self.bodies.items.truncate(items);
@@ -52,6 +55,11 @@ impl Builder {
         let size = self.item_within(value, 0, max, hint);
         self.bodies.open = open;
         size
+    }
+
+    /// Whether every run that reaches the nodes being added breaks a guard.
+    pub fn is_doomed(&self) -> bool {
+        self.bodies.doomed.is_some()
     }
 
     /// How many bodies have been entered, and not left.

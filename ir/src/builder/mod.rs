@@ -127,6 +127,9 @@ impl Builder {
 
     /// Fails now if `must_be_zero` never is, and else has each run check it. `message` says what is required.
     pub fn guard(&mut self, must_be_zero: Dim, message: impl Into<String>) -> Result<()> {
+        if let (false, depth @ 1..) = (must_be_zero.may_be_zero(), self.depth()) {
+            self.bodies.doomed.get_or_insert(depth);
+        }
         let must_be_zero = must_be_zero * self.entered();
         if !must_be_zero.may_be_zero() {
             return Err(Error::operands("sizes", message));

@@ -24,26 +24,39 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     if let Some(taken) = known(b, flag) {
         return side(b, taken);
     }
-    let (branch, guards) = (Branch::new(b, flag)?, b.guards.len());
+    let (branch, guards, mark) = (Branch::new(b, flag)?, b.guards.len(), n.recorder().mark());
     let [if_true, if_false] = [true, false].map(|taken| {
         branch.enter(b, taken);
-        let results = side(b, taken);
+        let before = n.recorder().mark();
+        let results = match side(b, taken) {
+            // These shapes never suit it, as a merged decoder's with no past. A guard fails the runs that take it.
+            Err(error) if b.is_doomed() => {
+                n.recorder().rewind(&before);
+                Ok(Err(error))
+            }
+            results => results.map(Ok),
+        };
         b.leave();
         results
     });
-    // A side that these shapes never suit, as a merged decoder's with no past, fails only the runs that take it.
-    let merged = match (if_true, if_false) {
+    let merged = if_true.and_then(|if_true| match (if_true, if_false?) {
         (Ok(if_true), Ok(if_false)) => merge(b, &branch, if_true, if_false),
-        (Ok(results), Err(error)) => return never_taking(b, n, branch.takes(false), error).map(|()| results),
-        (Err(error), Ok(results)) => return never_taking(b, n, branch.takes(true), error).map(|()| results),
+        (Ok(results), Err(error)) | (Err(error), Ok(results)) => {
+            // A loop's body may be on trial with the shapes of its first pass.
+            if b.passes().is_empty() {
+                n.warn(b, &format!("a run that takes one side fails: {error}"));
+            }
+            Ok(results)
+        }
         (Err(error), Err(_)) => Err(error),
-    };
+    });
     match merged {
         // Exporters write "squeeze this axis if it is 1" as a branch, whose sides differ in rank. A condition on sizes
         // can be settled as typical sizes would settle it, and each run held to that.
         Err(error) if matches!(error.cause(), Error::Graph(_)) && branch.is_on_sizes() => {
             let taken = branch.takes(true).hint() != 0;
             b.forget_guards(guards);
+            n.recorder().rewind(&mark);
             b.guard(
                 branch.takes(!taken),
                 "these sizes take a branch that gives another rank; lower for them with --dim",
@@ -52,18 +65,6 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         }
         merged => merged,
     }
-}
-
-fn never_taking(b: &mut Builder, n: &Node, takes: Dim, error: Error) -> Result<()> {
-    if !matches!(error.cause(), Error::Graph(_)) {
-        return Err(error);
-    }
-    let problem = format!("a run that takes one side fails: {error}");
-    // A loop's body may be on trial.
-    if b.passes().is_empty() {
-        n.warn(b, &problem);
-    }
-    Ok(b.guard(takes, problem)?)
 }
 
 fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false: Vec<Item>) -> Result<Vec<Item>> {
@@ -138,11 +139,15 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     };
     let going = n.optional(1)?.unwrap_or_else(|| b.scalar(DType::Bool, true));
     let (going, carried) = (flag(b, going)?, n.items().get(2..).unwrap_or_default());
-    let (guards, fixed) = (b.guards.len(), count.as_usize());
+    let (guards, mark, fixed) = (b.guards.len(), n.recorder().mark(), count.as_usize());
+    let give_up = |b: &mut Builder| {
+        b.forget_guards(guards);
+        n.recorder().rewind(&mark);
+    };
     let unroll = |b: &mut Builder, most: usize| {
         let results = fixed.map(|count| unrolled(b, n, count, most, going, carried.to_vec())).transpose()?.flatten();
         if results.is_none() {
-            b.forget_guards(guards);
+            give_up(b);
         }
         Ok::<_, Error>(results)
     };
@@ -151,17 +156,20 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         return Ok(results);
     }
     let results = looped(b, n, &count, going, carried.to_vec());
-    // Unrolled, the members of a sequence may differ in shape.
-    let may_be_ragged =
-        |item: &Item| matches!(*item, Item::Stacked(all) if b.shape(all)[1..].iter().any(|it| is_found(b, it)));
-    if results.as_ref().is_ok_and(|results| fixed.is_none() || !results.iter().any(may_be_ragged)) {
+    // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
+    let has_found_rows = |(at, item): (usize, &Item)| {
+        let is_stack = at >= carried.len() || matches!(item, Item::Stacked(_));
+        is_stack && item.tensors().iter().any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(b, extent)))
+    };
+    let may_unroll = fixed.is_some_and(|count| count <= MAX_STEPS);
+    if results.as_ref().is_ok_and(|results| !may_unroll || !results.iter().enumerate().any(has_found_rows)) {
         return results;
     }
-    b.forget_guards(guards);
+    give_up(b);
     match unroll(b, MAX_STEPS) {
         Ok(Some(results)) => Ok(results),
         _ => results.and_then(|_| {
-            b.forget_guards(guards);
+            give_up(b);
             looped(b, n, &count, going, carried.to_vec())
         }),
     }
@@ -195,10 +203,11 @@ fn unrolled(
 
 /// The body is tried again if it turns out that it may end the loop, or that it changes the length of a sequence.
 fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec<Item>) -> Result<Vec<Item>> {
-    let (guards, mut exits) = (b.guards.len(), known(b, going) != Some(true));
+    let (guards, mark, mut exits) = (b.guards.len(), n.recorder().mark(), known(b, going) != Some(true));
     loop {
         let mut surprise = None;
         let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
+            n.recorder().rewind(&mark);
             let mut next = step(b, n, number, shaped_like(&initial, carried))?;
             let mut changed = Vec::new();
             for (at, (old, new)) in initial.iter().zip(&mut next.carried).enumerate() {
@@ -259,8 +268,11 @@ fn scan_one(b: &mut Builder, n: &Node, mut inputs: Vec<Value>, directions: &str)
         let axis = axis_of(listed("scan_input_axes", at), b.rank(x))?;
         scanned.push((if listed(directions, at) == 0 { x } else { b.flip(x, axis)? }, axis));
     }
-    let wanted = n.proto.outputs.len().max(states);
+    let (wanted, mark) = (n.proto.outputs.len().max(states), n.recorder().mark());
     let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
+        if !b.is_constant(number) {
+            n.recorder().rewind(&mark);
+        }
         let slices = scanned.iter().map(|&(x, axis)| repeat::part(b, x, number, axis));
         let operands =
             carried.iter().copied().map(Ok).chain(slices).map(|x| x.map(Item::from)).collect::<Result<_, _>>()?;

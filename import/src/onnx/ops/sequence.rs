@@ -61,7 +61,11 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
             let shape = Vec::from_iter([0.into()].into_iter().chain(member));
             Ok(b.full(dtype, &shape, 0)?)
         }
-        (Item::Sequence(_), Item::Absent, _) => Err(latite_ir::Error::operands("sequence", "it has no member").into()),
+        (Item::Sequence(_), Item::Absent, _) => {
+            const PROBLEM: &str = "the sequence has no member";
+            b.guard(1.into(), PROBLEM)?;
+            Err(Error::malformed(PROBLEM))
+        }
         _ => Err(Error::malformed("a tensor stands where a sequence must")),
     }
 }

@@ -32,7 +32,8 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
             // These shapes never suit it, as a merged decoder's with no past. A guard fails the runs that take it.
             Err(error) if b.is_doomed() => {
                 n.recorder().rewind(&before);
-                Ok(Err(error))
+                // The first such guard may have gone with a try that was given up.
+                b.guard(1.into(), error.to_string()).map(|()| Err(error)).map_err(Error::from)
             }
             results => results.map(Ok),
         };
@@ -155,11 +156,15 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     if let Some(results) = may_be_short.then(|| unroll(b, SHORT)).transpose()?.flatten() {
         return Ok(results);
     }
-    let results = looped(b, n, &count, going, carried.to_vec());
+    let (first, results) = (b.nodes.len(), looped(b, n, &count, going, carried.to_vec()));
     // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
     let has_found_rows = |(at, item): (usize, &Item)| {
         let is_stack = at >= carried.len() || matches!(item, Item::Stacked(_));
-        is_stack && item.tensors().iter().any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(b, extent)))
+        is_stack
+            && item
+                .tensors()
+                .iter()
+                .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
     };
     let may_unroll = fixed.is_some_and(|count| count <= MAX_STEPS);
     if results.as_ref().is_ok_and(|results| !may_unroll || !results.iter().enumerate().any(has_found_rows)) {

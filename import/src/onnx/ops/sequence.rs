@@ -42,10 +42,10 @@ fn members(n: &Node) -> Result<Vec<Value>> {
     }
 }
 
-/// Whether an extent was found from data.
-pub fn is_found(b: &Builder, extent: &Dim) -> bool {
+/// Whether an extent was found from data by one of `nodes`.
+pub fn is_found(nodes: &[latite_ir::Node], extent: &Dim) -> bool {
     let symbols = extent.symbols();
-    b.nodes.iter().filter_map(|node| node.op.defined_symbol()).any(|symbol| symbols.contains(symbol))
+    nodes.iter().filter_map(|node| node.op.defined_symbol()).any(|symbol| symbols.contains(symbol))
 }
 
 /// A sequence as the rows of a tensor. An empty one takes the type of `other`'s members.
@@ -57,7 +57,7 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
             let Type { dtype, shape } = b.ty(like).clone();
             let member = &shape[usize::from(matches!(other, Item::Stacked(_)))..];
             // An extent that was found from data stands for no member of this sequence.
-            let member = member.iter().map(|extent| if is_found(b, extent) { 0.into() } else { extent.clone() });
+            let member = member.iter().map(|extent| if is_found(&b.nodes, extent) { 0.into() } else { extent.clone() });
             let shape = Vec::from_iter([0.into()].into_iter().chain(member));
             Ok(b.full(dtype, &shape, 0)?)
         }

@@ -1,9 +1,9 @@
 //! The weights that a program keeps in textures.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use latite_schema::{Place, ProgramFile, Slice};
+use latite_schema::{ProgramFile, Slice};
 
 use crate::vulkan::{Barrier, Buffer, Commands, Gpu, Purpose, Texture, TextureShape, Textures, Transfer};
 use crate::{Result, copy};
@@ -17,13 +17,7 @@ impl WeightTextures {
     /// Each must be within the device's limits.
     pub fn upload(gpu: &Arc<Gpu>, file: &ProgramFile) -> Result<Self> {
         let program = file.program();
-        let tensors = program.partitions().flat_map(|partition| &partition.tensors);
-        let weights = tensors.filter_map(|tensor| match tensor.place {
-            Place::Texture { slice, contents, .. } => Some((contents?, slice)),
-            _ => None,
-        });
-        let mut seen = HashSet::new();
-        let weights: Vec<_> = weights.filter(|&weight| seen.insert(weight)).collect();
+        let weights = program.texture_weights();
         let shape = |&(blob, slice): &(u32, Slice)| TextureShape::holding(slice, program.blobs[blob as usize]);
         let (owner, textures) = Textures::new(gpu, &weights.iter().map(shape).collect::<Vec<_>>())?;
         for (&(blob, _), &to) in weights.iter().zip(&textures) {

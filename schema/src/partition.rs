@@ -107,13 +107,18 @@ pub enum Place {
 pub struct Slice {
     /// A texel has four channels, of 4, 8 or 16 bytes in all.
     pub texel_bytes: u32,
-    /// Whether they are floats, or unsigned integers. A dispatch that only reads floats binds a sampled image.
+    /// Whether they are floats, or unsigned integers.
     pub floats: bool,
     pub width: u32,
     pub height: u32,
 }
 
 impl Slice {
+    /// Whether a dispatch binds it as a sampled image, and not as a storage image.
+    pub fn is_sampled(self, written: bool) -> bool {
+        self.floats && !written
+    }
+
     pub fn bytes(self) -> u64 {
         u64::from(self.texel_bytes) * u64::from(self.width) * u64::from(self.height)
     }
@@ -135,7 +140,7 @@ impl Partition {
     /// Whether a slot is bound as a sampled image; `None` if it is no texture.
     pub fn is_sampled(&self, slot: &Slot) -> Option<bool> {
         let Place::Texture { slice, .. } = self.tensors[slot.tensor as usize].place else { return None };
-        Some(slice.floats && !slot.written)
+        Some(slice.is_sampled(slot.written))
     }
 }
 

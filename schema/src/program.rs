@@ -1,8 +1,10 @@
 //! A program as plain data: what the compiler writes and the runtime reads. Every `u32` that names an item is an index.
 
+use std::collections::HashSet;
+
 use latite_ir::{DType, Dim, Guard, Input, InputValue};
 
-use crate::{Partition, Requirements};
+use crate::{Partition, Place, Requirements, Slice};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Program {
@@ -130,5 +132,16 @@ impl Program {
     pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
         let segments = self.methods.iter().flat_map(|method| &method.plans).flat_map(|it| &it.segments);
         segments.filter_map(|segment| if let Segment::Vulkan(partition) = segment { Some(partition) } else { None })
+    }
+
+    /// Each weight that is a texture, once: its blob and its slice.
+    pub fn texture_weights(&self) -> Vec<(u32, Slice)> {
+        let tensors = self.partitions().flat_map(|partition| &partition.tensors);
+        let weights = tensors.filter_map(|tensor| match tensor.place {
+            Place::Texture { slice, contents, .. } => Some((contents?, slice)),
+            _ => None,
+        });
+        let mut seen = HashSet::new();
+        weights.filter(|&weight| seen.insert(weight)).collect()
     }
 }

@@ -71,11 +71,7 @@ fn pool_bytes(program: &Program, mutable: bool) -> u64 {
 }
 
 fn weight_bytes(program: &Program) -> u64 {
-    let blobs = program.partitions().flat_map(|partition| &partition.tensors).filter_map(|tensor| match tensor.place {
-        Place::Texture { contents, .. } => contents,
-        _ => None,
-    });
-    let textures = blobs.collect::<BTreeSet<_>>().into_iter().map(|blob| program.blobs[blob as usize]);
+    let textures = program.texture_weights().into_iter().map(|(blob, _)| program.blobs[blob as usize]);
     textures.fold(pool_bytes(program, false), u64::saturating_add)
 }
 

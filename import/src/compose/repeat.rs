@@ -1,6 +1,6 @@
 //! Loops, whose body is added once.
 
-use latite_ir::{Binary, Bounds, Builder, Control, DType, Dim, Error, MAX_LOOP_DEPTH, Op, Symbol, Type, Value};
+use latite_ir::{Binary, Bounds, Builder, Control, DType, Dim, Error, MAX_LOOP_DEPTH, Node, Op, Type, Value};
 
 use super::branch::known;
 use super::index::{pick, put, stack, take};
@@ -115,6 +115,12 @@ pub fn repeat<B: Building, E: From<Error>>(
         }
         b.forget_guards(guards);
     }
+}
+
+/// Whether an extent was found from data by one of `nodes`.
+pub fn is_found(nodes: &[Node], extent: &Dim) -> bool {
+    let symbols = extent.symbols();
+    nodes.iter().filter_map(|node| node.op.defined_symbol()).any(|symbol| symbols.contains(symbol))
 }
 
 /// `all` with the shape of the rows of `like`, which any that it has must have already.
@@ -241,9 +247,7 @@ impl Draft {
 
     /// For each axis, whether its extent is found in the loop.
     fn found_axes(&self, b: &Builder, value: Value) -> Vec<bool> {
-        let is_found =
-            |symbol: &Symbol| b.nodes[self.first..].iter().any(|node| node.op.defined_symbol() == Some(symbol));
-        b.shape(value).iter().map(|extent| extent.symbols().iter().any(is_found)).collect()
+        b.shape(value).iter().map(|extent| is_found(&b.nodes[self.first..], extent)).collect()
     }
 
     /// Carries rows whose shape only a pass knows, and holds each to that of the first. Gives the rows with it too.

@@ -100,7 +100,7 @@ impl Header<'_> {
     /// The storage images come first, and then the sampled ones.
     fn declare_images(&mut self, textures: &[Option<Slice>]) {
         let (limits, written) = (&mut self.requires.limits, &self.dispatch.interface.slots);
-        let is_sampled = |&(slot, slice): &(usize, Slice)| slice.floats && !written[slot];
+        let is_sampled = |&(slot, slice): &(usize, Slice)| slice.is_sampled(written[slot]);
         let mut images: Vec<_> =
             textures.iter().enumerate().filter_map(|(slot, &slice)| Some((slot, slice?))).collect();
         images.sort_by_key(is_sampled);

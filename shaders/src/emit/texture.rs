@@ -5,12 +5,8 @@ use latite_schema::Slice;
 use super::access::{Accessor, words_type};
 
 /// The image, and functions that fetch and put a texel's words by its number.
-pub fn declare(
-    slot: usize,
-    binding: u32,
-    Slice { texel_bytes, floats, width, height }: Slice,
-    written: bool,
-) -> String {
+pub fn declare(slot: usize, binding: u32, slice: Slice, written: bool) -> String {
+    let Slice { texel_bytes, floats, width, height } = slice;
     let (image, words) = (format!("image{slot}"), words_type(8 * i64::from(texel_bytes)));
     let place = format!("ivec3(at % {width}u, at / {width}u % {height}u, at / {}u)", width * height);
     // Halves pass through floats exactly, however a device rounds.
@@ -24,7 +20,7 @@ pub fn declare(
         (true, _) => ("rgba32f", "vec4", "uintBitsToFloat(words)", "floatBitsToUint(texel)"),
         (false, _) => ("rgba32ui", "uvec4", "words", "texel"),
     };
-    let (declaration, load) = if floats && !written {
+    let (declaration, load) = if slice.is_sampled(written) {
         (format!("layout(binding = {binding}) uniform texture3D"), format!("texelFetch({image}, {place}, 0)"))
     } else {
         let (access, kind) = (if written { "" } else { "readonly " }, if floats { "image3D" } else { "uimage3D" });

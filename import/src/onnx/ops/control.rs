@@ -3,11 +3,11 @@
 use latite_ir::{Builder, DType, Dim, Value};
 
 use super::Import::Items;
-use super::sequence::{is_found, stacked};
+use super::sequence::stacked;
 use super::{Item, Node, Table};
 use crate::compose::branch::{Branch, flag, known};
 use crate::compose::index::stack;
-use crate::compose::repeat::{self, ENDLESS, Pass, SHORT};
+use crate::compose::repeat::{self, ENDLESS, Pass, SHORT, is_found};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
 use crate::{Error, Result};

@@ -9,7 +9,7 @@ use super::slice::cut;
 use super::{Item, Node, Table};
 use crate::compose::index::{stack, take};
 use crate::compose::move_axis;
-use crate::compose::repeat::{ONE_SHAPE, as_rows_like};
+use crate::compose::repeat::{ONE_SHAPE, as_rows_like, is_found};
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -40,12 +40,6 @@ fn members(n: &Node) -> Result<Vec<Value>> {
         Item::Stacked(_) => Err(Error::unsupported("this needs a sequence whose length is known when lowering")),
         _ => Err(Error::malformed("input 0 must be a sequence")),
     }
-}
-
-/// Whether an extent was found from data by one of `nodes`.
-pub fn is_found(nodes: &[latite_ir::Node], extent: &Dim) -> bool {
-    let symbols = extent.symbols();
-    nodes.iter().filter_map(|node| node.op.defined_symbol()).any(|symbol| symbols.contains(symbol))
 }
 
 /// A sequence as the rows of a tensor. An empty one takes the type of `other`'s members.

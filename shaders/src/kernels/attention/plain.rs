@@ -15,6 +15,11 @@ const SHORTEST_SPAN: i64 = 256;
 /// Up to this many queries for each head, workgroups can share the keys of a cache that holds at least so many.
 const SPANNED: (i64, i64) = (8, 1024);
 
+/// How many elements of a query, a key or a value one thread of a cluster holds.
+fn held(heads: &Heads, lanes: i64, cluster: i64) -> i64 {
+    ceil_div(heads.key_width.max(heads.value_width), lanes * cluster) * lanes
+}
+
 /// The best `kept` variants.
 pub fn variants(context: &mut Context, heads: &Heads, kept: usize) -> Vec<Variant> {
     Plain::ranked(context, heads).into_iter().take(kept).map(|shape| variant(context, heads, shape)).collect()
@@ -26,7 +31,7 @@ pub fn decoding(context: &mut Context, heads: &Heads, key_heads: &Dim, kept: usi
     let Some(&Plain { lanes, cluster, shuffles, .. }) = Plain::ranked(context, heads).first() else {
         return Vec::new();
     };
-    let held = ceil_div(heads.key_width.max(heads.value_width), lanes * cluster) * lanes;
+    let held = held(heads, lanes, cluster);
     let room = ceil_div(context.character().registers_per_thread.into(), 8) / held;
     let sharing = joined.lines[2].range().0.max(heads.lines[1].hint() / key_heads.hint().max(1));
     // Queries that a workgroup takes and that a thread takes, threads, and workgroups for each core.
@@ -78,7 +83,7 @@ impl Plain {
         let lanes = if context.element_bits(context.operand(1)) < 32 || width > 32 { 8 } else { 4 };
         let shuffles = context.profile.has(Feature::Subgroups);
         let cluster = ceil_power(ceil_div(width, if shuffles || width > 32 { lanes } else { 16 })).min(8);
-        let (held, queries) = (ceil_div(width, lanes * cluster) * lanes, heads.lines[2].hint());
+        let (held, queries) = (held(heads, lanes, cluster), heads.lines[2].hint());
         let lines = heads.lines.iter().product::<Dim>().hint().max(1);
         let shape = |rows: i64, wanted_split: i64, depth: i64| {
             let most_threads = context.threads(match (queries <= DECODING_QUERIES, heads.keys.hint() > LONG_CONTEXT) {
@@ -134,7 +139,7 @@ fn variant(context: &mut Context, heads: &Heads, shape: Plain) -> Variant {
     let scratch =
         (spans > 1).then(|| (context.counters(counted), context.scratch("spans", DType::F32, sums.iter().product())));
     // Values are loaded with the keys, unless a query, its sums, a key and a value would fill the registers.
-    let held = ceil_div(heads.key_width.max(heads.value_width), lanes * cluster) * lanes;
+    let held = held(heads, lanes, cluster);
     let is_tight = 4 * held >= context.character().registers_per_thread.into();
     let mut shader = context.shader();
     shader.define_ints(&[("LATE_VALUES", is_tight.into())]);

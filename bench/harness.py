@@ -1,18 +1,18 @@
-"""Runs jobs in processes of their own, so that a crash or a hang costs one row.
+"""Prepares jobs side by side, and then times them one at a time on an idle machine.
 
-A job prepares beside the others, calls `wait_for_turn`, and from then on has the machine to itself.
+Each has a process of its own, so that a crash or a hang costs one row.
 """
 
+import contextlib
+import fcntl
 import multiprocessing
 import os
 import signal
 import statistics
-import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,20 +20,19 @@ from typing import Any
 import numpy as np
 
 Figures = dict[str, Any]
-READY = "ready"
+Timer = Callable[[], Figures]
+TURN_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Settings:
     latite: str
+    baseline: str | None
+    llama_cpp: Path | None
     work: Path
     lower_flags: list[str]
-    tune: bool
-    profile: bool
     seconds: float
-    timeout: float
-    small: bool
-    llama_cpp: Path | None
+    compile_until: float
 
 
 @dataclass(frozen=True)
@@ -46,132 +45,103 @@ class Case:
     def folder(self) -> Path:
         return self.settings.work / self.suite / self.name.replace(":", "-")
 
-
-@dataclass(frozen=True)
-class Export:
-    """Writes the files that runners read. It is skipped if an earlier run finished it."""
-
-    name: str
-    write: Callable[[Case], None]
-
-    def __call__(self, case: Case) -> Figures:
-        done = case.folder / f"{self.name}.done"
-        if not done.exists():
-            self.write(case)
-            done.touch()
-        return {}
+    def once(self, name: str, write: Callable[["Case"], object]) -> None:
+        """The first job to need some files writes them, and the others wait for it."""
+        with (self.folder / f"{name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (done := self.folder / f"{name}.done").exists():
+                write(self)
+                done.touch()
 
 
-@dataclass(frozen=True)
-class Runner:
-    measure: Callable[[Case], Figures]
-    needs: tuple[Export, ...]
+Runner = Callable[[Case], Timer]
 
 
 @dataclass(frozen=True)
 class Suite:
     cases: list[str]
     runners: dict[str, Runner]
+    # Timed after every suite's runners, so that a run that is cut short loses these first.
+    extras: dict[str, Runner] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Job:
     case: Case
     name: str
-    function: Callable[[Case], Figures]
+    prepare: Runner
 
     @property
     def log(self) -> Path:
         return self.case.folder / f"{self.name}.log"
 
 
-_parent: Connection | None = None
-
-
-def wait_for_turn() -> None:
-    if _parent is not None:
-        _parent.send(READY)
-        _parent.recv()
-
-
-def _work(job: Job, parent: Connection) -> None:
-    global _parent
-    _parent = parent
-    os.setpgid(0, 0)
-    with job.log.open("w") as log:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(log.fileno(), stream.fileno())
-    try:
-        figures = job.function(job.case)
-    except Exception as error:  # noqa: BLE001 - whatever a peer raises is its row's result.
-        traceback.print_exc()
-        figures = {"error": " ".join(f"{type(error).__name__}: {error}".split())[:600]}
-    sys.stdout.flush()
-    sys.stderr.flush()
-    parent.send(figures)
-    os._exit(0)  # Some peers crash or hang while they shut down.
+def one_line(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
 
 
 class _Worker:
     def __init__(self, job: Job) -> None:
         self.job = job
         job.case.folder.mkdir(parents=True, exist_ok=True)
-        context = multiprocessing.get_context("spawn")
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_work, args=(job, theirs), daemon=True)
+        self.pipe, theirs = multiprocessing.Pipe()
+        # A fork, since importing PyTorch and the models takes longer than most jobs.
+        self.process = multiprocessing.get_context("fork").Process(target=self.work, args=(theirs,))
         self.process.start()
         theirs.close()
-        self.figures: Figures | None = None
 
-    def wait(self) -> None:
-        """Returns when the job is ready for its turn, or over."""
-        timeout = self.job.case.settings.timeout
+    def work(self, parent: Connection) -> None:
+        os.setpgid(0, 0)
+        self.pipe.close()
+        with self.job.log.open("w") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
         try:
-            message = self.pipe.recv() if self.pipe.poll(timeout) else {"error": f"took over {timeout:g} s"}
+            timer = self.job.prepare(self.job.case)
+            parent.send({})
+            parent.recv()
+            parent.send(timer())
+        except Exception as error:
+            traceback.print_exc()
+            parent.send({"error": one_line(error)})
+        # Giving a GPU back would disturb the next job's turn, so wait to be stopped.
+        parent.poll(None)
+
+    def answer(self, deadline: float) -> Figures:
+        try:
+            if self.pipe.poll(max(0, deadline - time.monotonic())):
+                return dict(self.pipe.recv())
         except (EOFError, ConnectionError):
-            message = {"error": "crashed: " + " ".join(self.job.log.read_text(errors="replace").split())[-300:]}
-        if message != READY:
-            self.figures = message
-            self.stop()
+            return {"error": "crashed: " + " ".join(self.job.log.read_text(errors="replace").split())[-300:]}
+        self.stop()
+        return {"error": "out of time"}
+
+    def take_turn(self) -> Figures:
+        with contextlib.suppress(ConnectionError):
+            self.pipe.send(None)
+        return self.answer(time.monotonic() + TURN_SECONDS)
 
     def stop(self) -> None:
         if self.process.is_alive() and self.process.pid is not None:
-            try:
+            with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            except ProcessLookupError:
-                self.process.kill()
-        self.process.join()
-
-    def finish(self) -> Figures:
-        while self.figures is None:
-            if self.process.is_alive():
-                self.pipe.send(None)
-            self.wait()
-        return self.figures
+            self.process.kill()
 
 
-def run(jobs: list[Job], at_once: int) -> Iterator[tuple[Job, Figures]]:
-    """Lets every job prepare, `at_once` at a time, and then gives each its turn."""
+def run(jobs: list[Job], prepare_until: float) -> Generator[tuple[Job, Figures], None, None]:
     workers: list[_Worker] = []
-
-    def prepare(job: Job) -> _Worker:
-        worker = _Worker(job)
-        workers.append(worker)
-        worker.wait()
-        return worker
-
-    pool = ThreadPoolExecutor(at_once)
     try:
-        for worker in list(pool.map(prepare, jobs)):
-            yield worker.job, worker.finish()
+        workers.extend(map(_Worker, jobs))
+        failures = [worker.answer(prepare_until) for worker in workers]
+        for worker, failure in zip(workers, failures, strict=True):
+            yield worker.job, failure or worker.take_turn()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.stop()
 
 
 def median_of(sample: Callable[[], float], seconds: float) -> float:
-    """The median of at least five samples taken over `seconds`, after a warm-up that raises the GPU's clocks."""
+    """The median of at least three samples taken over `seconds`, after a warm-up that raises the GPU's clocks."""
 
     def samples(duration: float, least: int) -> list[float]:
         deadline = time.perf_counter() + duration
@@ -180,8 +150,8 @@ def median_of(sample: Callable[[], float], seconds: float) -> float:
             taken.append(sample())
         return taken
 
-    samples(seconds / 4, 2)
-    return statistics.median(samples(seconds, 5))
+    samples(seconds / 4, 1)
+    return statistics.median(samples(seconds, 3))
 
 
 def host_ms(step: Callable[[], object], seconds: float) -> float:

@@ -1,7 +1,6 @@
-"""Language models beside llama.cpp, in tokens per second: a prefill, and decoding from an empty cache.
+"""Language models beside llama.cpp: the milliseconds of a step, by its tokens and by how many are cached already.
 
-Both bring the last position's logits to the host. llama.cpp decodes at every position up to `DECODED`; latite repeats
-the step in the middle of that range.
+Both bring the last position's logits to the host.
 """
 
 import json
@@ -10,43 +9,50 @@ import subprocess
 from functools import partial
 from statistics import median
 
+import llama
 import numpy as np
-from harness import Case, Export, Figures, Runner, Suite, wait_for_turn
+import pytorch
+import torch
+from harness import Case, Figures, Suite, Timer
 from latite_runner import Program
-from shapes import DECODERS
+from shapes import DECODERS, DEPTHS, FEW, PROMPT, step_name
 
-CAPACITY, PROMPT, DECODED = 1024, 512, 128
+CAPACITY, DECODED = 32_768, 32
+STEPS = [(tokens, depth) for depth in DEPTHS for tokens in (1, PROMPT)] + [(FEW, DEPTHS[0])]
 
 
 def export_pt2(case: Case) -> None:
-    import llama
-    import pytorch
-    import torch
-
     shape = DECODERS[case.name]
     torch.manual_seed(0)
+
+    def inputs(tokens: int, depth: int) -> tuple[torch.Tensor, ...]:
+        return torch.randint(shape.vocabulary, (1, tokens)), depth + torch.arange(tokens)
+
+    # Runs are made in the order of their names, so the checked ones start from an empty cache.
+    checked = {"0": inputs(PROMPT, 0), "1": inputs(1, PROMPT), "2": inputs(FEW, PROMPT + 1)}
     # A GPU draws a billion random weights in no time.
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = llama.CachedDecoder(shape, CAPACITY)
-    steps = [torch.arange(PROMPT), torch.tensor([DECODED // 2])]
-    runs = [(torch.randint(shape.vocabulary, (1, len(positions))), positions) for positions in steps]
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with device:
+        model = llama.CachedDecoder(shape, CAPACITY).eval()
+    for run, given in checked.items():
+        pytorch.save_answer(case, model(*(tensor.to(device) for tensor in given)), run)
+    for name, buffer in model.named_buffers():
+        if name.endswith(("keys", "values")):
+            buffer.zero_()
     count = torch.export.Dim("tokens", min=1, max=CAPACITY - 1)
-    pytorch.export(case, model.cpu().eval(), list(runs), ({1: count}, {0: count}))
+    timed = {step_name(*step): inputs(*step) for step in STEPS}
+    pytorch.export(case, model.cpu(), checked | timed, ({1: count}, {0: count}))
 
 
-def latite(case: Case, weights: str) -> Figures:
-    program = Program(
-        case,
-        weights,
-        "--precision",
-        "f16",
-        *([] if weights == "f16" else ["--quantize", weights, f"--quantize-layer=*={weights}"]),
-    )
-    prefill, decode = program.bench(run=0), program.bench(run=1)
-    figures = decode | {"prefill": PROMPT * 1e3 / prefill["median_ms"], "decode": 1e3 / decode["median_ms"]}
-    if case.settings.profile:
-        figures["profile"] = f"prefill\n{prefill['profile']}\ndecode\n{decode['profile']}"
-    return figures
+def latite(case: Case, flags: tuple[str, ...] = ()) -> Timer:
+    case.once("pt2", export_pt2)
+    program = Program(case, "--precision", "f16", *flags)
+
+    def timer() -> Figures:
+        steps = {name: program.bench(run=name) for name in (step_name(*step) for step in STEPS)}
+        return steps[step_name(*STEPS[0])] | {name: figures["median_ms"] for name, figures in steps.items()}
+
+    return timer
 
 
 def llama_cpp(case: Case, tool: str, *arguments: str) -> str:
@@ -100,25 +106,35 @@ def export_gguf(case: Case) -> None:
     llama_cpp(case, "llama-quantize", "--pure", "f16.gguf", "q4.gguf", "Q4_0")
 
 
-def llama_bench(case: Case, weights: str) -> Figures:
-    flags = ["-m", f"{weights}.gguf", "-ngl", "99", "-fa", "1", "-p", str(PROMPT), "-o", "json"]
-    llama_cpp(case, "llama-bench", *flags, "-n", "1", "-r", "1")  # Fills the driver's pipeline cache.
-    wait_for_turn()
-    prefill, decode = json.loads(llama_cpp(case, "llama-bench", *flags, "-n", str(DECODED), "-r", "9"))
-    if "Vulkan" not in decode["backends"] or not decode["gpu_info"]:
-        raise RuntimeError("llama.cpp did not run on Vulkan")
-    machine = {"device": decode["gpu_info"], "version": f"build {decode['build_number']}"}
-    # The median, as for latite: a repetition that compiles a pipeline would drag the mean down.
-    return {"prefill": median(prefill["samples_ts"]), "decode": median(decode["samples_ts"])} | machine
+def llama_bench(case: Case, weights: str) -> Timer:
+    case.once("gguf", export_gguf)
+
+    def measure(repetitions: int) -> Figures:
+        flags = f"-m {weights}.gguf -ngl 99 -fa 1 -o json -r {repetitions}"
+        selections = [f"-p {PROMPT} -n {DECODED} -d {','.join(map(str, DEPTHS))}", f"-p {FEW} -n 0 -d {DEPTHS[0]}"]
+        figures: Figures = {}
+        for selection in selections:
+            for test in json.loads(llama_cpp(case, "llama-bench", *f"{flags} {selection}".split())):
+                if "Vulkan" not in test["backends"] or not test["gpu_info"]:
+                    raise RuntimeError("llama.cpp did not run on Vulkan")
+                tokens = test["n_prompt"] or 1
+                # The median, as for latite: a repetition that builds a pipeline would drag the mean down.
+                figures[step_name(tokens, test["n_depth"])] = 1e3 * tokens / median(test["samples_ts"])
+                figures |= {"device": test["gpu_info"], "version": f"build {test['build_number']}"}
+        return figures
+
+    # Fills the driver's pipeline cache. Without it, llama.cpp shows as little as a third of its speed.
+    measure(1)
+    return partial(measure, 5)
 
 
-PT2, GGUF = Export("pt2", export_pt2), Export("gguf", export_gguf)
 SUITE = Suite(
-    cases=["llama-135m", "llama-1b"],
+    cases=["llama-1b"],
     runners={
-        "latite-f16": Runner(partial(latite, weights="f16"), (PT2,)),
-        "latite-q4": Runner(partial(latite, weights="q4"), (PT2,)),
-        "llama.cpp-f16": Runner(partial(llama_bench, weights="f16"), (GGUF,)),
-        "llama.cpp-q4": Runner(partial(llama_bench, weights="q4"), (GGUF,)),
+        "latite-q4": partial(latite, flags=("--quantize", "q4")),
+        "latite-all-q4": partial(latite, flags=("--quantize", "q4", "--quantize-layer=*=q4")),
+        "llama.cpp-q4": partial(llama_bench, weights="q4"),
+        "latite-f16": latite,
+        "llama.cpp-f16": partial(llama_bench, weights="f16"),
     },
 )

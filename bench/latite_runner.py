@@ -1,65 +1,60 @@
 """Lowers, checks and times a case with the `latite` command."""
 
 import json
+import multiprocessing
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import Case, Figures, cosine, wait_for_turn
+from harness import Case, Figures, cosine
 from safetensors.numpy import load_file
 
 KEPT = ("median_ms", "gpu_ms", "load_ms", "dispatches", "activation_bytes", "device_bytes", "device")
+# A driver opens only so many devices at once.
+OPEN_DEVICES = multiprocessing.get_context("fork").Semaphore(16)
 
 
 class Program:
-    """Making one waits for the job's turn."""
+    """The case's `model.pt2`, lowered with `flags`, and checked on its runs."""
 
-    def __init__(self, case: Case, name: str, *flags: str) -> None:
-        self.case, self.path = case, case.folder / f"{name}.ltp"
-        settings = case.settings
-        self.flags = [*flags, *settings.lower_flags, *(["--tunable"] if settings.tune else [])]
-        self.call("lower", case.folder / "model.pt2", "-o", self.path, "--strict", *self.flags)
-        # Checking, and a trial of tuning, also fill the pipeline cache, while other jobs still share the machine.
-        self.agreement = self.check()
-        inputs = [word for path in self.inputs() for word in ("--inputs", str(path))]
-        if settings.tune:
-            self.call("tune", self.path, "--rounds", "1", "-o", os.devnull, *inputs)
-        wait_for_turn()
-        if settings.tune:
-            self.tuning = self.call("tune", self.path, "--verbose", *inputs).stdout
+    def __init__(self, case: Case, *flags: str, baseline: bool = False, disable: str = "") -> None:
+        self.case, self.flags = case, [*flags, *case.settings.lower_flags]
+        self.command = str(case.settings.baseline if baseline else case.settings.latite)
+        self.own = Path(tempfile.mkdtemp(dir=case.folder))
+        self.environment = os.environ | {"LATITE_PIPELINE_CACHE": str(self.own)}
+        if disable:
+            self.environment["LATITE_DISABLE"] = disable
+        self.path = case.folder / "".join(["baseline" if baseline else "latite", *flags, ".ltp"])
+        lower = ["lower", case.folder / "model.pt2", "-o", self.path, "--strict", *self.flags]
+        case.once(self.path.name, lambda _: self.call(*lower))
+        with OPEN_DEVICES:
             self.agreement = self.check()
 
-    def call(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        command = [self.case.settings.latite, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    def call(self, *arguments: object) -> str:
+        command = [self.command, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=self.environment)
         if done.returncode:
-            raise RuntimeError(f"latite {arguments[0]} exited with {done.returncode}: {done.stderr}")
-        return done
-
-    def inputs(self) -> list[Path]:
-        return sorted(self.case.folder.glob("in.*.safetensors"))
+            raise RuntimeError(f"latite {arguments[0]} exited with {done.returncode}: {done.stderr[-300:]}")
+        return done.stdout
 
     def check(self) -> Figures:
-        """The least cosine with PyTorch's floats over all runs, or whether its integers are matched exactly."""
-        outputs = [self.path.with_suffix(f".{number}.safetensors") for number in range(len(self.inputs()))]
-        pairs = [("--inputs", given, "--outputs", got) for given, got in zip(self.inputs(), outputs, strict=True)]
+        """Makes every run, which fills the pipeline cache, and compares those that have an answer from PyTorch."""
+        runs = sorted(path.name.removeprefix("in.") for path in self.case.folder.glob("in.*"))
+        pairs = [("--inputs", self.case.folder / f"in.{run}", "--outputs", self.own / run) for run in runs]
         self.call("run", self.path, *(word for pair in pairs for word in pair))
-        expected = sorted(self.case.folder.glob("out.*.safetensors"))
-        results = [[load_file(path)["output0"] for path in paths] for paths in zip(outputs, expected, strict=True)]
+        answers = [(self.own / run, self.case.folder / f"out.{run}") for run in runs]
+        results = [[load_file(path)["output0"] for path in paths] for paths in answers if paths[1].exists()]
         if results[0][1].dtype.kind == "f":
             return {"cosine": float(np.min([cosine(got, want) for got, want in results]))}
         return {"exact": all(np.array_equal(got, want) for got, want in results)}
 
-    def bench(self, run: int = 0, profile: bool = False) -> Figures:
-        """With `profile`, `kernel_ms` is the sum of the dispatches' times, which leaves out every transfer."""
-        settings = self.case.settings
-        flags = ["--json", "--seconds", str(settings.seconds), *(["--profile"] if profile or settings.profile else [])]
-        done = self.call("bench", self.path, "--inputs", self.inputs()[run], *flags)
-        measured = json.loads(done.stdout)
+    def bench(self, *flags: str, run: str = "0") -> Figures:
+        """With `--profile`, `kernel_ms` is the sum of the dispatches' times, which leaves out every transfer."""
+        inputs, seconds = self.case.folder / f"in.{run}.safetensors", self.case.settings.seconds
+        measured = json.loads(self.call("bench", self.path, "--inputs", inputs, "--json", "--seconds", seconds, *flags))
         figures = {key: measured[key] for key in KEPT} | self.agreement | {"flags": " ".join(self.flags)}
-        if profile:
+        if "profile" in measured:
             figures["kernel_ms"] = sum(dispatch["time_ms"] for dispatch in measured["profile"])
-        if settings.profile:
-            figures["profile"] = done.stderr + (self.tuning if settings.tune and run == 0 else "")
         return figures

@@ -1,4 +1,4 @@
-"""The sizes of the Llama models that are timed."""
+"""The sizes of the Llama models and steps that are timed."""
 
 from dataclasses import dataclass
 
@@ -23,3 +23,8 @@ DECODERS = {
     "llama-1b": Shape(layers=16, width=2048, hidden=8192, heads=32, kv_heads=8, vocabulary=128256),
     "llama-tiny": Shape(layers=2, width=64, hidden=128, heads=2, kv_heads=1, vocabulary=256),
 }
+PROMPT, FEW, DEPTHS = 512, 4, (16, 4096, 32_000)
+
+
+def step_name(tokens: int, depth: int) -> str:
+    return f"ms_for_{tokens}_after_{depth}"

@@ -38,6 +38,8 @@ pub use custom::{CustomOp, CustomOps};
 pub use error::{Error, Result};
 pub use latite_import::DimSetting;
 pub use latite_passes::Target;
+/// What [`Lowered::program`] and [`runtime::ProgramFile::program`] give. It grows with the file format.
+pub use latite_schema as schema;
 pub use lowered::{Lowered, save_program};
 pub use model::Model;
 pub use options::{

@@ -10,10 +10,10 @@ use clap::Args;
 use latite_chat::{Error, Message, Statistics};
 use latite_io::text;
 use latite_runner::{DeviceArguments, Failure, Result, about, note, open_program};
-use latite_runtime::{Program, ProgramFile};
 use signal_hook::consts::SIGINT;
 
 use super::export::{ExportArguments, Exporter, require};
+use crate::runtime::{Program, ProgramFile};
 
 #[derive(Args)]
 pub struct Chat {

@@ -7,9 +7,9 @@ use clap::Args;
 use latite_io::tensors;
 use latite_io::text::{counted, milliseconds};
 use latite_runner::{DeviceArguments, Failure, Result, say, time_runs};
-use latite_schema::Segment;
 
 use crate::runtime::{Device, Tensor};
+use crate::schema::Segment;
 use crate::{Model, Options};
 
 const MODEL: &[u8] = include_bytes!("../../demo/model.pt2");

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use latite_io::output::check_destination;
-use latite_ir::{DType, Tensor};
 use latite_runner::{Failure, Result, note};
 
 use super::arguments::OptionArguments;
 use super::lower::lower_to;
+use crate::ir::{DType, Tensor};
 use crate::{Model, Options, SelfTest};
 
 /// What the Python package lends to the command.

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use latite_io::text::{self, abridged, bytes, counted, table};
-use latite_ir::{Dim, Input};
 use latite_runner::{DeviceArguments, Failure, Result, open_program, print_statistics, say};
-use latite_schema::{Dispatch, Kernel, Method, Partition, Place, Program, ProgramFile, Segment, Slot, Specialization};
 use serde_json::{Value, json};
 
 use super::lower;
+use crate::ir::{Dim, Input};
+use crate::schema::{Dispatch, Kernel, Method, Partition, Place, Program, ProgramFile, Segment, Slot, Specialization};
 
 #[derive(Args)]
 pub struct Inspect {

@@ -10,9 +10,9 @@ use latite_io::output::{check_destination, write_text};
 use latite_io::sources::protect;
 use latite_io::{tensors, text};
 use latite_runner::{DeviceArguments, Failure, Result, note, say};
-use latite_schema::Segment;
 
 use super::arguments::OptionArguments;
+use crate::schema::{Method, Segment};
 use crate::{DEFAULT_METHOD, Event, Model, Options, SelfTest};
 
 #[derive(Args)]
@@ -81,7 +81,7 @@ fn method_of(argument: &Path) -> (Option<&str>, &Path) {
 }
 
 /// What the method's general specialization is made of.
-pub fn summary(method: &latite_schema::Method) -> String {
+pub fn summary(method: &Method) -> String {
     let (mut partitions, mut dispatches, mut cpu_nodes) = (0, 0, 0);
     for segment in method.plans.last().into_iter().flat_map(|it| &it.segments) {
         match segment {

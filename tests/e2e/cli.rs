@@ -11,7 +11,7 @@ use safetensors::SafeTensors;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Finished, assert_close, command, fixture, graph, latite};
+use crate::support::{Finished, assert_close, command, device, fixture, graph, latite};
 
 /// A folder with the demo's files.
 pub fn demo_folder() -> TempDir {
@@ -171,6 +171,23 @@ fn bench_profile_and_inspect_agree_on_the_dispatches() {
     let last = latite(folder, &format!("inspect p.ltp --dispatch {}", dispatches - 1)).success();
     assert!(last.contains("writes") && last.contains("weight"), "{last}");
     latite(folder, &format!("inspect p.ltp --dispatch {dispatches}")).fails(1, &["no dispatch"]);
+}
+
+#[test]
+fn inspect_shows_the_drivers_statistics_or_says_that_it_has_none() {
+    let folder = demo_folder();
+    let folder = folder.path();
+    latite(folder, "lower model.pt2 -o p.ltp").success();
+    latite(folder, "inspect p.ltp --statistics --dispatch 9999").fails(1, &["no dispatch"]);
+    let shown = latite(folder, "inspect p.ltp --statistics");
+    if shown.status != Some(0) {
+        return shown.fails(1, &[&device().info().name, "offers no statistics"]);
+    }
+    assert!(shown.stdout.contains("the driver's figures") && shown.stdout.contains("matmul"), "{}", shown.stdout);
+    let one = json(folder, "inspect p.ltp --statistics --dispatch 1 --json");
+    let entries = one["dispatches"].as_array().unwrap();
+    let is_whole = |entry: &Value| entry["number"] == 1 && !entry["figures"].as_object().unwrap().is_empty();
+    assert!(!entries.is_empty() && entries.iter().all(is_whole), "{one}");
 }
 
 #[test]

@@ -26,7 +26,7 @@ impl Gpu {
         self.executables.as_ref().ok_or_else(|| {
             let name = &self.physical.info.name;
             Error::Unsupported(format!(
-                "{name} lacks VK_KHR_pipeline_executable_properties, or was not opened for statistics"
+                "{name} offers no statistics: it lacks VK_KHR_pipeline_executable_properties, or was not opened for them"
             ))
         })
     }

@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use latite::ir::{DType, Dim, Graph, Tensor};
-use latite::runtime::{DeviceKind, Error, Program, ProgramFile};
+use latite::runtime::{Device, DeviceKind, Error, Program, ProgramFile};
 use latite_schema::{Kernel, Segment, Shader, Specialization, Variant};
 
 use super::{Setup, Suite, compiles_only, differences};
-use crate::support::{device, run_cpu};
+use crate::support::{device, device_options, graph, run_cpu};
 
 /// Inputs, with the sizes that they give the symbols and the CPU's outputs.
 struct Run {
@@ -344,5 +344,18 @@ cases! {
         large_four_bits: large_four_bit_row in Half,
         prefill_in_f16: prefill in Half,
         decoding_in_f32: decoding in Default,
+    }
+}
+
+/// It is here so that `scripts/test drivers` runs it, since a CPU driver has no statistics.
+#[test]
+fn usual_variants_have_statistics_on_a_gpu_driver() {
+    let mut options = device_options();
+    (options.statistics, options.pipeline_cache) = (true, None);
+    let device = Device::open(&options).unwrap();
+    let model = graph("graph(%x: f32[64, 64]) { %y = matmul %x, %x; return %y }");
+    match latite::lower(model, &latite::Options::default()).unwrap().load(&device).unwrap().statistics() {
+        Ok(all) => assert!(!all.is_empty() && all.iter().all(|it| it.kernel == "matmul" && !it.figures.is_empty())),
+        Err(error) => assert!(!compiles_only() && matches!(error, Error::Unsupported(_)), "{error}"),
     }
 }

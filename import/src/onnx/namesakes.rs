@@ -4,13 +4,13 @@
 //! kernels. So each starts with a size of its own, and the model is imported again with those joined that its own
 //! conditions tie together.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use latite_ir::{Dim, Guard, Symbol};
 
 use crate::DimSetting;
 
-/// A name on more axes than this is a batch's or a cache's, and means what it says.
+/// A name on more axes than this is a batch's or a cache's. A batch has one size, and so have a cache's like axes.
 const MAX_NAMESAKES: usize = 8;
 const MAX_AXES: usize = 64;
 /// How many nodes an import goes on for, to learn more, once it is known to be in vain.
@@ -21,6 +21,7 @@ const TRIAL: i64 = 6720;
 pub(super) struct Axis {
     pub input: String,
     pub axis: usize,
+    pub rank: usize,
     pub name: String,
 }
 
@@ -29,12 +30,20 @@ impl Axis {
     pub fn own_name(&self) -> String {
         format!("{}.axis{}", self.input, self.axis)
     }
+
+    /// Whether it is the same axis as `other`, or one like it under a crowded name.
+    fn goes_with(&self, other: &Self, crowded: &HashSet<String>) -> bool {
+        let is_alike = crowded.contains(&self.name) && self.name == other.name && self.rank == other.rank;
+        self.axis == other.axis && (self.input == other.input || is_alike)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Namesakes {
     /// Each axis that may have a size of its own, and that size's name in this import.
     axes: Vec<(Axis, String)>,
+    /// The names on over [`MAX_NAMESAKES`] axes. The first of their like axes stands for the rest.
+    crowded: HashSet<String>,
     /// A forest over the names of sizes, in which a tree's are tied together.
     parents: HashMap<String, String>,
     guards_seen: usize,
@@ -50,12 +59,24 @@ impl Namesakes {
             let (uses, set) = counts.entry(axis.name.clone()).or_default();
             (*uses, *set) = (*uses + 1, *set + usize::from(settings.iter().any(|setting| setting.name == place)));
         }
+        let crowded = HashSet::from_iter(counts.iter().filter(|(_, it)| it.0 > MAX_NAMESAKES).map(|it| it.0.clone()));
+        let mut places: HashMap<String, HashSet<(usize, usize)>> = HashMap::new();
+        for axis in &named {
+            places.entry(axis.name.clone()).or_default().insert((axis.axis, axis.rank));
+        }
         let is_open = |Axis { name, .. }: &Axis| {
-            let (uses, set) = counts[name];
-            (2..=MAX_NAMESAKES).contains(&uses) && set != 1 && settings.iter().all(|setting| setting.name != *name)
+            let ((uses, set), places) = (counts[name], &places[name]);
+            let may_differ = match uses {
+                ..=MAX_NAMESAKES => uses > 1 && set != 1,
+                _ => places.len() > 1 && places.iter().all(|&(axis, _)| axis > 0) && set == 0,
+            };
+            may_differ && settings.iter().all(|setting| setting.name != *name)
         };
         let mut axes: Vec<(Axis, String)> = Vec::new();
         for axis in named.into_iter().filter(is_open) {
+            if axes.iter().any(|(earlier, _)| axis.goes_with(earlier, &crowded)) {
+                continue;
+            }
             let is_first = axes.iter().all(|(earlier, _)| earlier.name != axis.name);
             let size = if is_first { axis.name.clone() } else { axis.own_name() };
             axes.push((axis, size));
@@ -63,7 +84,7 @@ impl Namesakes {
                 return Self::default();
             }
         }
-        Self { axes, ..Self::default() }
+        Self { axes, crowded, ..Self::default() }
     }
 
     /// Whether some axis has another size than its name says.
@@ -72,7 +93,7 @@ impl Namesakes {
     }
 
     pub fn size_of<'a>(&'a self, axis: &'a Axis) -> &'a str {
-        let held = self.axes.iter().find(|(held, _)| (&held.input, held.axis) == (&axis.input, axis.axis));
+        let held = self.axes.iter().find(|(held, _)| axis.goes_with(held, &self.crowded));
         held.map_or(&axis.name, |(_, size)| size)
     }
 

@@ -65,10 +65,10 @@ fn fed(graph: &proto::Graph) -> impl Iterator<Item = &proto::ValueInfo> {
     graph.inputs.iter().filter(move |input| !weights.contains(&*input.name))
 }
 
-fn dynamic_axis(input: &str, axis: usize, dim: &proto::Dimension) -> Axis {
-    let named = Axis { input: input.into(), axis, name: dim.name.clone() };
+fn dynamic_axis(input: &str, axis: usize, dims: &[proto::Dimension]) -> Axis {
+    let named = Axis { input: input.into(), axis, rank: dims.len(), name: dims[axis].name.clone() };
     // Some exporters give every unknown size one of these names.
-    let anonymous = matches!(&*dim.name, "" | "?" | "-1" | "None" | "unk");
+    let anonymous = matches!(&*named.name, "" | "?" | "-1" | "None" | "unk");
     if anonymous { Axis { name: named.own_name(), ..named } } else { named }
 }
 
@@ -76,7 +76,7 @@ pub(super) fn namesakes(graph: &proto::Graph, settings: &[DimSetting]) -> Namesa
     let axes = fed(graph).flat_map(|input| {
         let dims = input.tensor_type().and_then(|ty| ty.shape.as_ref()).map_or(&[][..], |shape| &shape.dims);
         let dynamic = dims.iter().enumerate().filter(|(_, dim)| dim.value.is_none_or(|extent| extent < 0));
-        dynamic.map(|(axis, dim)| dynamic_axis(&input.name, axis, dim))
+        dynamic.map(|(axis, _)| dynamic_axis(&input.name, axis, dims))
     });
     Namesakes::new(axes.collect(), settings)
 }
@@ -105,7 +105,7 @@ pub(super) fn declare<'m>(
                 extents.push(Extent::Fixed(extent));
                 continue;
             }
-            let name = namesakes.size_of(&dynamic_axis(&input.name, axis, dim)).to_owned();
+            let name = namesakes.size_of(&dynamic_axis(&input.name, axis, &dims)).to_owned();
             let index = *by_name.entry(name.clone()).or_insert(sizes.len());
             if index == sizes.len() {
                 let symbol = Symbol::new(name, 0, None, hint(&dim.name, axis, dims.len()));

@@ -187,6 +187,48 @@ def test_a_detector_with_non_maximum_suppression():
     check({"detector": Case(model, runs), "no threshold": Case(unbounded, [masked])}, "--strict")
 
 
+@pytest.mark.parametrize("classes", [6, 20, 40])
+def test_the_best_few_of_each_class_are_joined_and_cut(classes):
+    picks = "".join(
+        f"row{at} = Gather(scores, class{at})  sure{at} = Greater(row{at}, least)  "
+        f"all{at} = Compress(row{at}, sure{at})  best{at} = Slice(all{at}, zero, three)  "
+        for at in range(classes)
+    )
+    model = parsed(
+        f"""g (float[{classes}, 5] scores) => (float[k] y) {{ {picks}
+            joined = Concat<axis = 0>({", ".join(f"best{at}" for at in range(classes))})
+            rest = Slice(joined, one, last)  inner = Slice(rest, one, last)  first = Slice(inner, zero, twelve)
+            first_high = Greater(first, high)  count = Size(joined)  any = Cast<to = 9>(count)
+            y = If(any) {sides("t = Compress(first, first_high)", "e = Neg(first)")}
+        }}""",
+        least=np.float32(0),
+        high=np.float32(0.5),
+        **{f"class{at}": np.array(at) for at in range(classes)},
+        **{name: np.array([at]) for name, at in {"zero": 0, "one": 1, "three": 3, "twelve": 12, "last": -1}.items()},
+    )
+    data = Data()
+    check({"joined": Case(model, [{"scores": data.normal(classes, 5) + low} for low in (0, -1, 9, -9)])}, "--strict")
+
+
+def test_empty_pasts_may_have_the_name_of_a_length_that_is_not_empty():
+    pasts = [f"past{at}" for at in range(8)]
+    model = parsed(
+        f"""g (bool cached, float[b, n, 2] x, {", ".join(f"float[b, 1, n, 2] {past}" for past in pasts)}) => (float[] y) {{
+            y = If(cached) <
+                then_branch = a () => (float[] t) {{ t = Sum({", ".join(pasts)}) }},
+                else_branch = b () => (float[] e) {{ e = Unsqueeze(x, one) }}
+            >
+        }}""",
+        one=np.array([1]),
+    )
+    data = Data()
+    runs = [
+        {"cached": np.array(length > 0), "x": data.normal(2, 3, 2)} | {it: data.normal(2, 1, length, 2) for it in pasts}
+        for length in (0, 3)
+    ]
+    check({"merged": Case(model, runs)}, "--strict")
+
+
 def test_noise_is_normal_and_new_for_each_run():
     model = parsed("g (float[n] x) => (float[n] y) { y = RandomNormalLike<mean = 3.0, scale = 2.0>(x) }")
     first, second = (outputs["y"] for outputs in run(model, [{"x": np.zeros(40_000, "f4")}] * 2, "--strict"))

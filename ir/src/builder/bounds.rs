@@ -6,9 +6,8 @@ use std::collections::HashMap;
 use super::Builder;
 use crate::{Atom, Dim, Result, Symbol};
 
-/// A size of more atoms than this gives up its clamps for a guard.
-const MAX_ATOMS: usize = 64;
-/// The same where a symbol may be negative, as the ends of a slice may that a run reads.
+/// A long size gives up its clamps for a guard. One with a symbol that may be negative, as the ends of a slice may that
+/// a run reads, keeps them up to this many atoms.
 const MAX_SIGNED_ATOMS: usize = 400;
 /// A length at which no crop reaches the end of its axis.
 const LONG: i64 = 1 << 24;
@@ -24,7 +23,8 @@ pub(super) struct Bounds {
 
 impl Builder {
     /// An expression for `size` with as few clamps as the guards so far allow. If it would still be large, this gives
-    /// what it is for long inputs, and guards that it is.
+    /// what it is for long inputs, and guards that it is. Counts from data are often short, so a size made of several
+    /// is [abridged](Builder::abridge) instead.
     pub fn simplify(&mut self, size: &Dim) -> Result<Dim> {
         if !has_clamp(size) {
             return Ok(size.clone());
@@ -41,8 +41,12 @@ impl Builder {
             return Ok(form);
         }
         let signed = symbols.iter().any(|symbol| symbol.min_value() < 0);
-        if size.atom_count() <= if signed { MAX_SIGNED_ATOMS } else { MAX_ATOMS } {
+        if !size.is_long() || signed && size.atom_count() <= MAX_SIGNED_ATOMS {
             return Ok(size.clone());
+        }
+        let abridged = self.abridge(size)?;
+        if abridged != *size {
+            return Ok(abridged);
         }
         self.guard(size - &unclamped, format!("the input must be long enough to leave {unclamped} elements here"))?;
         Ok(unclamped)

@@ -138,6 +138,12 @@ impl Dim {
         self.terms().iter().flat_map(|term| &term.atoms).map(|atom| 1 + inside(atom)).sum()
     }
 
+    /// Whether sizes that are made from this one would soon be too large.
+    #[doc(hidden)]
+    pub fn is_long(&self) -> bool {
+        self.atom_count() > 64
+    }
+
     pub fn symbols(&self) -> BTreeSet<Symbol> {
         let mut symbols = BTreeSet::new();
         self.collect_symbols(&mut symbols);

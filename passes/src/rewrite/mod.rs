@@ -145,7 +145,8 @@ impl<'a> Rewriter<'a> {
         let symbol = op.defined_symbol()?;
         if let (Op::Item(_), Some(size)) = (op, self.element(inputs[0], &0.into())) {
             let (low, high) = Dim::from(symbol).range();
-            (size.range().0 >= low && size.range().1 <= high).then_some(())?;
+            // The builder gave a long size its symbol on purpose.
+            (!size.is_long() && size.range().0 >= low && size.range().1 <= high).then_some(())?;
             self.known_symbols.insert(symbol.clone(), size);
             return Some(inputs[0]);
         }

@@ -103,7 +103,15 @@ fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
     // PyTorch lets an empty vector join tensors of any rank.
     let rank = parts.iter().map(|&part| b.rank(part)).max().unwrap_or(0);
     parts.retain(|&part| b.rank(part) == rank || !b.ty(part).elements().is(0));
-    Ok(b.concat(&parts, n.axis(0, rank)?)?)
+    let axis = n.axis(0, rank)?;
+    let whole = b.concat(&parts, axis)?;
+    let extent = b.extent(whole, axis)?;
+    // A detector joins the boxes of all its classes, each with a count of its own.
+    let len = b.abridge(&extent)?;
+    if len == extent {
+        return Ok(whole);
+    }
+    Ok(b.add(Op::Slice { axis, start: 0.into(), step: 1.into(), len }, &[whole])?)
 }
 
 /// Cuts an axis into neighbouring parts that fill it.

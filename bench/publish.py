@@ -46,7 +46,7 @@ def cell(runners: Runners, runner: str, name: str, form: str = "#.3g", unit: flo
     )
 
 
-def ratio(numerator: float | None, denominator: float | None, form: str = "{:.2f}x") -> str:
+def ratio(numerator: float | None, denominator: float | None, *, form: str = "{:.2f}x") -> str:
     return form.format(numerator / denominator) if numerator and denominator else ""
 
 
@@ -84,7 +84,7 @@ def vulkan_peers(case: str, runners: Runners) -> list[Line]:
         "latite, host to host ms": cell(runners, "latite", "median_ms"),
         "ncnn": cell(runners, "ncnn", "median_ms"),
         "ONNX Runtime WebGPU": cell(runners, "webgpu", "median_ms"),
-        "speed over the best": ratio(min(peers, default=None), figure(runners, "latite", "median_ms"), "{:.0f}x"),
+        "speed over the best": ratio(min(peers, default=None), figure(runners, "latite", "median_ms"), form="{:.0f}x"),
     }
     return [line]
 
@@ -94,7 +94,7 @@ def title(case: str) -> str:
 
 
 def beside_cuda(runners: Runners, name: str, ours: str, theirs: str, form: str) -> Line:
-    share = ratio(figure(runners, "latite", name), figure(runners, "cuda", name), "{:.0%}")
+    share = ratio(figure(runners, "latite", name), figure(runners, "cuda", name), form="{:.0%}")
     return {ours: cell(runners, "latite", name, form), theirs: cell(runners, "cuda", name, form), "share": share}
 
 

@@ -212,8 +212,9 @@ def test_the_best_few_of_each_class_are_joined_and_cut(classes):
 
 def test_empty_pasts_may_have_the_name_of_a_length_that_is_not_empty():
     pasts = [f"past{at}" for at in range(8)]
+    declared = ", ".join(f"float[b, 1, n, 2] {past}" for past in pasts)
     model = parsed(
-        f"""g (bool cached, float[b, n, 2] x, {", ".join(f"float[b, 1, n, 2] {past}" for past in pasts)}) => (float[] y) {{
+        f"""g (bool cached, float[b, n, 2] x, {declared}) => (float[] y) {{
             y = If(cached) <
                 then_branch = a () => (float[] t) {{ t = Sum({", ".join(pasts)}) }},
                 else_branch = b () => (float[] e) {{ e = Unsqueeze(x, one) }}

@@ -58,8 +58,13 @@ def from_timm(name: str, side: int = 224) -> Build:
     return vision(partial(timm.create_model, name), side)
 
 
-def from_transformers(kind: Any, *inputs: Callable[[], Tensor], **config: Any) -> Build:
-    return lambda: (shaken(kind(kind.config_class(**config))), tuple(make() for make in inputs))
+def from_transformers(class_name: str, *inputs: Callable[[], Tensor], **config: Any) -> Build:
+    def build() -> Network:
+        # Only now, in the job's own process, since importing a model may start CUDA.
+        kind = getattr(transformers, class_name)
+        return shaken(kind(kind.config_class(**config))), tuple(make() for make in inputs)
+
+    return build
 
 
 def tokens(*shape: int) -> Callable[[], Tensor]:
@@ -93,22 +98,22 @@ def whisper_tiny_encoder() -> Network:
     return shaken(transformers.WhisperModel(transformers.WhisperConfig()).encoder), (0.4 * randn(1, 80, 3000),)
 
 
-BERT, MINILM = transformers.BertModel, {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 EXPERTS = {"vocab_size": 1000, "hidden_size": 1024, "num_hidden_layers": 2, "num_experts": 32, "num_experts_per_tok": 4}
 DEEPLAB = partial(torchvision.models.segmentation.deeplabv3_mobilenet_v3_large, weights_backbone=None)
 MODELS: dict[str, Build] = {
     "resnet50": from_timm("resnet50"),
     "vit_base": from_timm("vit_base_patch16_224"),
-    "minilm": from_transformers(BERT, tokens(1, 128), **MINILM),
+    "minilm": from_transformers("BertModel", tokens(1, 128), **MINILM),
     "convnext_tiny": from_timm("convnext_tiny"),
     "efficientnet_b0": from_timm("efficientnet_b0"),
     "swin_tiny": from_timm("swin_tiny_patch4_window7_224"),
     "dinov2_518": from_timm("vit_small_patch14_dinov2", 518),
     "deeplab_520": vision(DEEPLAB, 520),
-    "bert_8x512": from_transformers(BERT, tokens(8, 512)),
-    "wav2vec2_10s": from_transformers(transformers.Wav2Vec2Model, partial(randn, 1, 160_000)),
-    "hifigan": from_transformers(transformers.SpeechT5HifiGan, partial(randn, 1, 400, 80)),
-    "experts_256": from_transformers(transformers.Qwen3MoeModel, tokens(1, 256), **EXPERTS, use_cache=False),
+    "bert_8x512": from_transformers("BertModel", tokens(8, 512)),
+    "wav2vec2_10s": from_transformers("Wav2Vec2Model", partial(randn, 1, 160_000)),
+    "hifigan": from_transformers("SpeechT5HifiGan", partial(randn, 1, 400, 80)),
+    "experts_256": from_transformers("Qwen3MoeModel", tokens(1, 256), **EXPERTS, use_cache=False),
 }
 
 VOCABULARY, CACHE, attention = (1, 128_256), (1, 8, 32_768, 64), F.scaled_dot_product_attention
@@ -136,12 +141,12 @@ OPS: dict[str, Build] = {
 
 FOR_VULKAN_PEERS: dict[str, Build] = {
     "speech_mask_llama": speech_mask_llama,
-    "minilm_masked": from_transformers(BERT, tokens(1, 128), lambda: (torch.arange(128) < 125).long()[None], **MINILM),
+    "minilm_masked": from_transformers(
+        "BertModel", tokens(1, 128), lambda: (torch.arange(128) < 125).long()[None], **MINILM
+    ),
     "mobilenet_v3_small": from_timm("mobilenetv3_small_100"),
     "resnet50": MODELS["resnet50"],
-    "vit_base_transformers": from_transformers(
-        transformers.ViTForImageClassification, partial(pictures, 1), num_labels=1000
-    ),
+    "vit_base_transformers": from_transformers("ViTForImageClassification", partial(pictures, 1), num_labels=1000),
     "whisper_tiny_encoder": whisper_tiny_encoder,
 }
 

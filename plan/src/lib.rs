@@ -24,7 +24,7 @@ pub use error::{Error, Result};
 pub use fusion::is_anchor;
 pub use kernel::Kernel;
 pub use legalize::{finds_survivors, widened};
-pub use memory::{Bindings, Memory, Resource, Scratch};
+pub use memory::{Bindings, KEYS_PAST_LIMIT, Memory, Resource, Scratch};
 pub use plan::{CopyKind, Plan, Role, Settings};
 pub use routing::Route;
 pub use stages::Stage;

@@ -54,7 +54,10 @@ impl Plan {
             };
             write!(f, "{kind} {}{}: {}, ", labels[number as usize], quoted(&tensor.name), tensor.description)?;
             match &tensor.place {
-                Place::Pool { pool, offset } => writeln!(f, "pool {pool} at {offset}"),
+                Place::Pool { pool, offset } => {
+                    let reach = self.memory.reaches.get(pool).map(|rows| format!(", up to row {rows}"));
+                    writeln!(f, "pool {pool} at {offset}{}", reach.unwrap_or_default())
+                }
                 Place::Texture { slice, shares, .. } => {
                     let owner = shares.map(|owner| format!(" shared with {}", labels[owner as usize]));
                     writeln!(f, "texture of {} by {}{}", slice.width, slice.height, owner.unwrap_or_default())

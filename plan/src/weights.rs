@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use bytes::Bytes;
-use latite_ir::{Builder, DType, Graph, Op, Tensor, Value};
+use latite_ir::{Builder, DType, Dim, Graph, Op, Tensor, Value};
 use latite_schema::{ALIGNMENT, Pool, State};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -136,7 +136,7 @@ impl Weights {
         if let Some(&location) = self.placed.get(&key) {
             return Ok(location);
         }
-        let location = self.allocate(false, blob.len, Some(blob));
+        let location = self.allocate(false, 0, blob.len, Some(blob));
         self.placed.insert(key, location);
         Ok(location)
     }
@@ -154,31 +154,45 @@ impl Weights {
         self.named.get(name).map(|(index, _)| Format::Plain(self.states[*index].dtype))
     }
 
-    pub(crate) fn place_state(&mut self, state: &latite_ir::State, format: Format) -> Result<Location> {
+    /// Also gives the bytes that it has there. It goes in a pool that grows with use if it starts as zeros, and
+    /// `reach`, the most rows that a run touches, can be fewer than all.
+    pub(crate) fn place_state(
+        &mut self,
+        state: &latite_ir::State,
+        format: Format,
+        reach: Option<&Dim>,
+    ) -> Result<(Location, u64)> {
         let latite_ir::State { name, initial } = state;
+        let (len, own_rows) =
+            (packed_bytes(initial.len() as u64, format), *initial.shape().first().unwrap_or(&1) as u64);
+        let room = |rows: u64| if rows == 0 { len } else { len / own_rows * rows };
         if let Some((index, known)) = self.named.get(name) {
             let State { pool, offset, .. } = self.states[*index];
             let same =
                 known.ty() == initial.ty() && (known.bytes().as_ptr() == initial.bytes().as_ptr() || known == initial);
-            return if same { Ok(Location { pool, offset }) } else { Err(Error::StateMismatch { name: name.clone() }) };
+            let placed = same.then(|| (Location { pool, offset }, room(self.pools[pool as usize].rows)));
+            return placed.ok_or_else(|| Error::StateMismatch { name: name.clone() });
         }
-        let len = packed_bytes(initial.len() as u64, format);
         let blob = initial.bytes().iter().any(|&byte| byte != 0).then(|| {
             let mut builder = Builder::new();
             builder.constant(initial.clone());
             Blob { recipe: builder.finish(), format, len }
         });
-        let Location { pool, offset } = self.allocate(true, len, blob);
+        let may_spare = reach.is_some_and(|reach| reach.range().0 < own_rows as i64);
+        // With a multiple of the alignment in rows, each state stays aligned however wide its rows are.
+        let grows = may_spare && blob.is_none() && len > 0 && own_rows > ALIGNMENT;
+        let rows = if grows { own_rows.next_multiple_of(ALIGNMENT) } else { 0 };
+        let Location { pool, offset } = self.allocate(true, rows, room(rows), blob);
         let dtype = if format == Format::HALF { DType::F16 } else { initial.dtype() };
         let shape = initial.shape().iter().map(|&extent| extent as u64).collect();
         self.named.insert(name.clone(), (self.states.len(), initial.clone()));
         self.states.push(State { name: name.clone(), dtype, shape, pool, offset });
-        Ok(Location { pool, offset })
+        Ok((Location { pool, offset }, room(rows)))
     }
 
     /// Memory of each session's own, which is no state.
     pub(crate) fn place_zeros(&mut self, len: u64) -> Location {
-        self.allocate(true, len, None)
+        self.allocate(true, 0, len, None)
     }
 
     /// The narrowest format that holds a weight of bytes.
@@ -202,11 +216,11 @@ impl Weights {
         Ok(*self.fits_half.entry(key).or_insert(fits_half(&evaluate(&recipe)?)))
     }
 
-    fn allocate(&mut self, mutable: bool, len: u64, blob: Option<Blob>) -> Location {
+    fn allocate(&mut self, mutable: bool, rows: u64, len: u64, blob: Option<Blob>) -> Location {
         let bytes = len.max(1).next_multiple_of(ALIGNMENT);
-        let open = self.pools.iter().rposition(|pool| pool.mutable == mutable);
+        let open = self.pools.iter().rposition(|pool| (pool.mutable, pool.rows) == (mutable, rows));
         let index = open.filter(|&index| self.pools[index].bytes + bytes <= POOL_BYTES).unwrap_or_else(|| {
-            self.pools.push(Pool { mutable, ..Pool::default() });
+            self.pools.push(Pool { mutable, rows, ..Pool::default() });
             self.pools.len() - 1
         });
         let pool = &mut self.pools[index];

@@ -118,12 +118,18 @@ pub(crate) fn upload_in_batches(
 
 /// Reads the tensor that lies at `offset` in a device buffer.
 pub(crate) fn download(buffer: &Buffer, offset: u64, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    download_start(buffer, offset, u64::MAX, dtype, shape)
+}
+
+/// Like [`download`], where the buffer has no more than the first `held` bytes, and the rest are zeros.
+pub(crate) fn download_start(buffer: &Buffer, offset: u64, held: u64, dtype: DType, shape: &[usize]) -> Result<Tensor> {
     let length = if shape.contains(&0) { 0 } else { shape.iter().product::<usize>() * dtype.size() };
-    let mut staging = Buffer::new(buffer.gpu(), STAGING_BYTES.min(length as u64), Purpose::Staging)?;
+    let held = held.min(length as u64) as usize;
+    let mut staging = Buffer::new(buffer.gpu(), STAGING_BYTES.min(held as u64), Purpose::Staging)?;
     let mut data = Vec::new();
     data.try_reserve_exact(length).map_err(|_| Error::OutOfMemory(format!("copying {length} bytes to the host")))?;
-    while data.len() < length {
-        let (from, count) = (buffer.at(offset + data.len() as u64), (length - data.len()).min(STAGING_BYTES as usize));
+    while data.len() < held {
+        let (from, count) = (buffer.at(offset + data.len() as u64), (held - data.len()).min(STAGING_BYTES as usize));
         Commands::run_once(buffer.gpu(), |commands| {
             commands.transfer(Transfer::Copy { from, to: staging.at(0), bytes: count as u64 });
             commands.barrier(Barrier::TransferToHost);
@@ -132,5 +138,6 @@ pub(crate) fn download(buffer: &Buffer, offset: u64, dtype: DType, shape: &[usiz
         data.extend_from_slice(staging.read(0, count));
     }
     buffer.gpu().instance.check()?;
+    data.resize(length, 0);
     Tensor::new(dtype, shape, data).map_err(Error::malformed)
 }

@@ -69,9 +69,10 @@ impl Loaded {
         lock(&self.warnings).push(warning);
     }
 
+    /// One that grows with use starts empty.
     pub fn create_pool(&self, pool: &Pool) -> Result<Arc<Buffer>> {
         let purpose = if pool.mutable { Purpose::Device } else { Purpose::Weights };
-        let mut buffer = Buffer::new(&self.gpu, pool.bytes, purpose)?;
+        let mut buffer = Buffer::new(&self.gpu, if pool.rows == 0 { pool.bytes } else { 0 }, purpose)?;
         match buffer.is_mapped() {
             true => copy::fill(&mut buffer, &self.contents(pool), || self.file.release_pages())?,
             false => self.fill_pool(pool, &buffer)?,

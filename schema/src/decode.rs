@@ -86,7 +86,7 @@ fn symbol(symbol: wire::Symbol) -> Result<Symbol> {
 
 fn pool(pool: wire::Pool) -> Pool {
     let contents = pool.contents().iter().map(|content| (content.offset(), content.blob())).collect();
-    Pool { mutable: pool.is_mutable(), bytes: pool.bytes(), contents }
+    Pool { mutable: pool.is_mutable(), bytes: pool.bytes(), contents, rows: pool.rows() }
 }
 
 fn state(state: wire::State) -> Result<State> {
@@ -257,6 +257,7 @@ impl Decoder {
             kernels: each(partition.kernels(), |kernel| self.kernel(kernel))?,
             stages: each(partition.stages().unwrap_or_default(), |stage| self.stage(stage))?,
             lifetimes: partition.lifetimes().into_iter().flatten().map(|it| it.first()..=it.last()).collect(),
+            reaches: each(partition.reaches().unwrap_or_default(), |it| Ok((it.pool(), self.dim(it.rows())?)))?,
         }))
     }
 

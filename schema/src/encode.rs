@@ -132,7 +132,7 @@ impl Encoder {
 
     fn pool(&mut self, pool: &Pool) -> Table<wire::Pool<'static>> {
         let contents = self.list(&pool.contents, |_, &(offset, blob)| wire::Content::new(offset, blob));
-        table!(self, Pool, PoolArgs { is_mutable: pool.mutable, bytes: pool.bytes, contents })
+        table!(self, Pool, PoolArgs { is_mutable: pool.mutable, bytes: pool.bytes, contents, rows: pool.rows })
     }
 
     fn state(&mut self, state: &State) -> Table<wire::State<'static>> {
@@ -244,6 +244,7 @@ impl Encoder {
                 overflow: partition.overflow,
                 stages: self.list(&partition.stages, Self::stage),
                 lifetimes: self.list(&partition.lifetimes, |_, it| wire::Lifetime::new(*it.start(), *it.end())),
+                reaches: self.list(&partition.reaches, |e, (pool, rows)| wire::Reach::new(*pool, e.dim(rows))),
             }
         )
     }

@@ -37,6 +37,8 @@ pub struct Partition {
     pub stages: Vec<Stage>,
     /// With stages: for each tensor, the first and last in which it holds something. A tensor may move between two.
     pub lifetimes: Vec<RangeInclusive<u32>>,
+    /// `(pool, rows)` for each pool that grows and has a tensor here: no dispatch touches more than the first `rows`.
+    pub reaches: Vec<(u32, Dim)>,
 }
 
 /// Kernels that the host submits together, and then waits for.

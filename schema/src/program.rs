@@ -34,6 +34,21 @@ pub struct Pool {
     pub bytes: u64,
     /// `(offset, blob)`. The rest of a mutable pool starts as zeros.
     pub contents: Vec<(u64, u32)>,
+    /// If not 0, the pool grows with use. It is mutable, starts as zeros, and holds only states, each with room for
+    /// this many rows of its first axis. Memory for fewer rows has every offset and length smaller in proportion.
+    pub rows: u64,
+}
+
+impl Pool {
+    /// What an offset or a length becomes where the pool has only `capacity` bytes of memory.
+    pub fn scaled(&self, bytes: u64, capacity: u64) -> u64 {
+        bytes.checked_div(self.rows).map_or(bytes, |row| row * self.rows_in(capacity))
+    }
+
+    /// How many rows of a pool that grows fit in `capacity` bytes.
+    pub fn rows_in(&self, capacity: u64) -> u64 {
+        capacity / (self.bytes / self.rows)
+    }
 }
 
 /// A named, dense, row-major tensor in a mutable pool.
@@ -45,6 +60,13 @@ pub struct State {
     pub shape: Vec<u64>,
     pub pool: u32,
     pub offset: u64,
+}
+
+impl State {
+    /// The bytes of one step along the first axis.
+    pub fn row_bytes(&self) -> u64 {
+        self.shape.iter().skip(1).product::<u64>() * self.dtype.size() as u64
+    }
 }
 
 /// A compute shader with the entry point `main`.

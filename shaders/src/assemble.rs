@@ -67,6 +67,7 @@ pub fn partition(
         faults: tables.faults.into_iter().collect(),
         sizes: tables.sizes.into_iter().collect(),
         tensors: plan.memory.tensors.clone(),
+        reaches: plan.memory.reaches.clone().into_iter().collect(),
         kernels,
         stages,
         lifetimes,

@@ -98,7 +98,8 @@ fn program_text(file: &ProgramFile) -> String {
     let mut out =
         format!("{length} for target {}: {weights} of weights, {state} of state, {shaders}\n", program.target);
     for state in &program.states {
-        out += &format!("state {}: {}{:?}\n", state.name, state.dtype, state.shape);
+        let grows = if program.pools[state.pool as usize].rows > 0 { ", grows with use" } else { "" };
+        out += &format!("state {}: {}{:?}{grows}\n", state.name, state.dtype, state.shape);
     }
     for attachment in &program.attachments {
         out += &format!("attachment {}: {}\n", attachment.name, bytes(program.blobs[attachment.blob as usize]));

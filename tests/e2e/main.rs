@@ -6,6 +6,7 @@ mod cli;
 mod custom_ops;
 mod environment;
 mod fit;
+mod growth;
 mod kernels;
 mod lowering;
 mod precision;

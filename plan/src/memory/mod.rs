@@ -3,6 +3,7 @@
 mod arena;
 mod bindings;
 mod images;
+mod reach;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
@@ -12,6 +13,7 @@ use latite_schema::{DeviceTensor, Place};
 
 pub use arena::aligned;
 pub use bindings::Bindings;
+pub use reach::KEYS_PAST_LIMIT;
 
 use crate::weights::Location;
 use crate::{Format, Plan, Result, Role, Weights};
@@ -48,6 +50,8 @@ pub struct Memory {
     pub tensors: Vec<DeviceTensor>,
     /// Each resource's place in `tensors`.
     pub numbers: BTreeMap<Resource, u32>,
+    /// For each pool that grows with use: a bound on the rows that a run touches.
+    pub reaches: BTreeMap<u32, Dim>,
 }
 
 impl Memory {
@@ -61,10 +65,16 @@ pub fn run(plan: &Plan, scratch: Vec<Scratch>, reports: &[Resource], weights: &m
     let lifetimes = lifetimes(plan, &scratch, reports);
     let (mut memory, mut unplaced, mut in_arena) = (Memory::default(), Vec::new(), Vec::new());
     let (mut textures, mut in_images) = (Vec::new(), Vec::new());
-    let mut carried = carried_bytes(plan);
+    let (mut carried, reaches) = (carried_bytes(plan), reach::of_states(plan));
     for (&resource, levels) in &lifetimes {
-        let mut tensor = describe(plan, &scratch, resource, weights)?;
+        let reach = if let Resource::Tensor(value) = resource { reaches.get(&value) } else { None };
+        let mut tensor = describe(plan, &scratch, resource, reach, weights)?;
         tensor.bytes = carried.remove(&resource).unwrap_or(tensor.bytes);
+        if let (Place::Pool { pool, .. }, Some(reach)) = (&tensor.place, reach)
+            && weights.pools[*pool as usize].rows > 0
+        {
+            memory.reaches.entry(*pool).and_modify(|most| *most = most.maximum(reach)).or_insert(reach.clone());
+        }
         if let Place::Arena { .. } = tensor.place {
             in_arena.push(arena::Lifetime { bytes: tensor.bytes.clone(), levels: levels.clone() });
             unplaced.push((resource, tensor));
@@ -130,7 +140,13 @@ fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap
 }
 
 /// A tensor of the arena is not yet above any other, and no texture shares an image.
-fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut Weights) -> Result<DeviceTensor> {
+fn describe(
+    plan: &Plan,
+    scratch: &[Scratch],
+    resource: Resource,
+    reach: Option<&Dim>,
+    weights: &mut Weights,
+) -> Result<DeviceTensor> {
     let in_arena = || Place::Arena { above: Vec::new() };
     let pooled = |Location { pool, offset }| Place::Pool { pool, offset };
     let plain = |name: &str, ty: &Type, place| {
@@ -156,16 +172,21 @@ fn describe(plan: &Plan, scratch: &[Scratch], resource: Resource, weights: &mut 
         Resource::Overflow => return plain("overflow", &Type::new(DType::U32, [plan.kernels.len()]), in_arena()),
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
+    let mut bytes = plan.stored_bytes(value);
     let place = match (graph.op(value), storage.texture) {
         (_, Some(slice)) if plan.role(value) == Role::Weight => {
             Place::Texture { slice, shares: None, contents: Some(weights.add_texture(graph, value, storage)?) }
         }
         _ if plan.role(value) == Role::Weight => pooled(weights.place_weight(graph, value, storage)?),
-        (Op::State(state), _) => pooled(weights.place_state(&graph.states[*state], storage.format)?),
+        (Op::State(state), _) => {
+            let (location, room) = weights.place_state(&graph.states[*state], storage.format, reach)?;
+            bytes = (room as i64).into();
+            pooled(location)
+        }
         (_, Some(slice)) => Place::Texture { slice, shares: None, contents: None },
         (_, None) => in_arena(),
     };
     let (name, description) = (plan.tensor_name(value).to_owned(), plan.stored_type(value));
     let dtype = if let Format::Plain(dtype) = storage.format { Some(dtype) } else { None };
-    Ok(DeviceTensor { name, description, dtype, bytes: plan.stored_bytes(value), place })
+    Ok(DeviceTensor { name, description, dtype, bytes, place })
 }

@@ -28,26 +28,39 @@ def _slots(layers: list[Any]) -> Iterator[tuple[str, dict[Any, Tensor], Any]]:
                 yield from ((f"{name}_{index}_{key}", member, key) for key in member if torch.is_tensor(member[key]))
 
 
-class ByteLayer(StaticLayer):
-    """Keeps keys and values in 8 bits, with a scale for each token of each head."""
+class Layer(StaticLayer):
+    """Keeps keys and values with the position as their first axis, so that only the filled rows need memory."""
+
+    def _rows_for(self, states: Tensor) -> Tensor:
+        return states.new_zeros(self.max_cache_len, *states.shape[:2], states.shape[3])
 
     def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
-        super().lazy_initialization(key_states.char(), value_states.char())
-        shape = (*key_states.shape[:2], self.max_cache_len, 1)
-        self.key_scales, self.value_scales = key_states.new_zeros(shape), value_states.new_zeros(shape)
+        self.keys, self.values = self._rows_for(key_states), self._rows_for(value_states)
+        self.device, self.batch_size, self.is_initialized = key_states.device, len(key_states), True
+
+    def _store(self, kind: str, places: Tensor, new: Tensor) -> Tensor:
+        return getattr(self, kind).index_copy_(0, places, new.permute(2, 0, 1, 3)).permute(1, 2, 0, 3)
 
     def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
         if not self.is_initialized:
             self.lazy_initialization(key_states, value_states)
         places = torch.arange(key_states.shape[2]) + self.cumulative_length
         self.cumulative_length.add_(key_states.shape[2])
+        return self._store("keys", places, key_states), self._store("values", places, value_states)
 
-        def store(new: Tensor, codes: Any, scales: Tensor) -> Tensor:
-            scale = (new.abs().amax(-1, keepdim=True) / 127).clamp(min=torch.finfo(new.dtype).tiny)
-            codes.index_copy_(2, places, (new / scale).round().clamp(-127, 127).char())
-            return codes.to(new.dtype) * scales.index_copy_(2, places, scale)
 
-        return store(key_states, self.keys, self.key_scales), store(value_states, self.values, self.value_scales)
+class ByteLayer(Layer):
+    """Keeps them in 8 bits, with a scale for each token of each head."""
+
+    def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
+        super().lazy_initialization(key_states.char(), value_states.char())
+        self.scales_of_keys = self._rows_for(key_states[..., :1])
+        self.scales_of_values = self._rows_for(value_states[..., :1])
+
+    def _store(self, kind: str, places: Tensor, new: Tensor) -> Tensor:
+        scale = (new.abs().amax(-1, keepdim=True) / 127).clamp(min=torch.finfo(new.dtype).tiny)
+        codes = super()._store(kind, places, (new / scale).round().clamp(-127, 127).char())
+        return codes.to(new.dtype) * super()._store(f"scales_of_{kind}", places, scale)
 
 
 class Step(nn.Module):
@@ -61,7 +74,7 @@ class Step(nn.Module):
         self.model, self.capacity = model, capacity
         self.cache = StaticCache(model.config, capacity)
         # A window that rolls could not go back. The model's mask still hides what lies outside it.
-        layers, whole = self.cache.layers, ByteLayer if quantize_cache else StaticLayer
+        layers, whole = self.cache.layers, ByteLayer if quantize_cache else Layer
         layers[:] = [whole(capacity) if type(it) in (StaticLayer, StaticSlidingWindowLayer) else it for it in layers]
         self.recurrent = any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in layers)
 
@@ -85,6 +98,11 @@ class Step(nn.Module):
     def forward(self, tokens: Tensor, position: Tensor, sampling: Tensor) -> Tensor:
         for name, holder, key in _slots(self.cache.layers):
             holder[key] = getattr(self, name)
+        # As a size, the position tells the runtime how much of the cache a step can touch.
+        start = position.item()
+        torch._check(start >= 0)
+        torch._check(start < self.capacity)
+        position = torch.full((), start, dtype=torch.long)
         logits = self._score(tokens, position)
         if self.penalty != 1:
             self.history[position + torch.arange(tokens.shape[0])] = tokens

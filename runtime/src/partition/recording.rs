@@ -213,10 +213,13 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chos
         }
     }
     let home = |(&spot, &capacity): (&Spot, &u64)| {
-        let (buffer, offset) = match spot {
+        let (buffer, offset, capacity) = match spot {
             Spot::Texture(texture) => return Home::Texture(texture),
-            Spot::Arena(offset) => (arena, offset),
-            Spot::Pool { pool, offset } => (&*context.pools[pool], offset),
+            Spot::Arena(offset) => (arena, offset, capacity),
+            Spot::Pool { pool, offset } => {
+                let (buffer, pool) = (&*context.pools[pool], &context.loaded.file.program().pools[pool]);
+                (buffer, pool.scaled(offset, buffer.capacity()), pool.scaled(capacity, buffer.capacity()))
+            }
         };
         let bytes = capacity.min(buffer.capacity() - offset).next_multiple_of(ALIGNMENT);
         Home::Buffer(Range { start: buffer.at(offset), bytes })

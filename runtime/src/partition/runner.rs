@@ -192,12 +192,13 @@ impl Runner {
         Ok(())
     }
 
-    fn size_tensors(&mut self, Context { prepared, partition, pools, .. }: Context) -> Result<()> {
+    fn size_tensors(&mut self, Context { prepared, partition, loaded, .. }: Context) -> Result<()> {
+        let pools = &loaded.file.program().pools;
         let (values, stage) = (&self.values, self.key.leg.stage);
         prepared.ports.iter().filter(|port| port.is_used_in(stage)).for_each(|port| self.in_use[port.tensor] = true);
         for (index, (tensor, &bytes)) in partition.tensors.iter().zip(&prepared.bytes).enumerate() {
             let (bytes, room) = match tensor.place {
-                Place::Pool { pool, offset } => (values[bytes], (pools[pool as usize].capacity() - offset) as i64),
+                Place::Pool { pool, offset } => (values[bytes], (pools[pool as usize].bytes - offset) as i64),
                 _ => (values[bytes], MAX_TENSOR_BYTES),
             };
             match (self.in_use[index], (0..=room).contains(&bytes)) {
@@ -445,7 +446,10 @@ impl Runner {
         // Format 1 states no types, and floats cannot be compared by their bytes.
         let take = |tensor: usize| {
             let dtype = partition.tensors[tensor].dtype?;
-            Some(probe::take(&loaded.gpu, self.recordings[0].homes[tensor], dtype, self.needed[tensor]))
+            let home = self.recordings[0].homes[tensor];
+            // A state that grows with use may have less.
+            let room = if let Home::Buffer(range) = home { range.bytes } else { u64::MAX };
+            Some(probe::take(&loaded.gpu, home, dtype, self.needed[tensor].min(room)))
         };
         written
             .filter(|slot| !reports.contains(&Some(slot.tensor)))

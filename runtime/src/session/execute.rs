@@ -59,6 +59,8 @@ impl Session {
         }
         let number = state.sizes.specialization;
         let specialization = &method.plans[number];
+        self.grow_for(specialization)?;
+        let state = &mut self.methods[self.method];
         if state.workspaces[number].values.is_empty() && state.workspaces[number].runners.is_empty() {
             state.workspaces[number] = Workspace::new(loaded, specialization, arguments.len())?;
         }

@@ -3,6 +3,7 @@
 #[cfg_attr(not(feature = "cpu"), path = "no_cpu.rs")]
 mod cpu;
 mod execute;
+mod growth;
 mod profile;
 mod stages;
 mod symbols;
@@ -143,17 +144,21 @@ impl Session {
     pub fn state(&mut self, name: &str) -> Result<Tensor> {
         self.settle()?;
         let (state, shape) = self.find_state(name)?;
-        copy::download(&self.pools[state.pool as usize], state.offset, state.dtype, &shape)
+        let (pool, buffer) =
+            (&self.program.file().program().pools[state.pool as usize], &self.pools[state.pool as usize]);
+        let held = if pool.rows == 0 { u64::MAX } else { state.row_bytes() * pool.rows_in(buffer.capacity()) };
+        copy::download_start(buffer, pool.scaled(state.offset, buffer.capacity()), held, state.dtype, &shape)
     }
 
     /// Replaces a state with a tensor of the type that [`Session::state`] gives, as when resuming from a saved cache.
     pub fn set_state(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
         self.settle()?;
-        let (State { dtype, pool, offset, .. }, shape) = self.find_state(name)?;
-        if (tensor.dtype(), tensor.shape()) != (*dtype, &shape) {
+        let (&State { dtype, pool, offset, .. }, shape) = self.find_state(name)?;
+        if (tensor.dtype(), tensor.shape()) != (dtype, &shape) {
             return Err(Error::Input(format!("state `{name}` is {dtype}{shape:?}, and was given {}", tensor.ty())));
         }
-        copy::upload(&self.pools[*pool as usize], &[(*offset, tensor.bytes())], copy::Rest::Kept)
+        self.grow(pool, u64::MAX)?;
+        copy::upload(&self.pools[pool as usize], &[(offset, tensor.bytes())], copy::Rest::Kept)
     }
 
     fn find_state(&self, name: &str) -> Result<(&State, Vec<usize>)> {

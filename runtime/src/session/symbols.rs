@@ -23,7 +23,7 @@ impl Symbols {
     }
 
     /// `None` if it has a symbol with no value yet.
-    fn evaluate(&self, dim: &Dim) -> Result<Option<i64>> {
+    pub(super) fn evaluate(&self, dim: &Dim) -> Result<Option<i64>> {
         let unknown = Cell::new(false);
         let value = dim.eval(&|symbol| {
             let value = self.get(symbol.name());

@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 
 use latite_ir::{Atom, DType, Dim};
 use latite_runtime::ProgramFile;
-use latite_schema::{Attachment, Error, MAX_EXPRESSION_DEPTH, Place, Slot};
+use latite_schema::{Attachment, Error, MAX_EXPRESSION_DEPTH, Place, Pool, Slot};
 use pretty_assertions::assert_eq;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -87,10 +87,16 @@ fn damage_under_a_correct_checksum_causes_no_panic() {
 #[test]
 fn each_kind_of_fault_is_found() {
     type Change = fn(&mut Kit);
-    let cases: [(Change, &str); 26] = [
+    let cases: [(Change, &str); 29] = [
         (|kit| kit.program.methods.clear(), "it has no method"),
         (|kit| kit.program.pools[0].bytes -= 1, "pool 0: blob 0 passes its end"),
         (|kit| kit.program.pools[0].contents.push((516, 1)), "pool 0: its contents overlap"),
+        (|kit| kit.program.pools[0].rows = 256, "pool 0: it grows, and is shared or has contents"),
+        (
+            |kit| kit.program.pools.push(Pool { mutable: true, bytes: 300, rows: 256, ..Pool::default() }),
+            "its 300 bytes cannot grow to 256 rows",
+        ),
+        (|kit| kit.first_partition().reaches.push((0, 1.into())), "pool 0 has a reach, and does not grow"),
         (|kit| kit.program.states[0].shape = vec![2], "state `calls`: it passes the end of its pool"),
         (|kit| kit.program.states[0].pool = 0, "its pool is not mutable"),
         (|kit| kit.program.shaders[0].spirv[5] += 60000 << 16, "shader 0: an instruction has a wrong length"),

@@ -132,6 +132,7 @@ impl Kit {
         let (pool, offset, bytes) = (self.program.pools.len() as u32, 512, contents.bytes().len() as u64);
         let blob = self.blob(contents.bytes());
         self.program.pools.push(schema::Pool {
+            rows: 0,
             mutable: state.is_some(),
             bytes: offset + bytes,
             contents: vec![(offset, blob)],

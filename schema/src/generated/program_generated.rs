@@ -1608,6 +1608,133 @@ impl<'a> Lifetime {
 
 }
 
+// struct Reach, aligned to 4
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reach(pub [u8; 8]);
+impl Default for Reach { 
+  fn default() -> Self { 
+    Self([0; 8])
+  }
+}
+impl ::core::fmt::Debug for Reach {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    f.debug_struct("Reach")
+      .field("pool", &self.pool())
+      .field("rows", &self.rows())
+      .finish()
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for Reach {}
+impl<'a> ::flatbuffers::Follow<'a> for Reach {
+  type Inner = &'a Reach;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { <&'a Reach>::follow(buf, loc) }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for &'a Reach {
+  type Inner = &'a Reach;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { ::flatbuffers::follow_cast_ref::<Reach>(buf, loc) }
+  }
+}
+impl<'b> ::flatbuffers::Push for Reach {
+    type Output = Reach;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        let src = unsafe { ::core::slice::from_raw_parts(self as *const Reach as *const u8, <Self as ::flatbuffers::Push>::size()) };
+        dst.copy_from_slice(src);
+    }
+    #[inline]
+    fn alignment() -> ::flatbuffers::PushAlignment {
+        ::flatbuffers::PushAlignment::new(4)
+    }
+}
+
+impl<'a> ::flatbuffers::Verifiable for Reach {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.in_buffer::<Self>(pos)
+  }
+}
+
+impl<'a> Reach {
+  #[allow(clippy::too_many_arguments)]
+  pub fn new(
+    pool: u32,
+    rows: u32,
+  ) -> Self {
+    let mut s = Self([0; 8]);
+    s.set_pool(pool);
+    s.set_rows(rows);
+    s
+  }
+
+  pub fn pool(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[0..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_pool(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[0..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+  pub fn rows(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[4..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_rows(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[4..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+}
+
 pub enum SymbolOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -2117,6 +2244,7 @@ impl<'a> Pool<'a> {
   pub const VT_IS_MUTABLE: ::flatbuffers::VOffsetT = 4;
   pub const VT_BYTES: ::flatbuffers::VOffsetT = 6;
   pub const VT_CONTENTS: ::flatbuffers::VOffsetT = 8;
+  pub const VT_ROWS: ::flatbuffers::VOffsetT = 10;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -2128,6 +2256,7 @@ impl<'a> Pool<'a> {
     args: &'args PoolArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Pool<'bldr>> {
     let mut builder = PoolBuilder::new(_fbb);
+    builder.add_rows(args.rows);
     builder.add_bytes(args.bytes);
     if let Some(x) = args.contents { builder.add_contents(x); }
     builder.add_is_mutable(args.is_mutable);
@@ -2156,6 +2285,13 @@ impl<'a> Pool<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Content>>>(Pool::VT_CONTENTS, None).unwrap()}
   }
+  #[inline]
+  pub fn rows(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Pool::VT_ROWS, Some(0)).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Pool<'_> {
@@ -2167,6 +2303,7 @@ impl ::flatbuffers::Verifiable for Pool<'_> {
      .visit_field::<bool>("is_mutable", Self::VT_IS_MUTABLE, false)?
      .visit_field::<u64>("bytes", Self::VT_BYTES, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Content>>>("contents", Self::VT_CONTENTS, true)?
+     .visit_field::<u64>("rows", Self::VT_ROWS, false)?
      .finish();
     Ok(())
   }
@@ -2175,6 +2312,7 @@ pub struct PoolArgs<'a> {
     pub is_mutable: bool,
     pub bytes: u64,
     pub contents: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Content>>>,
+    pub rows: u64,
 }
 impl<'a> Default for PoolArgs<'a> {
   #[inline]
@@ -2183,6 +2321,7 @@ impl<'a> Default for PoolArgs<'a> {
       is_mutable: false,
       bytes: 0,
       contents: None, // required field
+      rows: 0,
     }
   }
 }
@@ -2203,6 +2342,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PoolBuilder<'a, 'b, A> {
   #[inline]
   pub fn add_contents(&mut self, contents: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Content>>) {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Pool::VT_CONTENTS, contents);
+  }
+  #[inline]
+  pub fn add_rows(&mut self, rows: u64) {
+    self.fbb_.push_slot::<u64>(Pool::VT_ROWS, rows, 0);
   }
   #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PoolBuilder<'a, 'b, A> {
@@ -2226,6 +2369,7 @@ impl ::core::fmt::Debug for Pool<'_> {
       ds.field("is_mutable", &self.is_mutable());
       ds.field("bytes", &self.bytes());
       ds.field("contents", &self.contents());
+      ds.field("rows", &self.rows());
       ds.finish()
   }
 }
@@ -4836,6 +4980,7 @@ impl<'a> Partition<'a> {
   pub const VT_OVERFLOW: ::flatbuffers::VOffsetT = 18;
   pub const VT_STAGES: ::flatbuffers::VOffsetT = 20;
   pub const VT_LIFETIMES: ::flatbuffers::VOffsetT = 22;
+  pub const VT_REACHES: ::flatbuffers::VOffsetT = 24;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4847,6 +4992,7 @@ impl<'a> Partition<'a> {
     args: &'args PartitionArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Partition<'bldr>> {
     let mut builder = PartitionBuilder::new(_fbb);
+    if let Some(x) = args.reaches { builder.add_reaches(x); }
     if let Some(x) = args.lifetimes { builder.add_lifetimes(x); }
     if let Some(x) = args.stages { builder.add_stages(x); }
     if let Some(x) = args.overflow { builder.add_overflow(x); }
@@ -4931,6 +5077,13 @@ impl<'a> Partition<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Lifetime>>>(Partition::VT_LIFETIMES, None)}
   }
+  #[inline]
+  pub fn reaches(&self) -> Option<::flatbuffers::Vector<'a, Reach>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Reach>>>(Partition::VT_REACHES, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Partition<'_> {
@@ -4949,6 +5102,7 @@ impl ::flatbuffers::Verifiable for Partition<'_> {
      .visit_field::<u32>("overflow", Self::VT_OVERFLOW, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Stage>>>>("stages", Self::VT_STAGES, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Lifetime>>>("lifetimes", Self::VT_LIFETIMES, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Reach>>>("reaches", Self::VT_REACHES, false)?
      .finish();
     Ok(())
   }
@@ -4964,6 +5118,7 @@ pub struct PartitionArgs<'a> {
     pub overflow: Option<u32>,
     pub stages: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Stage<'a>>>>>,
     pub lifetimes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Lifetime>>>,
+    pub reaches: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Reach>>>,
 }
 impl<'a> Default for PartitionArgs<'a> {
   #[inline]
@@ -4979,6 +5134,7 @@ impl<'a> Default for PartitionArgs<'a> {
       overflow: None,
       stages: None,
       lifetimes: None,
+      reaches: None,
     }
   }
 }
@@ -5029,6 +5185,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PartitionBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_LIFETIMES, lifetimes);
   }
   #[inline]
+  pub fn add_reaches(&mut self, reaches: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , Reach>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Partition::VT_REACHES, reaches);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PartitionBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     PartitionBuilder {
@@ -5062,6 +5222,7 @@ impl ::core::fmt::Debug for Partition<'_> {
       ds.field("overflow", &self.overflow());
       ds.field("stages", &self.stages());
       ds.field("lifetimes", &self.lifetimes());
+      ds.field("reaches", &self.reaches());
       ds.finish()
   }
 }

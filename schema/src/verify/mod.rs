@@ -10,6 +10,7 @@ use std::collections::HashSet;
 
 use latite_ir::{DType, Dim, MAX_RANK};
 
+use crate::ALIGNMENT;
 use crate::error::{Result, item, require, within};
 use crate::program::*;
 use crate::spirv::{self, Descriptor};
@@ -65,6 +66,11 @@ fn dense_bytes(dtype: DType, shape: &[u64]) -> Result<u64> {
 impl Verifier<'_> {
     fn pool(&self, pool: &Pool) -> Result<()> {
         require!(pool.bytes <= MAX_POOL_BYTES, "it has {} bytes", pool.bytes);
+        if pool.rows > 0 {
+            require!(pool.mutable && pool.contents.is_empty(), "it grows, and is shared or has contents");
+            let whole = pool.rows.is_multiple_of(ALIGNMENT) && pool.bytes > 0 && pool.bytes.is_multiple_of(pool.rows);
+            require!(whole, "its {} bytes cannot grow to {} rows", pool.bytes, pool.rows);
+        }
         let mut spans = Vec::new();
         for &(offset, blob) in &pool.contents {
             let end = offset.saturating_add(*item(&self.program.blobs, blob, "blob")?);
@@ -81,6 +87,12 @@ impl Verifier<'_> {
         require!(pool.mutable, "its pool is not mutable");
         let end = state.offset.saturating_add(dense_bytes(state.dtype, &state.shape)?);
         require!(end <= pool.bytes, "it passes the end of its pool");
+        if pool.rows > 0 {
+            let end = state.offset.saturating_add(state.row_bytes().saturating_mul(pool.rows));
+            let has_rows = state.shape.first().is_some_and(|rows| (1..=pool.rows).contains(rows));
+            let fits = has_rows && state.offset.is_multiple_of(pool.rows) && end <= pool.bytes;
+            require!(fits, "it does not have the rows of its pool");
+        }
         Ok(())
     }
 

@@ -16,6 +16,7 @@ impl Verifier<'_> {
         for (index, tensor) in tensors.iter().enumerate() {
             within(self.tensor(tensor, &tensors[..index]), || format!("tensor `{}`", tensor.name))?;
         }
+        self.reaches(partition)?;
         let mut moved = HashSet::new();
         let transfers = partition.imports.iter().chain(&partition.exports).map(|&(_, tensor)| tensor);
         for index in transfers.chain(partition.status).chain(partition.overflow) {
@@ -37,6 +38,21 @@ impl Verifier<'_> {
             within(self.kernel(kernel, partition, &imported), || format!("kernel {index} ({})", kernel.kind))?;
         }
         if partition.stages.is_empty() { Ok(()) } else { stages(partition) }
+    }
+
+    fn reaches(&self, Partition { tensors, reaches, .. }: &Partition) -> Result<()> {
+        let reached: HashSet<u32> = reaches.iter().map(|&(pool, _)| pool).collect();
+        for &pool in &reached {
+            require!(item(&self.program.pools, pool, "pool")?.rows > 0, "pool {pool} has a reach, and does not grow");
+        }
+        for DeviceTensor { name, bytes, place, .. } in tensors {
+            let &Place::Pool { pool, offset } = place else { continue };
+            let rows = self.program.pools[pool as usize].rows;
+            let whole = |bytes: i64| offset.is_multiple_of(rows) && (bytes as u64).is_multiple_of(rows);
+            let suits = rows == 0 || reached.contains(&pool) && bytes.as_const().is_some_and(whole);
+            require!(suits, "tensor `{name}` is in a pool that grows, and has no reach or no whole rows");
+        }
+        Ok(())
     }
 
     fn tensor(&self, tensor: &DeviceTensor, earlier: &[DeviceTensor]) -> Result<()> {

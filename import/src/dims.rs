@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use latite_ir::{Dim, Symbol};
+use latite_ir::{Builder, Dim, Flow, Graph, Guard, Symbol};
 
 use crate::{Error, Result};
 
-/// Parses from `DIM=N` or `DIM=MIN..MAX`, where `DIM` is an ONNX dimension's name or `INPUT.AXIS`.
+/// Parses from `DIM=N` or `DIM=MIN..MAX`, where `DIM` is an ONNX dimension's name, `INPUT.AXIS`, or the
+/// `data.N` by which the report knows a size from data.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DimSetting {
     pub name: String,
@@ -74,7 +75,12 @@ impl DynamicSize {
 
 /// What each of `sizes` is under the settings: a number, or its symbol with tighter bounds. `fixed` lists the
 /// `INPUT.AXIS` places that have a literal extent, which a setting may repeat.
-pub(crate) fn resolve(settings: &[DimSetting], sizes: &[DynamicSize], fixed: &[(String, i64)]) -> Result<Vec<Dim>> {
+pub(crate) fn resolve(
+    settings: &[DimSetting],
+    sizes: &[DynamicSize],
+    fixed: &[(String, i64)],
+) -> Result<(Vec<Dim>, FromData)> {
+    let mut from_data = FromData { settings: Vec::new(), known: names(sizes) };
     let declared = |size: &DynamicSize| (size.symbol.min_value(), size.symbol.max_value().unwrap_or(Symbol::UNBOUNDED));
     let mut bounds: Vec<(i64, i64)> = sizes.iter().map(declared).collect();
     for setting in settings {
@@ -99,14 +105,55 @@ pub(crate) fn resolve(settings: &[DimSetting], sizes: &[DynamicSize], fixed: &[(
             (None, Some((_, extent))) => {
                 return Err(setting.refuse(format!("the model fixes this axis at {extent}; export it as dynamic")));
             }
-            (None, None) => return Err(Error::UnknownDim { name: setting.name.clone(), known: names(sizes) }),
+            (None, None) if setting.name.starts_with("data.") => from_data.settings.push(setting.clone()),
+            (None, None) => return Err(Error::UnknownDim { name: setting.name.clone(), known: from_data.known }),
         }
     }
     let bounded = |(size, (min, max)): (&DynamicSize, (i64, i64))| match min == max {
         true => Dim::from(min),
         false => Symbol::new(size.symbol.name(), min, Some(max), size.symbol.hint()).into(),
     };
-    Ok(sizes.iter().zip(bounds).map(bounded).collect())
+    Ok((sizes.iter().zip(bounds).map(bounded).collect(), from_data))
+}
+
+/// The settings for sizes from data, which have no symbols until the model has been read.
+pub(crate) struct FromData {
+    settings: Vec<DimSetting>,
+    /// The names of the inputs' sizes.
+    known: Vec<String>,
+}
+
+impl FromData {
+    pub fn announce(&self, b: &mut Builder) {
+        self.settings.iter().for_each(|setting| b.expect(&setting.name, setting.min, setting.max));
+    }
+
+    /// Each setting becomes a guard. With narrower bounds on its symbol instead, a size could be simplified away, and
+    /// then no run would check it.
+    pub fn guard(self, mut graph: Graph) -> Result<Graph> {
+        if self.settings.is_empty() {
+            return Ok(graph);
+        }
+        let flow = Flow::of(&graph);
+        let reached = graph.values().filter(|&value| !flow.need(value).is(0));
+        let found =
+            Vec::from_iter(reached.filter_map(|value| Some((graph.op(value).defined_symbol()?.clone(), value))));
+        for setting @ DimSetting { name, min, max } in &self.settings {
+            let Some((symbol, finder)) = found.iter().find(|(symbol, _)| symbol.name() == name) else {
+                let known = self.known.into_iter().chain(found.iter().map(|(symbol, _)| symbol.name().into()));
+                return Err(Error::UnknownDim { name: name.clone(), known: known.collect() });
+            };
+            let (size, zero) = (Dim::from(symbol), Dim::from(0));
+            let (least, most) = size.range();
+            if *min > most || *max < least {
+                return Err(setting.refuse(format!("`{name}` is limited to {least}..{most}")));
+            }
+            let must_be_zero = (&size - *max).maximum(&zero) + (Dim::from(*min) - size).maximum(&zero);
+            let message = format!("node `{}` must find a size within --dim {setting}", graph.node(*finder).origin.name);
+            graph.guards.extend((!must_be_zero.is(0)).then_some(Guard { must_be_zero, message }));
+        }
+        Ok(graph)
+    }
 }
 
 fn names(sizes: &[DynamicSize]) -> Vec<String> {

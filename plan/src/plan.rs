@@ -6,7 +6,7 @@ use latite_ir::{Control, DType, Dim, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
 use crate::{
-    Kernel, Memory, Resource, Result, Scratch, Stage, Step, Storage, Weights, fusion, legalize, memory, storage,
+    Kernel, Memory, Resource, Result, Scratch, Stage, Step, Storage, Weights, fusion, legalize, memory, relays, storage,
 };
 
 #[derive(Debug, Clone)]
@@ -80,6 +80,7 @@ impl Plan {
         let mut plan = legalize::run(partition)?;
         plan.verify(Step::Legalization)?;
         fusion::run(&mut plan, &|value| settings.fuse && !apart.contains(&value));
+        relays::run(&mut plan);
         plan.verify(Step::Fusion)?;
         storage::run(&mut plan, settings, weights)?;
         plan.verify(Step::Storage)?;
@@ -135,7 +136,7 @@ impl Plan {
 
     /// What is wanted although no kernel may read it.
     pub(crate) fn roots(&self) -> impl Iterator<Item = Value> + '_ {
-        let read_back = self.stages.iter().flat_map(|stage| &stage.readbacks).map(|&(value, _)| value);
+        let read_back = self.stages.iter().flat_map(|stage| &stage.readbacks).map(|readback| readback.value);
         self.graph.results().chain(read_back).chain(self.graph.loops())
     }
 

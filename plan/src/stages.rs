@@ -9,10 +9,28 @@ use std::ops::RangeInclusive;
 use latite_ir::{Control, Dim, Flow, Graph, Guard, Op, Symbol, Value};
 use latite_schema::Loop;
 
+/// A scalar that the host reads, and the symbol that then stands for it.
+#[derive(Debug, Clone)]
+pub struct Readback {
+    pub value: Value,
+    pub symbol: Symbol,
+    /// The bounds of its value in a run that goes on.
+    pub least: i64,
+    pub most: Dim,
+}
+
+impl Readback {
+    pub(crate) fn new(value: Value, symbol: &Symbol) -> Self {
+        let (least, most) = Dim::from(symbol).range();
+        Self { value, symbol: symbol.clone(), least, most: most.into() }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Stage {
-    /// The scalars that the host reads after it, each with the symbol that then stands for it.
-    pub readbacks: Vec<(Value, Symbol)>,
+    pub readbacks: Vec<Readback>,
+    /// Whether the device may hand its readbacks to the next stage, so that the host reads them only after that.
+    pub relays: bool,
     pub guards: Vec<Guard>,
     /// The loop whose body starts here.
     pub repeats: Option<Loop>,

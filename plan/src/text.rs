@@ -5,7 +5,7 @@ use std::fmt;
 use latite_ir::{Op, Value};
 use latite_schema::{Loop, Place};
 
-use crate::{Kernel, Plan, Resource, Role, finds_survivors};
+use crate::{Kernel, Plan, Readback, Resource, Role, finds_survivors};
 
 impl Plan {
     /// What the user knows a stored value by.
@@ -43,6 +43,7 @@ impl Plan {
                 Resource::Scratch(number) => format!("%scratch{number}"),
                 Resource::Status => "%status".into(),
                 Resource::Overflow => "%overflow".into(),
+                Resource::Relay { .. } => "%relay".into(),
             };
         }
         for (resource, &number) in &self.memory.numbers {
@@ -117,10 +118,12 @@ impl fmt::Display for Plan {
             while let Some(kernel) = kernels.next_if(|kernel| kernel.level < stage.levels.end) {
                 self.write_kernel(f, kernel)?;
             }
-            stage
-                .readbacks
-                .iter()
-                .try_for_each(|(value, symbol)| writeln!(f, "read {symbol} = {}", self.operand(*value)))?;
+            for Readback { value, symbol, least, most } in &stage.readbacks {
+                match stage.relays {
+                    true => writeln!(f, "relay {symbol} = {}, from {least} to {most}", self.operand(*value))?,
+                    false => writeln!(f, "read {symbol} = {}", self.operand(*value))?,
+                }
+            }
         }
         let mut outputs = self.graph.outputs.iter();
         outputs.try_for_each(|output| writeln!(f, "return {}{}", self.operand(output.value), quoted(&output.name)))

@@ -269,6 +269,10 @@ impl Decoder {
         let repeats = |it: wire::Loop| -> Result<Loop> {
             Ok(Loop { stages: it.stages(), count: self.dim(it.count())?, goes_on: self.dim(it.goes_on())? })
         };
+        let relay = |it: wire::Relay| -> Result<crate::Relay> {
+            let (least, most, when) = (self.dims(it.least())?, self.dims(it.most())?, self.dims(it.when())?);
+            Ok(crate::Relay { least, most, when, tensor: it.tensor(), commands: it.commands() })
+        };
         Ok(Stage {
             end: stage.end(),
             readbacks: each(stage.readbacks(), |it| {
@@ -276,6 +280,7 @@ impl Decoder {
             })?,
             guards: each(stage.guards(), |guard| self.guard(guard))?,
             repeats: stage.repeats().map(repeats).transpose()?,
+            relay: stage.relay().map(relay).transpose()?,
         })
     }
 
@@ -319,6 +324,7 @@ impl Decoder {
                 groups: self.dim(variant.single_groups())?,
                 slots: slots(kernel.single_slots().unwrap_or_default())?,
                 bindings: variant.single_bindings().into_iter().flatten().map(binding).collect(),
+                command: 0,
             }],
             _ => each(variant.dispatches().unwrap_or_default(), |dispatch| self.dispatch(dispatch))?,
         };
@@ -332,6 +338,7 @@ impl Decoder {
             groups: self.dim(dispatch.groups())?,
             slots: slots(dispatch.slots())?,
             bindings: dispatch.bindings().iter().map(binding).collect(),
+            command: dispatch.command(),
         })
     }
 }

@@ -264,8 +264,12 @@ impl Encoder {
         let repeats = stage.repeats.as_ref().map(|Loop { stages, count, goes_on }| {
             table!(self, Loop, LoopArgs { stages: *stages, count: self.dim(count), goes_on: self.dim(goes_on) })
         });
+        let relay = stage.relay.as_ref().map(|relay| {
+            let (least, most, when) = (self.dims(&relay.least), self.dims(&relay.most), self.dims(&relay.when));
+            table!(self, Relay, RelayArgs { least, most, when, tensor: relay.tensor, commands: relay.commands })
+        });
         let guards = self.list(&stage.guards, Self::guard);
-        table!(self, Stage, StageArgs { end: stage.end, readbacks, guards, repeats })
+        table!(self, Stage, StageArgs { end: stage.end, readbacks, guards, repeats, relay })
     }
 
     fn tensor(&mut self, tensor: &DeviceTensor) -> Table<wire::DeviceTensor<'static>> {
@@ -318,6 +322,10 @@ impl Encoder {
             table!(e, Binding, BindingArgs { slots: e.values(&binding.slots), pages: binding.pages })
         });
         let groups = self.dim(&dispatch.groups);
-        table!(self, Dispatch, DispatchArgs { shader: dispatch.shader, groups, slots, bindings })
+        table!(
+            self,
+            Dispatch,
+            DispatchArgs { shader: dispatch.shader, groups, slots, bindings, command: dispatch.command }
+        )
     }
 }

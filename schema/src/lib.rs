@@ -10,6 +10,7 @@ mod format1;
 mod mapping;
 mod partition;
 mod program;
+mod relay;
 mod spirv;
 mod verify;
 #[allow(unsafe_code, warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -23,6 +24,7 @@ pub use error::Error;
 pub use file::{FORMAT_VERSION, MAX_BODY_BYTES, ProgramFile, write};
 pub use partition::*;
 pub use program::*;
+pub use relay::{Reach, Relay};
 pub use spirv::Declarations;
 
 /// The element types, in the order of their numbers in a file.

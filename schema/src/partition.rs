@@ -4,6 +4,8 @@ use std::ops::{Range, RangeInclusive};
 
 use latite_ir::{DType, Dim, Guard, Symbol};
 
+use crate::Relay;
+
 /// Tensors start at multiples of this, and own the bytes up to the next one, so a shader may use whole 16-byte words.
 pub const ALIGNMENT: u64 = 256;
 /// The least `maxStorageBufferRange` that Vulkan allows.
@@ -41,7 +43,7 @@ pub struct Partition {
     pub reaches: Vec<(u32, Dim)>,
 }
 
-/// Kernels that the host submits together, and then waits for.
+/// Kernels that the host submits together, and then waits for unless there is a relay.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Stage {
     /// It has the kernels before this one that no earlier stage has.
@@ -51,6 +53,8 @@ pub struct Stage {
     pub guards: Vec<Guard>,
     /// The loop whose body starts here.
     pub repeats: Option<Loop>,
+    /// The next stage then belongs to the same body.
+    pub relay: Option<Relay>,
 }
 
 /// The host reads one integer or bool of the arena, which a symbol then stands for.
@@ -186,6 +190,8 @@ pub struct Dispatch {
     pub slots: Vec<Slot>,
     /// How buffer slots are bound. Empty for a shader that uses device addresses.
     pub bindings: Vec<Binding>,
+    /// After a [`Relay`], which of its commands has the count of `groups`.
+    pub command: u32,
 }
 
 /// A tensor that a dispatch uses. Writes to the status and overflow tensors need no barrier between them.

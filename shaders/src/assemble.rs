@@ -2,13 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use latite_ir::{Op, Symbol};
+use latite_ir::Op;
 use latite_plan::{Bindings, Memory, Plan, Resource, Weights};
 use latite_schema::{
     Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Readback, Slot, Stage, Variant,
 };
 
-use crate::emit::{self, Tables};
+use crate::emit::{self, Command, Tables};
+use crate::relays::Draft;
 use crate::sources::{Source, Sources};
 use crate::{Result, Settings, kernels};
 
@@ -37,13 +38,20 @@ pub fn partition(
     }
     let mut reports = Vec::from_iter((!tables.faults.is_empty()).then_some(Resource::Status));
     reports.extend(written.iter().any(|(.., overflows)| !overflows.is_empty()).then_some(Resource::Overflow));
+    let variants = written.iter().flat_map(|(number, variants, _)| variants.iter().map(|(it, _)| (*number, it)));
+    let drafts = Draft::all(plan, variants);
+    let (table, plainest) = (Draft::table(plan, &drafts), &profiles[profiles.len() - 1]);
+    let relays = Vec::from_iter(drafts.iter().map(|draft| draft.dispatch(plan, plainest, &mut tables, table?)));
+    reports.extend(table);
     plan.allocate(tables.scratch.into_iter().collect(), &reports, weights)?;
 
     let mut binder = Binder { plan, settings, bindings: Bindings::new(&plan.memory.tensors), sources };
     let (mut kernels, mut levels) = (Vec::new(), Vec::new());
     for (number, variants, overflows) in written {
         levels.push(plan.kernels[number].level);
-        match binder.kernel(&plan.kernels[number], variants) {
+        let kernel = &plan.kernels[number];
+        let before = drafts.binary_search_by_key(&plan.stage(kernel.head), |draft| draft.stage + 1);
+        match binder.kernel(kernel, variants, before.ok().map(|at| &drafts[at])) {
             Ok(kernel) => kernels.push(Kernel { overflows, ..kernel }),
             Err(missing) => misfits.push((number, missing)),
         }
@@ -57,7 +65,7 @@ pub fn partition(
         _ => None,
     };
     let (stages, lifetimes) = if plan.is_staged() { stages(plan, &levels) } else { Default::default() };
-    Ok(Ok(Partition {
+    let mut partition = Partition {
         imports: graph.values().filter_map(imported).collect(),
         exports: (0..)
             .zip(graph.outputs.iter().map(|output| numbers[&Resource::Tensor(plan.home(output.value))]))
@@ -71,19 +79,28 @@ pub fn partition(
         kernels,
         stages,
         lifetimes,
-    }))
+    };
+    for (draft, dispatch) in drafts.iter().zip(relays) {
+        if let Some((table, dispatch)) = table.zip(dispatch) {
+            binder.add_relay(&mut partition, draft, numbers[&table], dispatch);
+        }
+    }
+    Ok(Ok(partition))
 }
 
 /// The partition's stages and its tensors' lifetimes, given the level of each kernel that it has.
 fn stages(plan: &Plan, levels: &[usize]) -> (Vec<Stage>, Vec<RangeInclusive<u32>>) {
     let Memory { numbers, lifetimes, .. } = &plan.memory;
-    let readback =
-        |(value, symbol): &(_, Symbol)| Readback { tensor: numbers[&Resource::Tensor(*value)], symbol: symbol.clone() };
+    let readback = |it: &latite_plan::Readback| Readback {
+        tensor: numbers[&Resource::Tensor(it.value)],
+        symbol: it.symbol.clone(),
+    };
     let stages = plan.stages.iter().map(|stage| Stage {
         end: levels.partition_point(|&level| level < stage.levels.end) as u32,
         readbacks: stage.readbacks.iter().map(readback).collect(),
         guards: stage.guards.clone(),
         repeats: stage.repeats.clone(),
+        relay: None,
     });
     let stage_of = |level: &usize| plan.stages.partition_point(|stage| stage.levels.end <= *level) as u32;
     let mut spans = vec![0..=0; numbers.len()];
@@ -107,6 +124,7 @@ impl Binder<'_> {
         &mut self,
         kernel: &latite_plan::Kernel,
         all: Vec<(kernels::Variant, Vec<String>)>,
+        relay: Option<&Draft>,
     ) -> Result<Kernel, String> {
         let (plan, mut variants, mut missing, mut served) = (self.plan, Vec::new(), String::new(), false);
         for (kernels::Variant { name, when, completes, dispatches, .. }, classes) in all {
@@ -116,9 +134,13 @@ impl Binder<'_> {
                     served |= (when.is_empty() || completes)
                         && !on_matrices
                         && (classes.is_empty() || self.settings.target.open);
-                    let number = |(source, dispatch)| Dispatch {
-                        shader: self.sources.add(source, &plan.node(kernel.head).origin.name),
-                        ..dispatch
+                    let number = |(source, dispatch): (Source, Dispatch)| {
+                        let command = Command { need: plan.need(kernel.head).clone(), groups: dispatch.groups.clone() };
+                        Dispatch {
+                            shader: self.sources.add(source, &plan.node(kernel.head).origin.name),
+                            command: relay.and_then(|it| it.commands.get_index_of(&command)).unwrap_or(0) as u32,
+                            ..dispatch
+                        }
                     };
                     variants.push(Variant { name, when, classes, dispatches: bound.into_iter().map(number).collect() });
                 }
@@ -139,6 +161,18 @@ impl Binder<'_> {
         })
     }
 
+    /// Ends a stage with its relay's kernel. Where that does not fit the target, the host waits.
+    fn add_relay(&mut self, partition: &mut Partition, draft: &Draft, table: u32, dispatch: emit::Dispatch) {
+        let Some(relay) = draft.finish(self.plan, partition, table) else { return };
+        let Ok((source, dispatch)) = self.dispatch(dispatch) else { return };
+        let dispatches = vec![Dispatch { shader: self.sources.add(source, "a relay"), ..dispatch }];
+        let variants = vec![Variant { name: "one thread".into(), dispatches, ..Variant::default() }];
+        let kernel = Kernel { kind: "relay".into(), variants, ..Kernel::default() };
+        partition.kernels.insert(partition.stages[draft.stage].end as usize, kernel);
+        partition.stages[draft.stage..].iter_mut().for_each(|stage| stage.end += 1);
+        partition.stages[draft.stage].relay = Some(relay);
+    }
+
     fn dispatch(&self, dispatch: emit::Dispatch) -> Result<(Source, Dispatch), String> {
         let (target, numbers) = (&self.settings.target, &self.plan.memory.numbers);
         let slots: Vec<Slot> = dispatch.slots().map(|(it, written)| Slot { tensor: numbers[&it], written }).collect();
@@ -157,6 +191,6 @@ impl Binder<'_> {
             return Err(missing);
         }
         let source = Source { header, generated: dispatch.text, templates: dispatch.templates, requires };
-        Ok((source, Dispatch { shader: 0, groups: dispatch.groups, slots, bindings }))
+        Ok((source, Dispatch { groups: dispatch.groups, slots, bindings, ..Dispatch::default() }))
     }
 }

@@ -7,6 +7,7 @@ mod assemble;
 mod emit;
 mod error;
 mod kernels;
+mod relays;
 mod sources;
 mod spirv;
 

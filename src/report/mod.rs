@@ -142,7 +142,7 @@ impl Report {
             blockers,
             notes: notes(facts),
             transfer_bytes: partitioning.transfer_bytes,
-            waits: stages().filter(|stage| !stage.readbacks.is_empty()).count(),
+            waits: partitions.iter().map(|partition| partition.waits(&|symbol| Some(symbol.hint()))).sum(),
             loops: stages().filter(|stage| stage.repeats.is_some()).count(),
             dispatches: dispatches().count(),
             flops: total(segments.iter().map(|segment| segment.flops)),

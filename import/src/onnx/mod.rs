@@ -110,5 +110,5 @@ fn attempt(
             b.output(&output.name, value);
         }
     }
-    Ok(b.finish())
+    signature.from_data.guard(b.finish())
 }

@@ -16,6 +16,7 @@ pub(super) struct Signature<'m> {
     pub inputs: Vec<(&'m str, Value)>,
     /// What each named dimension is.
     pub sizes: HashMap<String, Dim>,
+    pub from_data: dims::FromData,
 }
 
 /// A literal extent, or the index of a dynamic size.
@@ -116,7 +117,8 @@ pub(super) fn declare<'m>(
         }
         declared.push((&*input.name, dtype, extents));
     }
-    let resolved = dims::resolve(settings, &sizes, &fixed)?;
+    let (resolved, from_data) = dims::resolve(settings, &sizes, &fixed)?;
+    from_data.announce(b);
     let dim = |extent: Extent| match extent {
         Extent::Fixed(extent) => Dim::from(extent),
         Extent::Dynamic(index) => resolved[index].clone(),
@@ -125,5 +127,6 @@ pub(super) fn declare<'m>(
         (name, b.input(name, Type::new(dtype, extents.into_iter().map(dim))))
     };
     let inputs = declared.into_iter().map(input).collect();
-    Ok(Signature { inputs, sizes: by_name.into_iter().map(|(name, index)| (name, resolved[index].clone())).collect() })
+    let sizes = by_name.into_iter().map(|(name, index)| (name, resolved[index].clone())).collect();
+    Ok(Signature { inputs, sizes, from_data })
 }

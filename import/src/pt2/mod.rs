@@ -27,7 +27,7 @@ use crate::{Options, Result};
 
 pub(crate) fn import(bytes: Bytes, options: &Options) -> Result<Graph> {
     let (program, weights) = archive::read(bytes)?;
-    let sizes = sizes::Sizes::new(&program, &signature::user_tensors(&program)?, &options.dims)?;
+    let (sizes, from_data) = sizes::Sizes::new(&program, &signature::user_tensors(&program)?, &options.dims)?;
     let mut importer = Importer {
         b: Builder::new(),
         options,
@@ -38,11 +38,12 @@ pub(crate) fn import(bytes: Bytes, options: &Options) -> Result<Graph> {
         depth: 0,
         nodes_read: 0,
     };
+    from_data.announce(&mut importer.b);
     let mut scope = Scope { graph: &program.graph_module.graph, names: Default::default() };
     let lasting = importer.declare_inputs(&program, &weights, &mut scope)?;
     importer.nodes(&mut scope)?;
     importer.declare_outputs(&program, &scope, &lasting)?;
-    Ok(importer.b.finish())
+    from_data.guard(importer.b.finish())
 }
 
 /// The PyTorch ops that import, in order. A name such as `aten.add` stands for all its overloads, and for its in-place

@@ -7,7 +7,7 @@ use latite_ir::{Builder, Dim, Symbol, Type, Value};
 use super::expression::{Name, evaluate};
 use super::schema::{Program, Range, SymInt, TensorMeta};
 use crate::aten::{Expected, ScalarType};
-use crate::dims::{self, DimSetting, DynamicSize};
+use crate::dims::{self, DimSetting, DynamicSize, FromData};
 use crate::{Error, Result};
 
 const STRIDED_LAYOUT: u32 = 7;
@@ -21,7 +21,11 @@ pub struct Sizes<'a> {
 
 impl<'a> Sizes<'a> {
     /// Makes a symbol for each dynamic size of the inputs, named after the first place where it appears.
-    pub fn new(program: &'a Program, inputs: &[(&str, &'a TensorMeta)], settings: &[DimSetting]) -> Result<Self> {
+    pub fn new(
+        program: &'a Program,
+        inputs: &[(&str, &'a TensorMeta)],
+        settings: &[DimSetting],
+    ) -> Result<(Self, FromData)> {
         let mut sizes = Self { ranges: &program.range_constraints, symbols: HashMap::new(), evaluated: HashMap::new() };
         let (mut names, mut dynamic, mut fixed) = (Vec::<String>::new(), Vec::<DynamicSize>::new(), Vec::new());
         for (input, axis, size) in inputs
@@ -43,7 +47,8 @@ impl<'a> Sizes<'a> {
                 dynamic[index].places.push((place, scale, offset));
             }
         }
-        sizes.symbols = names.into_iter().zip(dims::resolve(settings, &dynamic, &fixed)?).collect();
+        let (resolved, from_data) = dims::resolve(settings, &dynamic, &fixed)?;
+        sizes.symbols = names.into_iter().zip(resolved).collect();
         // A part cut from a model may take an extent such as `(n - 1) // 2` without any input of extent `n`.
         for (input, meta) in inputs {
             for (axis, size) in meta.sizes.iter().enumerate() {
@@ -55,7 +60,7 @@ impl<'a> Sizes<'a> {
                 }
             }
         }
-        Ok(sizes)
+        Ok((sizes, from_data))
     }
 
     /// Whether an expression could be evaluated, but for symbols that no input gives.

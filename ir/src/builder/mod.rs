@@ -8,7 +8,7 @@ mod counted;
 mod known;
 mod shapes;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::{
@@ -24,6 +24,8 @@ pub struct Builder {
     guarded: HashSet<Dim>,
     updated: HashSet<usize>,
     fresh_symbols: usize,
+    /// The range in which a fresh symbol's hint should lie, by its name.
+    expected: HashMap<String, (i64, i64)>,
     known: known::Known,
     bounds: bounds::Bounds,
     counted: counted::Counted,
@@ -121,8 +123,19 @@ impl Builder {
 
     /// A new symbol, for an op that finds a size from data.
     pub fn fresh_symbol(&mut self, min: i64, max: Option<i64>, hint: i64) -> Symbol {
-        self.fresh_symbols += 1;
-        Symbol::new(format!("data.{}", self.fresh_symbols - 1), min, max, hint)
+        // The axes of an input named `data` have such names already.
+        let taken = self.inputs.iter().find(|input| input.name == "data").map_or(0, |input| input.ty.rank());
+        let number = self.fresh_symbols.max(taken);
+        self.fresh_symbols = number + 1;
+        let name = format!("data.{number}");
+        let hint = self.expected.get(&name).map_or(hint, |&(least, most)| hint.max(least).min(most));
+        Symbol::new(name, min, max, hint)
+    }
+
+    /// Keeps the hint of the fresh symbol that will have this name within a range.
+    #[doc(hidden)]
+    pub fn expect(&mut self, name: &str, least: i64, most: i64) {
+        self.expected.insert(name.into(), (least, most));
     }
 
     /// Fails now if `must_be_zero` never is, and else has each run check it. `message` says what is required.

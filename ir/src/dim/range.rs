@@ -1,8 +1,10 @@
 //! What can be proved about an expression from its symbols' bounds. A failed proof is never an error.
 
-use super::{Atom, Dim, Term};
+use super::{Atom, Dim, Symbol, Term};
 
 type Interval = (i128, i128);
+/// Bounds that some symbols have in place of their own.
+type Narrowed<'a> = &'a dyn Fn(&Symbol) -> Option<(i64, i64)>;
 
 /// How many replacements one proof may try in all.
 const PROOF_STEPS: u32 = 48;
@@ -19,12 +21,20 @@ fn multiply(a: Interval, b: Interval) -> Interval {
 
 impl Atom {
     fn interval(&self) -> Interval {
+        self.interval_where(&|_| None)
+    }
+
+    fn interval_where(&self, narrowed: Narrowed) -> Interval {
+        let of = |dim: &Dim| dim.interval_where(narrowed);
         let extreme = |dims: &[Dim], pick: fn(i128, i128) -> i128| {
-            dims.iter().map(Dim::interval).reduce(|a, b| (pick(a.0, b.0), pick(a.1, b.1))).unwrap_or_default()
+            dims.iter().map(of).reduce(|a, b| (pick(a.0, b.0), pick(a.1, b.1))).unwrap_or_default()
         };
         match self {
-            Self::Symbol(symbol) => (symbol.0.min.into(), symbol.0.max.interval().1),
-            Self::FloorDiv(a, b) => match (a.interval(), b.interval()) {
+            Self::Symbol(symbol) => match narrowed(symbol) {
+                Some((least, most)) => (least.into(), most.into()),
+                None => (symbol.0.min.into(), of(&symbol.0.max).1),
+            },
+            Self::FloorDiv(a, b) => match (of(a), of(b)) {
                 ((low, high), (least, most)) if least > 0 => {
                     (low.div_euclid(least).min(low.div_euclid(most)), high.div_euclid(least).max(high.div_euclid(most)))
                 }
@@ -35,7 +45,7 @@ impl Atom {
                 }
             },
             Self::Mod(_, b) => {
-                let (least, most) = b.interval();
+                let (least, most) = of(b);
                 (least.saturating_add(1).min(0), most.saturating_sub(1).max(0))
             }
             Self::Min(dims) => extreme(dims, i128::min),
@@ -56,17 +66,21 @@ impl Atom {
 }
 
 impl Term {
-    fn interval(&self) -> Interval {
+    fn interval_where(&self, narrowed: Narrowed) -> Interval {
         let coefficient = self.coefficient.into();
-        self.atoms.iter().fold((coefficient, coefficient), |product, atom| multiply(product, atom.interval()))
+        self.atoms.iter().map(|atom| atom.interval_where(narrowed)).fold((coefficient, coefficient), multiply)
     }
 }
 
 impl Dim {
     fn interval(&self) -> Interval {
+        self.interval_where(&|_| None)
+    }
+
+    fn interval_where(&self, narrowed: Narrowed) -> Interval {
         let start = (self.constant.into(), self.constant.into());
         let add = |sum: Interval, term: Interval| (sum.0.saturating_add(term.0), sum.1.saturating_add(term.1));
-        self.terms().iter().map(Term::interval).fold(start, add)
+        self.terms().iter().map(|term| term.interval_where(narrowed)).fold(start, add)
     }
 
     /// The greatest magnitude of a number in the sum.
@@ -77,7 +91,13 @@ impl Dim {
 
     /// Inclusive bounds on the value, which need not be tight.
     pub fn range(&self) -> (i64, i64) {
-        let (low, high) = self.interval();
+        self.range_where(&|_| None)
+    }
+
+    /// The same, where some symbols have other bounds than their own.
+    #[doc(hidden)]
+    pub fn range_where(&self, narrowed: Narrowed) -> (i64, i64) {
+        let (low, high) = self.interval_where(narrowed);
         let clamp = |bound: i128| bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         (clamp(low), clamp(high))
     }

@@ -4,7 +4,7 @@ use latite_ir::{Control, Dim, Symbol, Value};
 use latite_schema::Loop;
 
 use super::Legalizer;
-use crate::{CopyKind, Result};
+use crate::{CopyKind, Readback, Result};
 
 impl Legalizer<'_> {
     /// Restates the partition's node `source`, whose operands are now `inputs`.
@@ -32,7 +32,7 @@ impl Legalizer<'_> {
                 }
                 let flag = exits.then(|| Symbol::new(format!("loop.{id}"), 0, Some(1), 1));
                 for (stage, flag) in [stage, last].into_iter().zip(flag.iter().cycle()) {
-                    self.schedule.stages[stage].readbacks.push((inputs[1], flag.clone()));
+                    self.schedule.stages[stage].readbacks.push(Readback::new(inputs[1], flag));
                 }
                 let count = graph.size_of(graph.node(source).inputs[0]).unwrap_or_default();
                 let (stages, goes_on) = ((last + 1 - first) as u32, flag.map_or(1.into(), Dim::from));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use latite_ir::{Binary, Bounds, Combine, DType, Dim, Foreign, Op, Symbol, Type, Value};
 
 use super::Legalizer;
-use crate::{CopyKind, Result};
+use crate::{CopyKind, Readback, Result};
 
 /// No model can have an op of this name.
 const SURVIVORS: &str = "\0survivors";
@@ -18,10 +18,11 @@ pub fn finds_survivors(op: &Op) -> bool {
 }
 
 impl Legalizer<'_> {
-    /// Has the host read `x` after the present stage.
-    pub(super) fn read_back(&mut self, x: Value, symbol: &Symbol) -> Result<()> {
-        let copy = self.dense_copy(x, CopyKind::Dense)?;
-        self.schedule.stages[self.place.0].readbacks.push((copy, symbol.clone()));
+    /// Has the host read `x` after the present stage. If it is a count, it is one of `among` elements.
+    pub(super) fn read_back(&mut self, x: Value, symbol: &Symbol, among: Option<&Dim>) -> Result<()> {
+        let mut readback = Readback::new(self.dense_copy(x, CopyKind::Dense)?, symbol);
+        among.inspect(|elements| readback.most = elements.minimum(&readback.most));
+        self.schedule.stages[self.place.0].readbacks.push(readback);
         Ok(())
     }
 
@@ -39,7 +40,7 @@ impl Legalizer<'_> {
         let ones = b.cast(chosen, DType::I32)?;
         let total = b.add(Op::Reduce { combine: Combine::Sum, axes: vec![0] }, &[ones])?;
         let so_far = b.add(Op::Scan { combine: Combine::Sum, axis: 0 }, &[ones])?;
-        self.read_back(total, count)?;
+        self.read_back(total, count, Some(&all[0]))?;
 
         self.move_to(self.schedule.next_stage(source), self.place.1.clone());
         let b = &mut self.builder;

@@ -57,7 +57,7 @@ pub fn run(source: &Graph) -> Result<Plan> {
         renamed.push(match (&node.op, node.op.control()) {
             (_, Some(control)) => this.control(value, control, inputs)?,
             (Op::Input(_) | Op::State(_), _) => this.external(&node.op, &mut external)?,
-            (Op::Item(symbol), _) => this.read_back(inputs[0], symbol).map(|()| inputs[0])?,
+            (Op::Item(symbol), _) => this.read_back(inputs[0], symbol, None).map(|()| inputs[0])?,
             (Op::NonZero(count), _) => this.nonzero(value, inputs[0], count)?,
             (Op::Suppress(count), _) => this.suppress(value, &inputs, count)?,
             (Op::Scatter { .. }, _) => {

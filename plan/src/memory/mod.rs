@@ -29,6 +29,8 @@ pub enum Resource {
     Status,
     /// A word for each kernel, through which it reports a value that f16 cannot hold.
     Overflow,
+    /// The table that each [relay](latite_schema::Relay) fills in its turn.
+    Relay { rows: usize },
 }
 
 /// A tensor that passes between the dispatches of one variant.
@@ -121,8 +123,10 @@ fn lifetimes(plan: &Plan, scratch: &[Scratch], reports: &[Resource]) -> BTreeMap
         kernel.reads.iter().chain(&kernel.stores).for_each(|&value| touch(value, kernel.level));
     }
     plan.graph.outputs.iter().for_each(|output| touch(output.value, end));
-    for (number, stage) in plan.stages.iter().enumerate() {
-        stage.readbacks.iter().for_each(|&(value, _)| touch(value, last_level(number)));
+    let mut read_at = end;
+    for (number, stage) in plan.stages.iter().enumerate().rev() {
+        read_at = if stage.relays { read_at } else { last_level(number) };
+        stage.readbacks.iter().for_each(|readback| touch(readback.value, read_at));
     }
     // What comes into a loop is read again in the next pass.
     for (number, stage) in plan.stages.iter().enumerate() {
@@ -169,7 +173,11 @@ fn describe(
             );
         }
         Resource::Status => return plain("status", &Type { dtype: DType::U32, shape: Vec::new() }, in_arena()),
-        Resource::Overflow => return plain("overflow", &Type::new(DType::U32, [plan.kernels.len()]), in_arena()),
+        Resource::Overflow => {
+            let kernels = plan.kernels.len() + plan.stages.iter().filter(|stage| stage.relays).count();
+            return plain("overflow", &Type::new(DType::U32, [kernels]), in_arena());
+        }
+        Resource::Relay { rows } => return plain("relay", &Type::new(DType::U32, [rows, 4]), in_arena()),
     };
     let (graph, storage) = (&plan.graph, plan.storage(value));
     let mut bytes = plan.stored_bytes(value);

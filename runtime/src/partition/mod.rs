@@ -14,9 +14,11 @@ mod placement;
 mod prepared;
 mod probe;
 mod recording;
+mod relay;
 mod relocation;
 mod runner;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use latite_schema::Partition;
@@ -44,16 +46,24 @@ pub(crate) struct Mode {
     pub probe: Option<Probe>,
 }
 
-/// What is submitted before one wait: a stage of the partition, once or several times over.
+/// What is submitted before one wait: a stage of the partition, once or several times over, or stages that relays
+/// join.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Leg {
     pub stage: usize,
+    pub last: usize,
     pub passes: u64,
 }
 
 impl Default for Leg {
     fn default() -> Self {
-        Self { stage: 0, passes: 1 }
+        Self { stage: 0, last: 0, passes: 1 }
+    }
+}
+
+impl Leg {
+    fn kernels(self, partition: &Partition) -> Range<usize> {
+        partition.kernels_of(self.stage).start..partition.kernels_of(self.last).end
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
 
-use latite_schema::{ALIGNMENT, Partition, Place};
+use latite_schema::{ALIGNMENT, Partition, Place, Relay};
 
 use super::Context;
 use super::prepared::{Prepared, Role};
@@ -74,6 +74,8 @@ pub(super) struct Placement {
     pub mailboxes: Vec<Mailbox>,
     /// Sizes, indirect commands and direct imports.
     pub inbox: Buffer,
+    /// Where the commands that a relay works out start in the inbox.
+    relayed: u64,
     /// The other mailboxes.
     pub staging: Buffer,
     _textures: Textures,
@@ -110,7 +112,10 @@ impl Placement {
         }
 
         let commands = (prepared.indirect.len() as u64 * INDIRECT_STRIDE).next_multiple_of(ALIGNMENT);
-        let (mut inbox_bytes, mut staging_bytes) = (UNIFORM_BYTES + commands, 0);
+        let relays = partition.stages.iter().flat_map(|stage| &stage.relay);
+        let relayed_bytes = relays.map(|relay| u64::from(relay.commands) * Relay::ROW_BYTES).max().unwrap_or(0);
+        let relayed = UNIFORM_BYTES + commands;
+        let (mut inbox_bytes, mut staging_bytes) = (relayed + relayed_bytes.next_multiple_of(ALIGNMENT), 0);
         let mut mailboxes = Vec::new();
         for (port, kept) in prepared.ports.iter().zip(kept.iter().map(Option::is_some)) {
             let room = if kept { 0 } else { capacities[port.tensor].max(1).next_multiple_of(ALIGNMENT) };
@@ -130,10 +135,15 @@ impl Placement {
             spots,
             arena_bytes,
             mailboxes,
+            relayed,
             inbox: Buffer::new(gpu, inbox_bytes, Purpose::Inbox)?,
             staging: Buffer::new(gpu, staging_bytes, Purpose::Staging)?,
             _textures: owner,
         })
+    }
+
+    pub fn relayed_command(&self, command: u32) -> Location {
+        self.inbox.at(self.relayed + u64::from(command) * Relay::ROW_BYTES)
     }
 
     pub fn mailbox(&self, port: usize) -> Location {

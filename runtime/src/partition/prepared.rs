@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use latite_ir::{DType, Dim, Symbol};
 use latite_schema::{Dispatch, Kernel, Partition, Place, Program, Requirements, Specialization, Variant};
 
+use super::Leg;
 use crate::pipelines::PipelineKey;
 use crate::vulkan::Counts;
 use crate::{DeviceInfo, Error, Result};
@@ -35,8 +36,8 @@ pub(super) struct Port {
 }
 
 impl Port {
-    pub fn is_used_in(&self, stage: usize) -> bool {
-        self.stage.is_none_or(|own| own == stage)
+    pub fn is_used_in(&self, leg: Leg) -> bool {
+        self.stage.is_none_or(|own| (leg.stage..=leg.last).contains(&own))
     }
 }
 
@@ -86,6 +87,8 @@ pub(crate) struct Prepared {
     lacks: Vec<Vec<Option<String>>>,
     pub(super) flops: Vec<Expression>,
     pub(super) when: Vec<Vec<Expression>>,
+    /// For each kernel that is a relay's, its stage.
+    pub(super) relays: HashMap<usize, usize>,
     /// The imports, the exports, the readbacks, and then the status and the overflow words.
     pub(super) ports: Vec<Port>,
     /// For each stage, the ports of its readbacks.
@@ -305,6 +308,7 @@ impl Prepared {
                 prepared.ports.push(Port { role, stage, tensor, dtype, shape: Vec::new(), used_once: false });
             }
             prepared.readbacks.push(first..prepared.ports.len());
+            prepared.relays.extend(stage.relay.as_ref().map(|_| (stage.end as usize - 1, number)));
         }
         // However many dispatches hold the status, none reads it, and a good run never writes it.
         for (tensor, words) in [(partition.status, 1), (partition.overflow, partition.kernels.len())] {

@@ -8,7 +8,7 @@ use latite_schema::{ALIGNMENT, Binding, Dispatch, Kernel, PAGE_BYTES};
 use super::hazards::{Access, Hazards};
 use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
 use super::prepared::{Launch, Ruling, label};
-use super::{Context, Leg, Timing};
+use super::{Context, Leg, Timing, relay};
 use crate::vulkan::{
     Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Pipeline, Range, Recorder, Texture, Timestamps,
 };
@@ -27,7 +27,7 @@ pub(super) fn grid(groups: i64) -> Option<[u32; 3]> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Key {
     pub leg: Leg,
-    /// For each kernel of the stage, an index into its candidates, unless it is skipped.
+    /// For each kernel of the leg, an index into its candidates, unless it is skipped.
     pub choices: Vec<Option<usize>>,
     /// About how many submissions the work needs.
     pub submissions: u64,
@@ -54,6 +54,7 @@ pub(super) struct Recording {
 }
 
 /// A dispatch of a variant that was chosen.
+#[derive(Clone, Copy)]
 struct Chosen<'a> {
     kernel: &'a Kernel,
     /// The kernel's place in its partition.
@@ -83,7 +84,7 @@ impl Recording {
     ) -> Result<Option<Self>> {
         let Context { loaded, partition, prepared, .. } = context;
         let gpu = &loaded.gpu;
-        let (mut chosen, kernels) = (Vec::new(), partition.kernels_of(key.leg.stage));
+        let (mut chosen, kernels) = (Vec::new(), key.leg.kernels(partition));
         let choices =
             kernels.clone().zip(&key.choices).take_while(|&(number, _)| key.stop.is_none_or(|it| number <= it));
         for (number, choice) in choices.filter_map(|(number, &choice)| Some((number, choice?))) {
@@ -121,6 +122,7 @@ impl Recording {
         let (mut parts, mut hazards, mut start, mut timed) = (Vec::new(), Hazards::default(), 0, 0);
         // Several passes go together only if they fit one submission.
         let limit = if key.leg.passes == 1 { gpu.policy.submission_flops } else { u64::MAX };
+        let first_relayed = partition.kernels_of(key.leg.stage).end;
         for end in split(flops, limit) {
             let mut part = Commands::new(gpu)?;
             part.record(|commands| {
@@ -131,8 +133,15 @@ impl Recording {
                 for index in (0..key.leg.passes).flat_map(|_| first(kernels.start + start)..first(kernels.start + end))
                 {
                     let (pipeline, Bound { descriptors, slots, accesses }) = (&pipelines[index], &bound[index]);
-                    let groups = chosen[index].launch.groups;
-                    let indirect = prepared.indirect.binary_search(&groups).ok();
+                    let (Chosen { number, dispatch, .. }, groups) = (chosen[index], chosen[index].launch.groups);
+                    let relays = prepared.relays.get(&number);
+                    let indirect = match prepared.indirect.binary_search(&groups) {
+                        _ if number >= first_relayed && relays.is_none() => {
+                            Some(placement.relayed_command(dispatch.command))
+                        }
+                        Ok(at) => Some(placement.inbox.at(UNIFORM_BYTES + at as u64 * INDIRECT_STRIDE)),
+                        Err(_) => None,
+                    };
                     if indirect.is_some() || values[groups] > 0 {
                         if hazards.admit(accesses) {
                             commands.barrier(Barrier::ShaderToShader);
@@ -141,12 +150,14 @@ impl Recording {
                             sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[descriptors]]);
                         commands.bind(pipeline, set, slots);
                         match indirect {
-                            Some(number) => commands
-                                .dispatch_indirect(placement.inbox.at(UNIFORM_BYTES + number as u64 * INDIRECT_STRIDE)),
+                            Some(counts) => commands.dispatch_indirect(counts),
                             None => commands.dispatch(grid(values[groups]).unwrap_or_default()),
                         }
                     }
-                    let number = chosen[index].number;
+                    if let Some(&stage) = relays {
+                        relay::hand_on(commands, context, placement, &homes, stage);
+                        hazards = Hazards::default();
+                    }
                     if key.timing == Timing::Each && index + 1 == first(number + 1) {
                         commands.barrier(Barrier::ShaderToShader);
                         hazards = Hazards::default();

@@ -1,16 +1,17 @@
 //! One session's working state for one partition.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use latite_ir::{DType, Dim, Tensor};
-use latite_schema::{ALIGNMENT, Partition, Place, Variant};
+use latite_schema::{ALIGNMENT, Partition, Place, Reach, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
-use super::prepared::{Candidate, Role, label};
+use super::prepared::{Candidate, Expression, Port, Role, label};
 use super::recording::{Home, Key, Recording, grid};
 use super::relocation::Stash;
-use super::{Context, Leg, Mode, Timing, probe};
+use super::{Context, Leg, Mode, Timing, probe, relay};
 use crate::pipelines::PipelineKey;
 use crate::session::Symbols;
 use crate::tensor::dense_bytes;
@@ -61,6 +62,22 @@ impl Copies {
 struct Extent {
     shape: Vec<usize>,
     bytes: usize,
+    /// How many bytes are copied, which is more if a relayed size may make them more.
+    room: usize,
+}
+
+impl Extent {
+    fn measure(&mut self, partition: &Partition, port: &Port, value: impl Fn(Expression) -> i64) -> Result<()> {
+        let name = &partition.tensors[port.tensor].name;
+        self.shape.clear();
+        self.shape.extend(port.shape.iter().map(|&extent| usize::try_from(value(extent)).unwrap_or(usize::MAX)));
+        let bytes = dense_bytes(port.dtype, &self.shape);
+        self.bytes = bytes.ok_or_else(|| too_large(format!("`{name}` would have 2^31 elements or more")))?;
+        match self.bytes > self.room {
+            true => Err(Error::malformed(format!("tensor `{name}` is smaller than its value"))),
+            false => Ok(()),
+        }
+    }
 }
 
 pub(crate) struct Runner {
@@ -68,8 +85,10 @@ pub(crate) struct Runner {
     symbols: Symbols,
     mode: Mode,
     ready: bool,
-    /// For each expression.
+    /// For each expression. One that depends on a relayed size has its upper bound.
     values: Vec<i64>,
+    /// The lower bounds of those.
+    least: HashMap<Expression, i64>,
     /// For each tensor.
     needed: Vec<u64>,
     in_use: Vec<bool>,
@@ -105,6 +124,7 @@ impl Runner {
             mode: Mode::default(),
             ready: false,
             values: prepared.expressions.iter().map(Dim::offset).collect(),
+            least: HashMap::new(),
             needed: vec![0; partition.tensors.len()],
             in_use: vec![false; partition.tensors.len()],
             extents: vec![Extent::default(); kept.len()],
@@ -132,7 +152,7 @@ impl Runner {
     }
 
     /// The first step to being ready: evaluates the sizes, checks them, and chooses the variants.
-    pub fn evaluate(&mut self, context: Context, symbols: &Symbols, mode: Mode, leg: Leg) -> Result<()> {
+    pub fn evaluate(&mut self, context: Context, symbols: &Symbols, mode: Mode, leg: Leg, reach: &Reach) -> Result<()> {
         let Context { prepared, partition, .. } = context;
         (self.ready, self.mode, self.key.leg, self.key.timing) = (false, mode, leg, mode.timing);
         let is_partial = !partition.stages.is_empty() || partition.kernels.iter().any(|it| !it.when.is_empty());
@@ -148,7 +168,13 @@ impl Runner {
             self.stash = None;
         } else {
             let changed = symbols.changed_since(&self.symbols).filter_map(|symbol| prepared.dependents.get(symbol));
-            changed.flatten().try_for_each(&mut update)?;
+            changed.flatten().chain(self.least.keys()).try_for_each(&mut update)?;
+        }
+        self.least.clear();
+        for &index in reach.relayed.iter().filter_map(|(symbol, _)| prepared.dependents.get(symbol)).flatten() {
+            let (least, most) = reach.range(&prepared.expressions[index], &|symbol| symbols.get(symbol.name()));
+            self.least.insert(index, least);
+            self.values[index] = most;
         }
         self.symbols.copy_from(symbols);
         self.choose_variants(context)?;
@@ -161,13 +187,14 @@ impl Runner {
         self.in_use.fill(false);
         self.key.choices.clear();
         self.key.stop = None;
-        for index in partition.kernels_of(self.key.leg.stage) {
-            if prepared.when[index].iter().any(|&condition| values[condition] < 0) {
+        for index in self.key.leg.kernels(partition) {
+            let is_waited_for = prepared.relays.get(&index) == Some(&self.key.leg.last);
+            if is_waited_for || prepared.when[index].iter().any(|&condition| values[condition] < 0) {
                 self.key.choices.push(None);
                 continue;
             }
             let (kernel, candidates) = (&partition.kernels[index], &prepared.candidates[index]);
-            let mut usable = (0..candidates.len()).filter(|&choice| is_usable(&candidates[choice], values)).enumerate();
+            let mut usable = (0..candidates.len()).filter(|&choice| self.is_usable(&candidates[choice])).enumerate();
             let probe = mode.probe.filter(|probe| probe.kernel == index);
             let wanted = match probe {
                 Some(probe) => usable.clone().find(|&(_, choice)| candidates[choice].variant == probe.variant),
@@ -194,9 +221,10 @@ impl Runner {
 
     fn size_tensors(&mut self, Context { prepared, partition, loaded, .. }: Context) -> Result<()> {
         let pools = &loaded.file.program().pools;
-        let (values, stage) = (&self.values, self.key.leg.stage);
-        prepared.ports.iter().filter(|port| port.is_used_in(stage)).for_each(|port| self.in_use[port.tensor] = true);
+        let (values, leg) = (&self.values, self.key.leg);
+        prepared.ports.iter().filter(|port| port.is_used_in(leg)).for_each(|port| self.in_use[port.tensor] = true);
         for (index, (tensor, &bytes)) in partition.tensors.iter().zip(&prepared.bytes).enumerate() {
+            let is_sure = !prepared.optional[index] && !self.least.contains_key(&bytes);
             let (bytes, room) = match tensor.place {
                 Place::Pool { pool, offset } => (values[bytes], (pools[pool as usize].bytes - offset) as i64),
                 _ => (values[bytes], MAX_TENSOR_BYTES),
@@ -213,7 +241,7 @@ impl Runner {
                     )));
                 }
                 // A later stage's tensors get their room now, so that few stages have to place all anew.
-                (in_use, true) if in_use || !prepared.optional[index] => {
+                (in_use, true) if in_use || is_sure => {
                     self.needed[index] = self.needed[index].max(bytes as u64);
                 }
                 _ => {}
@@ -223,17 +251,28 @@ impl Runner {
         if let Some(&size) = prepared.sizes.iter().find(is_wide) {
             return Err(too_large(format!("{} is {}, which passes 32 bits", prepared.expressions[size], values[size])));
         }
-        for (port, extent) in prepared.ports.iter().zip(&mut self.extents).filter(|(port, _)| port.is_used_in(stage)) {
-            let name = &partition.tensors[port.tensor].name;
-            extent.shape.clear();
-            extent.shape.extend(port.shape.iter().map(|&extent| usize::try_from(values[extent]).unwrap_or(usize::MAX)));
-            let bytes = dense_bytes(port.dtype, &extent.shape);
-            extent.bytes = bytes.ok_or_else(|| too_large(format!("`{name}` would have 2^31 elements or more")))?;
-            if extent.bytes as u64 > self.needed[port.tensor] {
-                return Err(Error::malformed(format!("tensor `{name}` is smaller than its value")));
+        for (port, extent) in prepared.ports.iter().zip(&mut self.extents).filter(|(port, _)| port.is_used_in(leg)) {
+            extent.room = self.needed[port.tensor] as usize;
+            if !port.shape.iter().any(|extent| self.least.contains_key(extent)) {
+                extent.measure(partition, port, |extent| values[extent])?;
+                extent.room = extent.bytes;
             }
         }
         Ok(())
+    }
+
+    /// Gives the exports their shapes, once the host has read the sizes that the last leg relayed.
+    pub fn measure_exports(&mut self, Context { prepared, partition, .. }: Context, symbols: &Symbols) -> Result<()> {
+        let value = |extent: Expression| symbols.require(&prepared.expressions[extent]).unwrap_or(NO_VALUE);
+        let is_open =
+            |port: &Port| port.is_used_in(self.key.leg) && port.shape.iter().any(|it| self.least.contains_key(it));
+        let mut ports = prepared.ports.iter().zip(&mut self.extents).filter(|(port, _)| is_open(port));
+        ports.try_for_each(|(port, extent)| extent.measure(partition, port, value))
+    }
+
+    fn is_usable(&self, candidate: &Candidate) -> bool {
+        let holds = |condition: &Expression| *self.least.get(condition).unwrap_or(&self.values[*condition]) >= 0;
+        candidate.ruled_out.get().is_none() && candidate.when.iter().all(holds)
     }
 
     /// The second step: makes room, with none to spare if `tight`. Gives the bytes that the arena must have.
@@ -305,11 +344,10 @@ impl Runner {
         self.before.wanted.clear();
         self.after.wanted.clear();
         let ports = context.prepared.ports.iter().zip(&self.extents).enumerate();
-        for (number, (port, extent)) in ports.filter(|(_, (port, _))| port.is_used_in(self.key.leg.stage)) {
+        for (number, (port, extent)) in ports.filter(|(_, (port, _))| port.is_used_in(self.key.leg)) {
             let (home, mailbox) = (recording.homes[port.tensor], placement.mailbox(number));
             let copied = !matches!(home, Home::Buffer(range) if range.start == mailbox);
-            let (exact, rounded) =
-                (extent.bytes as u64, rounded(extent.bytes as u64, placement.capacities[port.tensor]));
+            let (exact, rounded) = (extent.room as u64, rounded(extent.room as u64, placement.capacities[port.tensor]));
             if port.role == Role::Import {
                 let (source, shape) = import(number);
                 if shape != extent.shape {
@@ -348,6 +386,9 @@ impl Runner {
                 }
             }
         }
+        let relayed = context.partition.stages.get(self.key.leg.stage..self.key.leg.last).unwrap_or_default();
+        let first_relay = relayed.first().and_then(|stage| stage.relay.as_ref());
+        self.before.wanted.extend(first_relay.map(|first| relay::reset(first, &recording.homes)));
         placement.inbox.flush()?;
         placement.staging.flush()?;
         let before = self.before.commands(gpu, Barrier::AfterUpload)?;
@@ -402,7 +443,7 @@ impl Runner {
     /// The last leg's times, as its mode said: none, one, or one for each kernel that ran, with its number.
     pub fn times(&self, partition: &Partition) -> Result<Vec<(Option<usize>, Duration)>> {
         let Some(timestamps) = &self.recordings[0].timestamps else { return Ok(Vec::new()) };
-        let kernels = partition.kernels_of(self.key.leg.stage).zip(&self.key.choices);
+        let kernels = self.key.leg.kernels(partition).zip(&self.key.choices);
         let mut ran =
             kernels.filter_map(|(kernel, choice)| choice.and(Some(kernel)).filter(|_| self.key.timing == Timing::Each));
         Ok(timestamps.intervals()?.into_iter().map(|time| (ran.next(), time)).collect())
@@ -421,13 +462,12 @@ impl Runner {
     /// The variants that a kernel could take at the present sizes, if the run reached it.
     pub fn usable(&self, context: Context, kernel: usize) -> Vec<usize> {
         let candidates = context.prepared.candidates[kernel].iter().filter(|_| self.taken[kernel].is_some());
-        candidates.filter(|candidate| is_usable(candidate, &self.values)).map(|candidate| candidate.variant).collect()
+        candidates.filter(|candidate| self.is_usable(candidate)).map(|candidate| candidate.variant).collect()
     }
 
     /// The pipelines of every variant that could be taken at the present sizes.
     pub fn usable_pipelines(&self, context: Context) -> Vec<PipelineKey> {
-        let usable =
-            context.prepared.candidates.iter().flatten().filter(|candidate| is_usable(candidate, &self.values));
+        let usable = context.prepared.candidates.iter().flatten().filter(|candidate| self.is_usable(candidate));
         usable.flat_map(|candidate| &candidate.launches).map(|launch| launch.pipeline).collect()
     }
 
@@ -460,10 +500,6 @@ impl Runner {
 
 fn too_large(what: String) -> Error {
     Error::TooLarge(format!("at these sizes, {what}; use smaller inputs"))
-}
-
-fn is_usable(candidate: &Candidate, values: &[i64]) -> bool {
-    candidate.ruled_out.get().is_none() && candidate.when.iter().all(|&condition| values[condition] >= 0)
 }
 
 /// How much to copy for `bytes`: up to an eighth more, so that a size that creeps up seldom changes the copies.

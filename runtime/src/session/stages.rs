@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 use std::time::Instant;
 
-use latite_schema::{Loop, Specialization};
+use latite_schema::{Loop, Reach, Specialization};
 
 use super::execute::Sample;
 use super::symbols::{Symbols, integer};
@@ -61,7 +61,10 @@ impl Run<'_> {
             let inner = self.context.partition.stages.get(stage).filter(|_| stage > stages.start);
             let (flow, length) = match inner.and_then(|stage| stage.repeats.as_ref()) {
                 Some(repeats) => (self.repeat(stage, repeats)?, repeats.stages as usize),
-                None => (self.leg(Leg { stage, passes: 1 })?, 1),
+                None => {
+                    let leg = self.longest_leg(stage);
+                    (self.leg(leg)?, leg.last + 1 - stage)
+                }
             };
             if flow.is_break() {
                 return Ok(flow);
@@ -81,7 +84,7 @@ impl Run<'_> {
             let passes = 1 << left.min(most).ilog2();
             let flow = match passes {
                 1 => self.body(first..first + *stages as usize)?,
-                _ => self.leg(Leg { stage: first, passes })?,
+                _ => self.leg(Leg { stage: first, last: first, passes })?,
             };
             if flow.is_break() {
                 return Ok(flow);
@@ -91,11 +94,25 @@ impl Run<'_> {
         Ok(Continue(()))
     }
 
+    /// Whether the host looks at single kernels.
+    fn is_watched(&self) -> bool {
+        self.mode.timing == Timing::Each || self.mode.probe.is_some()
+    }
+
+    /// As many stages as relays can join at the present sizes. If they are several, the runner is ready for them.
+    fn longest_leg(&mut self, stage: usize) -> Leg {
+        let (partition, symbols) = (self.context.partition, &*self.symbols());
+        let reach = partition.reach(stage, &|symbol| symbols.get(symbol.name()));
+        let leg = Leg { stage, last: reach.last, passes: 1 };
+        // What fails for the bounds, or on a side that may not be taken, need not fail for the sizes that a wait finds.
+        let is_ready = reach.last > stage && !self.is_watched() && self.make_ready(leg, &reach).is_ok();
+        if is_ready { leg } else { Leg { last: stage, ..leg } }
+    }
+
     /// Several, if the host has nothing to do between them.
     fn passes_in_a_leg(&mut self, first: usize, stages: u32) -> u64 {
         let Context { partition, loaded, .. } = self.context;
-        let is_watched = self.mode.timing == Timing::Each || self.mode.probe.is_some();
-        if stages > 1 || !partition.stages[first].readbacks.is_empty() || is_watched {
+        if stages > 1 || !partition.stages[first].readbacks.is_empty() || self.is_watched() {
             return 1;
         }
         let (kernels, symbols) = (&partition.kernels[partition.kernels_of(first)], self.symbols());
@@ -110,7 +127,9 @@ impl Run<'_> {
         if is_inner && partition.kernels_of(leg.stage).is_empty() && partition.stages[leg.stage].readbacks.is_empty() {
             return Ok(Continue(()));
         }
-        self.make_ready(leg)?;
+        if leg.last == leg.stage {
+            self.make_ready(leg, &Reach::only(leg.stage))?;
+        }
         let Session { methods, method, fence, .. } = &mut *self.session;
         let state = &mut methods[*method];
         let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
@@ -126,16 +145,19 @@ impl Run<'_> {
         if runner.has_stopped() {
             return Ok(Break(()));
         }
-        let Some(stage) = partition.stages.get(leg.stage) else { return Ok(Continue(())) };
-        for (readback, port) in stage.readbacks.iter().zip(prepared.readbacks[leg.stage].clone()) {
-            let tensor = &partition.tensors[readback.tensor as usize];
-            let found = tensor.dtype.map_or(0, |dtype| integer(dtype, runner.bytes(port)));
-            state.sizes.symbols.rebind(&readback.symbol, found, || format!("node `{}`", tensor.name))?;
+        // A relay runs nothing after a size that fails here, so the later ones are never looked at.
+        for (stage, ports) in partition.stages.iter().zip(&prepared.readbacks).take(leg.last + 1).skip(leg.stage) {
+            for (readback, port) in stage.readbacks.iter().zip(ports.clone()) {
+                let tensor = &partition.tensors[readback.tensor as usize];
+                let found = tensor.dtype.map_or(0, |dtype| integer(dtype, runner.bytes(port)));
+                state.sizes.symbols.rebind(&readback.symbol, found, || format!("node `{}`", tensor.name))?;
+            }
+            state.sizes.symbols.check_guards(&stage.guards)?;
         }
-        state.sizes.symbols.check_guards(&stage.guards).map(Continue)
+        runner.measure_exports(context, &state.sizes.symbols).map(Continue)
     }
 
-    fn make_ready(&mut self, leg: Leg) -> Result<()> {
+    fn make_ready(&mut self, leg: Leg, reach: &Reach) -> Result<()> {
         let (context, specialization, mode) = (self.context, self.specialization, self.mode);
         // Each turn makes the runner ready, or rules out a variant that the driver refused.
         loop {
@@ -152,7 +174,7 @@ impl Run<'_> {
             if runner.is_ready(&state.sizes.symbols, mode, leg) {
                 return Ok(());
             }
-            runner.evaluate(context, &state.sizes.symbols, mode, leg)?;
+            runner.evaluate(context, &state.sizes.symbols, mode, leg, reach)?;
             let may_have_slack = runner.may_have_slack(context);
             match self.session.place_and_record(context, self.segment, false) {
                 // Room to grow must never be the reason that a run fails.

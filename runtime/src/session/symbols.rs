@@ -18,7 +18,7 @@ impl Symbols {
         self.0.clone_from(&other.0);
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<i64> {
+    pub fn get(&self, name: &str) -> Option<i64> {
         self.0.iter().find(|(symbol, _)| symbol.name() == name).map(|&(_, value)| value)
     }
 

@@ -19,6 +19,10 @@ pub(crate) enum Barrier {
     /// To shaders and to other copies.
     AfterUpload,
     TransferToHost,
+    /// To shaders, and to the copies that overwrite the sizes and counts which earlier dispatches have read.
+    BeforeRelay,
+    /// From those copies to all that uses an inbox.
+    AfterRelay,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,6 +115,14 @@ impl Recorder<'_> {
             Barrier::AfterShaders => (shader, (Stage::TRANSFER | Stage::HOST, copies | Access::HOST_READ)),
             Barrier::AfterUpload => (transfer, (Stage::COMPUTE_SHADER | Stage::TRANSFER, any | copies)),
             Barrier::TransferToHost => (transfer, (Stage::HOST, Access::HOST_READ)),
+            Barrier::BeforeRelay => {
+                ((shader.0 | Stage::DRAW_INDIRECT, shader.1), (Stage::COMPUTE_SHADER | Stage::TRANSFER, any | copies))
+            }
+            Barrier::AfterRelay => {
+                let users = Stage::DRAW_INDIRECT | Stage::COMPUTE_SHADER | Stage::TRANSFER | Stage::HOST;
+                let uses = Access::INDIRECT_COMMAND_READ | Access::UNIFORM_READ | Access::HOST_WRITE;
+                (transfer, (users, uses | any | copies))
+            }
         };
         let memory = [vk::MemoryBarrier::default().src_access_mask(from.1).dst_access_mask(to.1)];
         // SAFETY: each access belongs to its stage, and a compute queue has all these stages.

@@ -4015,6 +4015,7 @@ impl<'a> Dispatch<'a> {
   pub const VT_GROUPS: ::flatbuffers::VOffsetT = 6;
   pub const VT_SLOTS: ::flatbuffers::VOffsetT = 8;
   pub const VT_BINDINGS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_COMMAND: ::flatbuffers::VOffsetT = 12;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4026,6 +4027,7 @@ impl<'a> Dispatch<'a> {
     args: &'args DispatchArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Dispatch<'bldr>> {
     let mut builder = DispatchBuilder::new(_fbb);
+    builder.add_command(args.command);
     if let Some(x) = args.bindings { builder.add_bindings(x); }
     if let Some(x) = args.slots { builder.add_slots(x); }
     builder.add_groups(args.groups);
@@ -4062,6 +4064,13 @@ impl<'a> Dispatch<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding>>>>(Dispatch::VT_BINDINGS, None).unwrap()}
   }
+  #[inline]
+  pub fn command(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Dispatch::VT_COMMAND, Some(0)).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Dispatch<'_> {
@@ -4074,6 +4083,7 @@ impl ::flatbuffers::Verifiable for Dispatch<'_> {
      .visit_field::<u32>("groups", Self::VT_GROUPS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Slot>>>("slots", Self::VT_SLOTS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Binding>>>>("bindings", Self::VT_BINDINGS, true)?
+     .visit_field::<u32>("command", Self::VT_COMMAND, false)?
      .finish();
     Ok(())
   }
@@ -4083,6 +4093,7 @@ pub struct DispatchArgs<'a> {
     pub groups: u32,
     pub slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Slot>>>,
     pub bindings: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>>>>,
+    pub command: u32,
 }
 impl<'a> Default for DispatchArgs<'a> {
   #[inline]
@@ -4092,6 +4103,7 @@ impl<'a> Default for DispatchArgs<'a> {
       groups: 0,
       slots: None, // required field
       bindings: None, // required field
+      command: 0,
     }
   }
 }
@@ -4118,6 +4130,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DispatchBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Dispatch::VT_BINDINGS, bindings);
   }
   #[inline]
+  pub fn add_command(&mut self, command: u32) {
+    self.fbb_.push_slot::<u32>(Dispatch::VT_COMMAND, command, 0);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DispatchBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     DispatchBuilder {
@@ -4141,6 +4157,7 @@ impl ::core::fmt::Debug for Dispatch<'_> {
       ds.field("groups", &self.groups());
       ds.field("slots", &self.slots());
       ds.field("bindings", &self.bindings());
+      ds.field("command", &self.command());
       ds.finish()
   }
 }
@@ -4805,6 +4822,173 @@ impl ::core::fmt::Debug for Loop<'_> {
       ds.finish()
   }
 }
+pub enum RelayOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Relay<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Relay<'a> {
+  type Inner = Relay<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Relay<'a> {
+  pub const VT_LEAST: ::flatbuffers::VOffsetT = 4;
+  pub const VT_MOST: ::flatbuffers::VOffsetT = 6;
+  pub const VT_WHEN: ::flatbuffers::VOffsetT = 8;
+  pub const VT_TENSOR: ::flatbuffers::VOffsetT = 10;
+  pub const VT_COMMANDS: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Relay { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args RelayArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Relay<'bldr>> {
+    let mut builder = RelayBuilder::new(_fbb);
+    builder.add_commands(args.commands);
+    builder.add_tensor(args.tensor);
+    if let Some(x) = args.when { builder.add_when(x); }
+    if let Some(x) = args.most { builder.add_most(x); }
+    if let Some(x) = args.least { builder.add_least(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn least(&self) -> ::flatbuffers::Vector<'a, u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Relay::VT_LEAST, None).unwrap()}
+  }
+  #[inline]
+  pub fn most(&self) -> ::flatbuffers::Vector<'a, u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Relay::VT_MOST, None).unwrap()}
+  }
+  #[inline]
+  pub fn when(&self) -> ::flatbuffers::Vector<'a, u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u32>>>(Relay::VT_WHEN, None).unwrap()}
+  }
+  #[inline]
+  pub fn tensor(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Relay::VT_TENSOR, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn commands(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Relay::VT_COMMANDS, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Relay<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("least", Self::VT_LEAST, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("most", Self::VT_MOST, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u32>>>("when", Self::VT_WHEN, true)?
+     .visit_field::<u32>("tensor", Self::VT_TENSOR, false)?
+     .visit_field::<u32>("commands", Self::VT_COMMANDS, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct RelayArgs<'a> {
+    pub least: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
+    pub most: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
+    pub when: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u32>>>,
+    pub tensor: u32,
+    pub commands: u32,
+}
+impl<'a> Default for RelayArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    RelayArgs {
+      least: None, // required field
+      most: None, // required field
+      when: None, // required field
+      tensor: 0,
+      commands: 0,
+    }
+  }
+}
+
+pub struct RelayBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> RelayBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_least(&mut self, least: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Relay::VT_LEAST, least);
+  }
+  #[inline]
+  pub fn add_most(&mut self, most: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Relay::VT_MOST, most);
+  }
+  #[inline]
+  pub fn add_when(&mut self, when: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , u32>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Relay::VT_WHEN, when);
+  }
+  #[inline]
+  pub fn add_tensor(&mut self, tensor: u32) {
+    self.fbb_.push_slot::<u32>(Relay::VT_TENSOR, tensor, 0);
+  }
+  #[inline]
+  pub fn add_commands(&mut self, commands: u32) {
+    self.fbb_.push_slot::<u32>(Relay::VT_COMMANDS, commands, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> RelayBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    RelayBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Relay<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    self.fbb_.required(o, Relay::VT_LEAST,"least");
+    self.fbb_.required(o, Relay::VT_MOST,"most");
+    self.fbb_.required(o, Relay::VT_WHEN,"when");
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Relay<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Relay");
+      ds.field("least", &self.least());
+      ds.field("most", &self.most());
+      ds.field("when", &self.when());
+      ds.field("tensor", &self.tensor());
+      ds.field("commands", &self.commands());
+      ds.finish()
+  }
+}
 pub enum StageOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -4825,6 +5009,7 @@ impl<'a> Stage<'a> {
   pub const VT_READBACKS: ::flatbuffers::VOffsetT = 6;
   pub const VT_GUARDS: ::flatbuffers::VOffsetT = 8;
   pub const VT_REPEATS: ::flatbuffers::VOffsetT = 10;
+  pub const VT_RELAY: ::flatbuffers::VOffsetT = 12;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4836,6 +5021,7 @@ impl<'a> Stage<'a> {
     args: &'args StageArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Stage<'bldr>> {
     let mut builder = StageBuilder::new(_fbb);
+    if let Some(x) = args.relay { builder.add_relay(x); }
     if let Some(x) = args.repeats { builder.add_repeats(x); }
     if let Some(x) = args.guards { builder.add_guards(x); }
     if let Some(x) = args.readbacks { builder.add_readbacks(x); }
@@ -4872,6 +5058,13 @@ impl<'a> Stage<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Loop>>(Stage::VT_REPEATS, None)}
   }
+  #[inline]
+  pub fn relay(&self) -> Option<Relay<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Relay>>(Stage::VT_RELAY, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Stage<'_> {
@@ -4884,6 +5077,7 @@ impl ::flatbuffers::Verifiable for Stage<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Readback>>>>("readbacks", Self::VT_READBACKS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Guard>>>>("guards", Self::VT_GUARDS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<Loop>>("repeats", Self::VT_REPEATS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Relay>>("relay", Self::VT_RELAY, false)?
      .finish();
     Ok(())
   }
@@ -4893,6 +5087,7 @@ pub struct StageArgs<'a> {
     pub readbacks: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Readback<'a>>>>>,
     pub guards: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Guard<'a>>>>>,
     pub repeats: Option<::flatbuffers::WIPOffset<Loop<'a>>>,
+    pub relay: Option<::flatbuffers::WIPOffset<Relay<'a>>>,
 }
 impl<'a> Default for StageArgs<'a> {
   #[inline]
@@ -4902,6 +5097,7 @@ impl<'a> Default for StageArgs<'a> {
       readbacks: None, // required field
       guards: None, // required field
       repeats: None,
+      relay: None,
     }
   }
 }
@@ -4928,6 +5124,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> StageBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Loop>>(Stage::VT_REPEATS, repeats);
   }
   #[inline]
+  pub fn add_relay(&mut self, relay: ::flatbuffers::WIPOffset<Relay<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Relay>>(Stage::VT_RELAY, relay);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> StageBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     StageBuilder {
@@ -4951,6 +5151,7 @@ impl ::core::fmt::Debug for Stage<'_> {
       ds.field("readbacks", &self.readbacks());
       ds.field("guards", &self.guards());
       ds.field("repeats", &self.repeats());
+      ds.field("relay", &self.relay());
       ds.finish()
   }
 }

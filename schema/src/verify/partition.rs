@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use latite_ir::MAX_LOOP_DEPTH;
 
 use super::Verifier;
-use crate::Feature;
 use crate::error::{Result, item, require, within};
 use crate::partition::*;
 use crate::spirv::Descriptor;
+use crate::{Feature, Relay};
 
 impl Verifier<'_> {
     pub(super) fn partition(&self, partition: &Partition) -> Result<()> {
@@ -147,7 +147,7 @@ impl Verifier<'_> {
     }
 }
 
-fn stages(Partition { stages, kernels, tensors, lifetimes, .. }: &Partition) -> Result<()> {
+fn stages(partition @ Partition { stages, kernels, tensors, lifetimes, .. }: &Partition) -> Result<()> {
     let complete = stages.last().is_some_and(|last| last.end as usize == kernels.len());
     require!(complete && stages.is_sorted_by_key(|stage| stage.end), "its stages do not list its kernels");
     require!(lifetimes.len() == tensors.len(), "its tensors have no lifetimes");
@@ -167,6 +167,25 @@ fn stages(Partition { stages, kernels, tensors, lifetimes, .. }: &Partition) -> 
             let readable = dtype.is_some_and(|dtype| !dtype.is_float()) && matches!(place, Place::Arena { .. });
             require!(readable, "tensor `{name}` is read back, and is no integer of the arena");
         }
+        if let Some(own) = &stage.relay {
+            let goes_on = index + 1 < ends[ends.len() - 1] && stages[index + 1].repeats.is_none();
+            require!(goes_on, "the relay of stage {index} leads out of its body");
+            within(relay(partition, index, own), || format!("the relay of stage {index}"))?;
+        }
     }
+    Ok(())
+}
+
+fn relay(partition: &Partition, stage: usize, relay: &Relay) -> Result<()> {
+    let readbacks = partition.stages[stage].readbacks.len();
+    require!([relay.least.len(), relay.most.len()] == [readbacks; 2], "it does not bound each readback");
+    require!(!partition.kernels_of(stage).is_empty(), "it has no kernel");
+    let DeviceTensor { bytes, place, .. } = item(&partition.tensors, relay.tensor, "tensor")?;
+    let needed = Relay::command_row(readbacks, relay.commands as usize) as u64 * Relay::ROW_BYTES;
+    let holds = bytes.as_usize().is_some_and(|bytes| bytes as u64 >= needed) && matches!(place, Place::Arena { .. });
+    require!(holds && relay.commands as usize <= Relay::MAX_COMMANDS, "its table is not in the arena, or is too small");
+    let variants = partition.kernels[partition.kernels_of(stage + 1)].iter().flat_map(|kernel| &kernel.variants);
+    let listed = variants.flat_map(|variant| &variant.dispatches).all(|dispatch| dispatch.command < relay.commands);
+    require!(listed, "a dispatch after it has none of its commands");
     Ok(())
 }

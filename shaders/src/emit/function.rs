@@ -1,6 +1,6 @@
 //! One GLSL function being written: names for values, each computed once, and index arithmetic.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::{Display, Write};
 
 use latite_ir::{Atom, Dim, Symbol, Value};
@@ -27,8 +27,8 @@ pub struct Function<'s, 'a> {
     pub chosen: Option<(Value, Dim)>,
     code: String,
     scopes: Vec<Scope>,
-    /// Symbols that stand for a GLSL variable, and not for a size.
-    locals: HashSet<Symbol>,
+    /// Symbols that stand for a GLSL variable, and are not read from the uniform buffer.
+    pub(super) locals: HashMap<Symbol, String>,
     variables: usize,
 }
 
@@ -58,7 +58,7 @@ impl<'s, 'a> Function<'s, 'a> {
             chosen: None,
             code: String::new(),
             scopes: vec![Scope::default()],
-            locals: HashSet::new(),
+            locals: HashMap::new(),
             variables: 0,
         }
     }
@@ -119,7 +119,7 @@ impl<'s, 'a> Function<'s, 'a> {
     pub fn local(&mut self, name: &str, extent: &Dim) -> Dim {
         // No name in a model's text starts like this, and none would be taken for a local if it did.
         let symbol = Symbol::index(format!("\0{name}"), extent);
-        self.locals.insert(symbol.clone());
+        self.locals.insert(symbol.clone(), name.to_owned());
         symbol.into()
     }
 
@@ -159,7 +159,7 @@ impl<'s, 'a> Function<'s, 'a> {
 
     fn atom(&mut self, atom: &Atom) -> String {
         let expression = match atom {
-            Atom::Symbol(symbol) if self.locals.contains(symbol) => return symbol.name()[1..].to_owned(),
+            Atom::Symbol(symbol) if self.locals.contains_key(symbol) => return self.locals[symbol].clone(),
             Atom::Symbol(symbol) => {
                 let (mut size, reach) = (Dim::from(symbol), Symbol::UNBOUNDED);
                 // A slice's bound may be any i64, and is only ever used clamped.

@@ -13,6 +13,7 @@ mod overflow;
 mod pieces;
 mod pull;
 mod push;
+mod relay;
 mod scalar;
 mod scratch;
 mod texture;
@@ -28,6 +29,7 @@ use latite_schema::{Feature, Limits, Requirements};
 
 pub use library::library_for;
 pub use pull::{Form, Reader};
+pub use relay::Command;
 pub use scalar::{glsl_type, identity, literal};
 
 use access::Accessor;

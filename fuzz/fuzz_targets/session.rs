@@ -45,6 +45,8 @@ fn harmless(file: &ProgramFile) -> Option<ProgramFile> {
     for segment in program.methods.iter_mut().flat_map(|method| &mut method.plans).flat_map(|it| &mut it.segments) {
         let Segment::Vulkan(partition) = segment else { continue };
         small &= partition.tensors.iter().all(|tensor| tensor.bytes.hint() <= MOST_BYTES);
+        // An empty shader would leave any counts in a relay's table.
+        partition.stages.iter_mut().for_each(|stage| stage.relay = None);
         let variants = partition.kernels.iter_mut().flat_map(|kernel| &mut kernel.variants);
         for Dispatch { groups, .. } in variants.flat_map(|variant| &mut variant.dispatches) {
             *groups = latite_ir::Atom::Min(vec![groups.clone(), 2.into()]).into();

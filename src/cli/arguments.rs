@@ -32,7 +32,7 @@ pub struct OptionArguments {
     /// Where tensors live
     #[arg(long, value_enum, default_value_t)]
     storage: Storage,
-    /// Fix or bound a dynamic size; DIM is an ONNX dimension's name, or INPUT.AXIS such as input_ids.1
+    /// Fix or bound a dynamic size; DIM is an ONNX dimension's name, INPUT.AXIS such as input_ids.1, or a report's data.N
     #[arg(long = "dim", value_name = "DIM=N|DIM=MIN..MAX")]
     dims: Vec<DimSetting>,
     /// Run this op on the CPU

@@ -328,3 +328,22 @@ def test_a_loop_on_the_cpu_in_a_branch_changes_an_extent():
     )
     runs = [{"go": np.array(go), "count": np.array(2), "x": Data().normal(3)} for go in (True, False)]
     check({"nested": Case(parsed(text, yes=np.array(True)), runs)}, "--keep-on-cpu", "Sin")
+
+
+def test_a_size_from_data_is_bounded_by_its_name():
+    model = parsed(
+        """g (float[3] x) => (int32[n] y) {
+            whole = Cast<to = 6>(x)
+            total = ReduceSum<keepdims = 0>(whole)
+            steps = Range(zero, total, one)
+            y = CumSum(steps, zero)
+        }""",
+        zero=np.int32(0),
+        one=np.int32(1),
+    )
+    runs = [{"x": np.array([2, 3, last], "f4")} for last in [1, -5, 4]]
+    check({"range": Case(model, runs)}, "--strict")
+    assert Case(model, runs).differences(run(model, runs, "--dim", "data.0=0..9")) == []
+    for last in [5, 1 << 30]:
+        with pytest.raises(Refused, match=f"within --dim data.0=0..9 .where data.0 = {last + 5}"):
+            run(model, [{"x": np.array([2, 3, last], "f4")}], "--dim", "data.0=0..9")

@@ -139,7 +139,7 @@ def detect(x):
 
 def test_non_maximum_suppression(cli):
     runs = [{"x": x} for x in [torch.rand(30, 7), torch.rand(1500, 7), torch.rand(9, 7) / 2 + 0.5]]
-    assert cli.report(cli.check(detect, *runs, dynamic=LENGTH))["waits"] == 2
+    assert cli.report(cli.check(detect, *runs, dynamic=LENGTH))["waits"] == 0
 
 
 def test_each_pass_draws_its_own_random_numbers():

@@ -60,6 +60,15 @@ def test_a_condition_from_the_device_needs_no_wait(cli, target):
     assert cli.report(cli.check(model, *runs, options=target), *target)["waits"] == 0
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int16])
+def test_a_narrow_item_is_bounded_by_its_type(cli, dtype):
+    def model(x):
+        return x.cumsum(0) + x.amax().to(dtype).item()
+
+    runs = [{"x": torch.tensor([-200.0, top])} for top in [3, 0, 127, max(torch.iinfo(dtype).min, -128)]]
+    assert cli.report(cli.check(model, *runs))["waits"] == 0
+
+
 def test_a_loop_relays_within_each_pass(cli):
     def model(x):
         return torch._higher_order_ops.map(lambda row: row[row > 0].cumsum(0).sum(), x)
@@ -69,12 +78,12 @@ def test_a_loop_relays_within_each_pass(cli):
 
 
 def repeated(x, counts):
-    return x.repeat_interleave(counts).cumsum(0)
+    return x.repeat_interleave(counts.long()).cumsum(0)
 
 
 def test_a_bound_by_name_removes_the_wait_and_is_checked(cli):
     def inputs(*counts):
-        return {"x": torch.tensor([1.0, 2, 4]), "counts": torch.tensor(counts)}
+        return {"x": torch.tensor([1.0, 2, 4]), "counts": torch.tensor(counts).float()}
 
     exported, bound = cli.export(repeated, inputs(1, 2, 3)), ["--dim", "data.0=0..8"]
     assert "data.0 = " in cli.call("report", exported)

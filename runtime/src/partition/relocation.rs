@@ -49,7 +49,7 @@ impl Stash {
             for &(tensor, start, bytes) in &self.contents {
                 if let Spot::Arena(offset) = placement.spots[tensor] {
                     let (from, to) = ends(arena.at(offset), self.buffer.at(start));
-                    commands.transfer(Transfer::Copy { from, to, bytes });
+                    commands.transfer(Transfer::Copy { from, to, bytes: bytes.min(placement.capacities[tensor]) });
                 }
             }
             commands.barrier(Barrier::AfterUpload);

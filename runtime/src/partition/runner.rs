@@ -91,6 +91,8 @@ pub(crate) struct Runner {
     least: HashMap<Expression, i64>,
     /// For each tensor.
     needed: Vec<u64>,
+    /// The same before the bounds of the present leg's relays raised it.
+    needed_before: Vec<u64>,
     in_use: Vec<bool>,
     /// For each port.
     extents: Vec<Extent>,
@@ -126,6 +128,7 @@ impl Runner {
             values: prepared.expressions.iter().map(Dim::offset).collect(),
             least: HashMap::new(),
             needed: vec![0; partition.tensors.len()],
+            needed_before: vec![0; partition.tensors.len()],
             in_use: vec![false; partition.tensors.len()],
             extents: vec![Extent::default(); kept.len()],
             keepers: vec![Vec::new(); kept.len()],
@@ -170,6 +173,9 @@ impl Runner {
             let changed = symbols.changed_since(&self.symbols).filter_map(|symbol| prepared.dependents.get(symbol));
             changed.flatten().chain(self.least.keys()).try_for_each(&mut update)?;
         }
+        if leg.last > leg.stage {
+            self.needed_before.copy_from_slice(&self.needed);
+        }
         self.least.clear();
         for &index in reach.relayed.iter().filter_map(|(symbol, _)| prepared.dependents.get(symbol)).flatten() {
             let (least, most) = reach.range(&prepared.expressions[index], &|symbol| symbols.get(symbol.name()));
@@ -179,6 +185,11 @@ impl Runner {
         self.symbols.copy_from(symbols);
         self.choose_variants(context)?;
         self.size_tensors(context)
+    }
+
+    /// Asks for no more room than before, after a leg of several stages could not be made ready.
+    pub fn forget_bounds(&mut self) {
+        self.needed.copy_from_slice(&self.needed_before);
     }
 
     fn choose_variants(&mut self, context: Context) -> Result<()> {

@@ -104,9 +104,15 @@ impl Run<'_> {
         let (partition, symbols) = (self.context.partition, &*self.symbols());
         let reach = partition.reach(stage, &|symbol| symbols.get(symbol.name()));
         let leg = Leg { stage, last: reach.last, passes: 1 };
-        // What fails for the bounds, or on a side that may not be taken, need not fail for the sizes that a wait finds.
-        let is_ready = reach.last > stage && !self.is_watched() && self.make_ready(leg, &reach).is_ok();
-        if is_ready { leg } else { Leg { last: stage, ..leg } }
+        if reach.last > stage && !self.is_watched() {
+            // What fails for the bounds, or on a side that may not be taken, need not fail for what a wait finds.
+            if self.make_ready(leg, &reach).is_ok() {
+                return leg;
+            }
+            let segment = self.segment;
+            self.workspace().runners[segment].iter_mut().for_each(Runner::forget_bounds);
+        }
+        Leg { last: stage, ..leg }
     }
 
     /// Several, if the host has nothing to do between them.

@@ -1,8 +1,9 @@
 """The model behind sample.ltp: format 1's, a scan that takes several dispatches when it is long, a loop and a branch.
 
-textures.ltp is a stack of convolutions whose activations and weights are textures.
+textures.ltp is a stack of convolutions whose activations and weights are textures. relays.ltp hands two counts and a
+condition from stage to stage.
 
-Running this rewrites both with the command in $LATITE, or else `latite`, and expected.txt from PyTorch. Once format 2
+Running this rewrites them with the command in $LATITE, or else `latite`, and the .txt files from PyTorch. Once format 2
 is released, never run it again: every later release must run those very files.
 """
 
@@ -34,6 +35,13 @@ class Sample(torch.nn.Module):
         return self.total.clone(), ids[ids > 3] * 10, torch.cat([sums, small, chosen])
 
 
+class Relays(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = torch.cond(x.sum() > 20, lambda x: x.cumsum(0), lambda x: x - x.amax() // 2, (x,))
+        positive = y[y > 0].flip(0)
+        return positive[positive % 2 == 0]
+
+
 def lower(exported: torch.export.ExportedProgram, name: str, *options: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.export.save(exported, path := f"{folder}/model.pt2")
@@ -41,7 +49,18 @@ def lower(exported: torch.export.ExportedProgram, name: str, *options: str) -> N
         subprocess.run([command, "lower", path, "-o", HERE / name, "--self-test", *options], check=True)
 
 
+def write_relays() -> None:
+    sizes = {"x": {0: torch.export.Dim("n", min=1)}}
+    exported = torch.export.export(Relays(), (torch.tensor([1, 6, 4]),), dynamic_shapes=sizes)
+    lower(exported, "relays.ltp", "--target", "vulkan-1.1-minimum")
+    lines = ["# x | output0"]
+    for x in [[1, 6, 4, 9, -2], [8, 2, 4, 6, 10], [-3, -3, -8, -9, -4], [7, 7, -2, 5, 3, 4], [2]]:
+        lines.append(" | ".join(" ".join(map(str, row)) for row in [x, Relays()(torch.tensor(x)).tolist()]).strip())
+    (HERE / "relays.txt").write_text("\n".join(lines) + "\n")
+
+
 def main() -> None:
+    write_relays()
     torch.manual_seed(0)
     stack = torch.nn.Sequential(*(torch.nn.Conv2d(16, 16, 3, padding=1) for _ in range(4)))
     in_textures = ["--storage", "texture3d", "--precision", "f16", "--target", "android-2022"]

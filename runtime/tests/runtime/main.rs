@@ -8,6 +8,7 @@ mod format1;
 mod format2;
 mod kit;
 mod phones;
+mod relays;
 mod running;
 mod sizes;
 mod steady;

@@ -116,6 +116,38 @@ def test_nothing_runs_after_a_size_that_breaks_its_bound(cli, bounds):
     assert program(good)["output0"] == 16
 
 
+def test_nothing_runs_after_two_counts_that_should_agree_and_do_not(cli):
+    def model(x, total):
+        ups, downs = x[x > 0], x[x < 0]
+        torch._check(ups.shape[0] == downs.shape[0])
+        return total.add_((ups * downs).sum()).clone()
+
+    good = torch.tensor([1.0, -2, 3, -4])
+    exported = cli.export(Function(model, total=torch.zeros(())), {"x": good})
+    assert cli.report(exported)["waits"] == 0
+    program = latite.load(cli.lower(exported))
+    with pytest.raises(latite.LatiteError, match="break a condition"):
+        program(torch.tensor([1.0, 2, 3, -4]))
+    assert program(good)["output0"] == -14
+
+
+def test_a_relay_follows_a_wait_that_makes_the_arena_grow(cli):
+    def model(x, counts):
+        early = x.softmax(0)
+        long = (early - 0.3).repeat_interleave(counts.long())
+        return long[long > 0].flip(0), early.cumsum(0)
+
+    runs = [{"x": torch.tensor([0.0, 1, 1]), "counts": torch.full([3], count)} for count in [1.0, 9000.0, 0.0, 3.0]]
+    assert cli.report(cli.check(model, *runs))["waits"] == 1
+
+
+def test_a_bound_is_checked_on_the_cpu_too(cli):
+    exported = cli.export(lambda x: x.exp()[x > 0].cumsum(0), {"x": torch.ones(4)})
+    path = cli.lower(exported, "--dim", "data.0=0..3", "--keep-on-cpu", "nonzero", strict=False)
+    with pytest.raises(Refused, match="where data.0 = 4"):
+        cli.run(path, {"x": torch.ones(4)})
+
+
 def test_a_bound_is_checked_where_it_would_settle_the_result(cli):
     path = cli.lower(cli.export(lambda x: x + (x > 0).nonzero().shape[0], {"x": torch.ones(4)}), "--dim", "data.0=4")
     assert cli.run(path, {"x": torch.ones(4)})[0]["output0"].tolist() == [5] * 4

@@ -144,7 +144,7 @@ def test_a_relay_follows_a_wait_that_makes_the_arena_grow(cli):
 def test_a_bound_is_checked_on_the_cpu_too(cli):
     exported = cli.export(lambda x: x.exp()[x > 0].cumsum(0), {"x": torch.ones(4)})
     path = cli.lower(exported, "--dim", "data.0=0..3", "--keep-on-cpu", "nonzero", strict=False)
-    with pytest.raises(Refused, match="where data.0 = 4"):
+    with pytest.raises(Refused, match="within --dim data.0=0..3"):
         cli.run(path, {"x": torch.ones(4)})
 
 

@@ -41,7 +41,7 @@ fn work_on_tokens(graph: &Graph, value: Value) -> Option<Value> {
     let node = graph.node(value);
     let has_weights = || node.inputs.iter().any(|&operand| graph.ty(operand).fixed_shape().is_some());
     match node.op {
-        Op::Attention { .. } => Some(value),
+        _ if node.op.is_attention() => Some(value),
         Op::MatMul | Op::Conv { .. } => has_weights().then_some(value),
         _ => cache_entry(graph, node),
     }

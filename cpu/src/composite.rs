@@ -7,10 +7,14 @@ use num_complex::Complex64;
 
 use crate::Result;
 use crate::lane::{load_all, store_all, zeros};
+use crate::layers::attention;
 
 pub fn kernel(composite: Composite, operands: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
     match composite {
         Composite::Fourier { inverse } => fourier(operands, inverse, shape),
+        Composite::Attention { scale, slope, empty_is_nan } => {
+            attention(operands, [scale.0, slope.0], empty_is_nan, shape)
+        }
         _ => Err(crate::Error::NotConstant(composite.name())),
     }
 }

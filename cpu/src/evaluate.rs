@@ -78,10 +78,7 @@ fn kernel(op: &Op, operands: &[&Tensor], dtype: DType, shape: &[usize]) -> Resul
         (Op::Conv { axes, groups }, [x, weight]) => {
             in_lane!(dtype, L => matmul::conv::<L>(x, weight, axes, *groups, shape))
         }
-        (Op::Attention { scale, empty_is_nan }, _) => {
-            let attention = if dtype == DType::F64 { layers::attention::<f64> } else { layers::attention::<f32> };
-            attention(operands, scale.0, *empty_is_nan, shape)
-        }
+        (Op::Attention { scale, empty_is_nan }, _) => layers::attention(operands, [scale.0, 0.0], *empty_is_nan, shape),
         (Op::Rotary { interleaved }, [x, cos, sin]) => layers::rotary(x, cos, sin, *interleaved),
         (Op::Dequantize { block }, [q, scale, zero]) => layers::dequantize(q, scale, zero, block),
         (Op::Recurrent(cell), _) => layers::recurrent(*cell, operands, shape),

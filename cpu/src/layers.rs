@@ -13,7 +13,18 @@ use crate::walk::{broadcast_strides, dense_strides};
 /// How many queries have their scores in memory at a time.
 const QUERY_BATCH: usize = 128;
 
-pub fn attention<L: Gemm>(operands: &[&Tensor], scale: f64, empty_is_nan: bool, shape: &[usize]) -> Result<Tensor> {
+/// `scoring` is the scale, and the slope of a soft cap or 0.
+pub fn attention(operands: &[&Tensor], scoring: [f64; 2], empty_is_nan: bool, shape: &[usize]) -> Result<Tensor> {
+    let in_lane = if operands[0].dtype() == DType::F64 { attention_in::<f64> } else { attention_in::<f32> };
+    in_lane(operands, scoring, empty_is_nan, shape)
+}
+
+fn attention_in<L: Gemm>(
+    operands: &[&Tensor],
+    [scale, slope]: [f64; 2],
+    empty_is_nan: bool,
+    shape: &[usize],
+) -> Result<Tensor> {
     let (&[_, heads, queries, width], &[_, groups, keys, depth]) = (shape, operands[1].shape()) else {
         unreachable!("attention has rank 4")
     };
@@ -23,7 +34,9 @@ pub fn attention<L: Gemm>(operands: &[&Tensor], scale: f64, empty_is_nan: bool, 
     let mask_strides: Vec<usize> = broadcast_strides(mask.shape(), 4).iter().map(|&stride| stride as usize).collect();
     let (is_bool, mask) = (mask.dtype() == DType::Bool, load_all::<L>(mask)?);
     let (mut out, mut scores) = (zeros::<L>(shape)?, zeros::<L>(&[QUERY_BATCH.min(queries), keys])?);
-    let (mut row, mut weights) = (zeros::<f64>(&[keys])?, zeros::<f64>(&[keys])?);
+    let sinks = operands.get(4).map(|sinks| expand(sinks, &[shape[0], heads, queries, 1])).transpose()?;
+    let sinks = sinks.as_ref().map(load_all::<f64>).transpose()?;
+    let (mut row, mut weights) = (zeros::<f64>(&[keys + 1])?, zeros::<f64>(&[keys + 1])?);
     for (index, out) in out.chunks_exact_mut(queries * width).enumerate() {
         let (batch, head) = (index / heads, index % heads);
         let group = batch * groups + head / (heads / groups);
@@ -36,6 +49,7 @@ pub fn attention<L: Gemm>(operands: &[&Tensor], scale: f64, empty_is_nan: bool, 
                 let scores = &mut scores[query * keys..][..keys];
                 let start = batch * mask_strides[0] + head * mask_strides[1] + (first + query) * mask_strides[2];
                 for (key, (out, score)) in row.iter_mut().zip(&*scores).enumerate() {
+                    let score = if slope == 0.0 { *score } else { L::from_f64((slope * score.to_f64()).tanh()) };
                     let (score, mask) = (score.times(L::from_f64(scale)), mask[start + key * mask_strides[3]]);
                     // The sum rounds in the lane, where a mask of the least float absorbs the score.
                     *out = match is_bool {
@@ -44,6 +58,7 @@ pub fn attention<L: Gemm>(operands: &[&Tensor], scale: f64, empty_is_nan: bool, 
                         false => score.plus(mask).to_f64(),
                     };
                 }
+                row[keys] = sinks.as_ref().map_or(f64::NEG_INFINITY, |sinks| sinks[index * queries + first + query]);
                 if row.iter().all(|&score| score == f64::NEG_INFINITY) {
                     empty_rows.push(query);
                 }

@@ -48,8 +48,10 @@ fn harmless(file: &ProgramFile) -> Option<ProgramFile> {
         // An empty shader would leave any counts in a relay's table.
         partition.stages.iter_mut().for_each(|stage| stage.relay = None);
         let variants = partition.kernels.iter_mut().flat_map(|kernel| &mut kernel.variants);
-        for Dispatch { groups, .. } in variants.flat_map(|variant| &mut variant.dispatches) {
-            *groups = latite_ir::Atom::Min(vec![groups.clone(), 2.into()]).into();
+        for Dispatch { groups, repeats, .. } in variants.flat_map(|variant| &mut variant.dispatches) {
+            for count in [groups].into_iter().chain(repeats) {
+                *count = latite_ir::Atom::Min(vec![count.clone(), 2.into()]).into();
+            }
         }
     }
     let mut bytes = Cursor::new(Vec::new());

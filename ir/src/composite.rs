@@ -15,6 +15,14 @@ pub enum Composite {
     Fourier {
         inverse: bool,
     },
+    /// [`Op::Attention`] with a soft cap and sinks. Its mask is always given, and a fifth operand broadcasts to
+    /// `[B, H, L, 1]`: one more score for each query, which takes its share of the softmax and has no value.
+    Attention {
+        scale: Float,
+        /// Unless it is 0, a score is `scale * tanh(slope * product)`.
+        slope: Float,
+        empty_is_nan: bool,
+    },
     Control(Control),
 }
 
@@ -23,23 +31,32 @@ impl Composite {
     pub fn name(self) -> &'static str {
         match self {
             Self::Fourier { .. } => "fourier",
+            Self::Attention { .. } => "capped_attention",
             Self::Control(control) => control.name(),
         }
     }
 
-    fn attributes(self) -> Vec<(&'static str, i64)> {
+    fn attributes(self) -> Vec<(&'static str, f64)> {
         match self {
             Self::Fourier { inverse } => vec![("inverse", inverse.into())],
-            Self::Control(control) => control.attributes(),
+            Self::Attention { scale, slope, empty_is_nan } => {
+                vec![("scale", scale.0), ("slope", slope.0), ("empty_is_nan", empty_is_nan.into())]
+            }
+            Self::Control(control) => control.attributes().into_iter().map(|(key, it)| (key, it as f64)).collect(),
         }
     }
 
     /// An attribute that is not given is 0.
-    pub(crate) fn named(name: &str, attribute: impl Fn(&str) -> Option<i64>) -> Option<Self> {
-        let value = |key: &str| attribute(key).unwrap_or(0);
+    pub(crate) fn named(name: &str, attribute: impl Fn(&str) -> Option<f64>) -> Option<Self> {
+        let value = |key: &str| attribute(key).unwrap_or(0.0);
         Some(match name {
-            "fourier" => Self::Fourier { inverse: value("inverse") != 0 },
-            _ => Self::Control(Control::named(name, value)?),
+            "fourier" => Self::Fourier { inverse: value("inverse") != 0.0 },
+            "capped_attention" => Self::Attention {
+                scale: Float(value("scale")),
+                slope: Float(value("slope")),
+                empty_is_nan: value("empty_is_nan") != 0.0,
+            },
+            _ => Self::Control(Control::named(name, |key| value(key) as i64)?),
         })
     }
 
@@ -52,6 +69,12 @@ impl Composite {
                 let holds = alike && re.dtype.is_float() && re.shape.split_last().is_some_and(sized);
                 (holds, "one or two floats `[..., N]` give `[..., bins, 2]`, with at most N bins")
             }
+            (Self::Attention { scale, empty_is_nan, .. }, [plain @ .., sinks], [b, h, l, _]) if plain.len() == 4 => {
+                let attends = Op::Attention { scale, empty_is_nan }.infer(plain).is_ok_and(|ty| ty == *result);
+                let lines = [b, h, l, &1.into()].map(Clone::clone);
+                let holds = attends && sinks.dtype == result.dtype && crate::infer::fits(sinks, &lines).is_ok();
+                (holds, "an attention's four operands, and sinks of its dtype that broadcast to `[B, H, L, 1]`")
+            }
             (Self::Control(control), ..) => control.rule(operands, result),
             _ => (false, "its operands or axes are too few"),
         };
@@ -60,7 +83,7 @@ impl Composite {
 
     /// The op that gives `ty`.
     pub fn op(self, ty: Type) -> Op {
-        let attributes = self.attributes().into_iter().map(|(key, value)| (key.into(), vec![Float(value as f64)]));
+        let attributes = self.attributes().into_iter().map(|(key, value)| (key.into(), vec![Float(value)]));
         let name = format!("{PREFIX}{}", self.name());
         Op::Foreign(Arc::new(Foreign { name, result: 0, attributes: attributes.collect(), ty }))
     }
@@ -69,8 +92,13 @@ impl Composite {
 impl Op {
     pub fn composite(&self) -> Option<Composite> {
         let Self::Foreign(foreign) = self else { return None };
-        let attribute = |key: &str| Some(foreign.attributes.iter().find(|(name, _)| name == key)?.1.first()?.0 as i64);
+        let attribute = |key: &str| Some(foreign.attributes.iter().find(|(name, _)| name == key)?.1.first()?.0);
         Composite::named(foreign.name.strip_prefix(PREFIX)?, attribute)
+    }
+
+    /// Whether its operands are queries, keys and values, and then what masks them.
+    pub fn is_attention(&self) -> bool {
+        matches!(self, Self::Attention { .. }) || matches!(self.composite(), Some(Composite::Attention { .. }))
     }
 
     /// The op that the user registered or that no importer knows, if this is one: a foreign op that is no composite.

@@ -270,7 +270,7 @@ fn combinable(combine: Combine, dtype: DType) -> Checked<()> {
     Ok(())
 }
 
-fn fits(x: &Type, shape: &[Dim]) -> Checked<()> {
+pub(crate) fn fits(x: &Type, shape: &[Dim]) -> Checked<()> {
     require!(broadcast_shapes(&x.shape, shape)? == shape, "{x} does not broadcast to {shape:?}");
     Ok(())
 }

@@ -7,6 +7,9 @@ use latite_ir::{DType, Dim, Op, Value};
 
 use crate::{Plan, Role, finds_survivors, is_anchor};
 
+/// A product of no more rows than this reads its weights once, and needs no tiles.
+pub const MOST_UNTILED_ROWS: i64 = 8;
+
 #[derive(Debug, Clone)]
 pub struct Kernel {
     pub head: Value,

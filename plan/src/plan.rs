@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use latite_ir::{Control, DType, Dim, Graph, Node, Op, Scalar, Value};
+use latite_ir::{Control, Dim, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
 use crate::{
@@ -48,16 +48,29 @@ pub enum CopyKind {
     Update(Value),
 }
 
+/// What an attention does to its scores, besides scaling them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scoring {
+    /// An f32 literal. Products are multiplied by it, and pass through a tanh, before they are scaled.
+    pub slope: Option<Value>,
+    pub mask: Option<Value>,
+    /// An i32 for each query. No key at or past it is seen, whatever the mask says.
+    pub limit: Option<Value>,
+    /// One more score for each query, which has no value.
+    pub sinks: Option<Value>,
+}
+
 /// Each step fills in the next fields.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
-    /// Has no convolution. An attention may have a last operand of i32: how many keys each query can see at most.
+    /// Has no convolution. An attention's operands after the third are those of its entry in `scorings`.
     pub graph: Graph,
     /// For each node, the partition's node that it comes from.
     pub origins: Vec<Value>,
     /// For each node, its axes from outermost to innermost in memory, should it be stored.
     pub orders: Vec<Vec<usize>>,
     pub copies: HashMap<Value, CopyKind>,
+    pub scorings: HashMap<Value, Scoring>,
     pub(crate) homes: Vec<Value>,
     /// For each node, its stage, and a size that is 1 when it is needed and else 0.
     pub(crate) places: Vec<(usize, Dim)>,
@@ -77,9 +90,9 @@ impl Plan {
     /// Runs every step but [`Plan::allocate`]. The nodes in `apart`, which come from an earlier plan of the same
     /// partition, are fused with nothing.
     pub fn new(partition: &Graph, settings: &Settings, apart: &BTreeSet<Value>, weights: &mut Weights) -> Result<Self> {
-        let mut plan = legalize::run(partition)?;
+        let mut plan = legalize::run(partition, settings.half)?;
         plan.verify(Step::Legalization)?;
-        fusion::run(&mut plan, &|value| settings.fuse && !apart.contains(&value));
+        fusion::run(&mut plan, settings.half, &|value| settings.fuse && !apart.contains(&value));
         relays::run(&mut plan);
         plan.verify(Step::Fusion)?;
         storage::run(&mut plan, settings, weights)?;
@@ -179,14 +192,5 @@ impl Plan {
         let is_norm =
             |&value: &Value| matches!(self.graph.op(value), Op::Norm { .. }) && self.role(value) == Role::Inline;
         self.behind(product).into_iter().find(is_norm)
-    }
-
-    /// An attention's mask, and its limit on the keys. No key at or past the limit is seen, whatever the mask says.
-    pub fn mask_and_limit(&self, attention: Value) -> (Option<Value>, Option<Value>) {
-        let find = |is_limit: bool| {
-            let mut extras = self.node(attention).inputs[3..].iter().copied();
-            extras.find(|&operand| (self.graph.dtype(operand) == DType::I32) == is_limit)
-        };
-        (find(false), find(true))
     }
 }

@@ -57,9 +57,8 @@ impl Plan {
             require(!matches!(node.op, Op::Conv { .. }), value, "is a convolution")?;
             let order = self.orders.get(value.index());
             require(order.is_some_and(|order| is_permutation(order, node.ty.rank())), value, "has no order of axes")?;
-            let limit = if let Op::Attention { .. } = node.op { self.mask_and_limit(value).1 } else { None };
-            let operands = node.inputs.iter().filter(|&&input| Some(input) != limit);
-            let types: Vec<&Type> = operands.map(|&input| graph.ty(input)).collect();
+            let inferred = self.scorings.get(&value).map_or(node.inputs.len(), |it| 3 + usize::from(it.mask.is_some()));
+            let types: Vec<&Type> = node.inputs.iter().take(inferred).map(|&input| graph.ty(input)).collect();
             let typed = types.is_empty() || node.op.infer(&types).is_ok_and(|ty| ty == node.ty);
             require(typed, value, "does not have the type that its op gives")?;
         }

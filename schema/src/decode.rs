@@ -322,6 +322,7 @@ impl Decoder {
             1 => vec![Dispatch {
                 shader: variant.single_shader(),
                 groups: self.dim(variant.single_groups())?,
+                repeats: None,
                 slots: slots(kernel.single_slots().unwrap_or_default())?,
                 bindings: variant.single_bindings().into_iter().flatten().map(binding).collect(),
                 command: 0,
@@ -336,6 +337,7 @@ impl Decoder {
         Ok(Dispatch {
             shader: dispatch.shader(),
             groups: self.dim(dispatch.groups())?,
+            repeats: dispatch.repeats().map(|repeats| self.dim(repeats)).transpose()?,
             slots: slots(dispatch.slots())?,
             bindings: dispatch.bindings().iter().map(binding).collect(),
             command: dispatch.command(),

@@ -321,11 +321,11 @@ impl Encoder {
         let bindings = self.list(&dispatch.bindings, |e, binding| {
             table!(e, Binding, BindingArgs { slots: e.values(&binding.slots), pages: binding.pages })
         });
-        let groups = self.dim(&dispatch.groups);
+        let (groups, repeats) = (self.dim(&dispatch.groups), dispatch.repeats.as_ref().map(|it| self.dim(it)));
         table!(
             self,
             Dispatch,
-            DispatchArgs { shader: dispatch.shader, groups, slots, bindings, command: dispatch.command }
+            DispatchArgs { shader: dispatch.shader, groups, slots, bindings, command: dispatch.command, repeats }
         )
     }
 }

@@ -14,6 +14,8 @@ pub const PAGE_BYTES: u64 = 1 << 27;
 pub const MAX_DISPATCHES: usize = 64;
 /// Each slot takes 8 of the 128 bytes of push constants that Vulkan promises.
 pub const MAX_SLOTS: usize = 16;
+/// The most times that a dispatch [repeats](Dispatch::repeats).
+pub const MAX_REPEATS: i64 = 1 << 14;
 /// As many as fill the 16 KiB uniform buffer that Vulkan promises.
 pub const MAX_SIZES: usize = 4096;
 /// Offsets in a binding are 32-bit.
@@ -187,6 +189,8 @@ pub struct Dispatch {
     /// How many workgroups; 0 skips the dispatch. They are launched as `x = min(n, 32768)` by `y = ceil(n / 32768)`,
     /// and the shader ignores the excess.
     pub groups: Dim,
+    /// How many times it runs, one after another, if not once. Each run finds its number after the slots.
+    pub repeats: Option<Dim>,
     pub slots: Vec<Slot>,
     /// How buffer slots are bound. Empty for a shader that uses device addresses.
     pub bindings: Vec<Binding>,

@@ -176,7 +176,7 @@ impl Binder<'_> {
     fn dispatch(&self, dispatch: emit::Dispatch) -> Result<(Source, Dispatch), String> {
         let (target, numbers) = (&self.settings.target, &self.plan.memory.numbers);
         let slots: Vec<Slot> = dispatch.slots().map(|(it, written)| Slot { tensor: numbers[&it], written }).collect();
-        if slots.len() > MAX_SLOTS {
+        if slots.len() + usize::from(dispatch.repeats.is_some()) > MAX_SLOTS {
             return Err(format!("{} tensors in one dispatch, which takes {MAX_SLOTS}", slots.len()));
         }
         let bindings = match dispatch.needs(Feature::BufferAddress) {
@@ -191,6 +191,6 @@ impl Binder<'_> {
             return Err(missing);
         }
         let source = Source { header, generated: dispatch.text, templates: dispatch.templates, requires };
-        Ok((source, Dispatch { groups: dispatch.groups, slots, bindings, ..Dispatch::default() }))
+        Ok((source, Dispatch { groups: dispatch.groups, repeats: dispatch.repeats, slots, bindings, ..Dispatch::default() }))
     }
 }

@@ -122,6 +122,11 @@ impl Draft {
         if kernel.variants.iter().flat_map(|variant| &variant.when).any(|condition| self.varies(condition)) {
             when.extend(kernel.variants.last().into_iter().flat_map(|plainest| plainest.when.clone()));
         }
+        // Only the host can repeat a dispatch.
+        let dispatches = kernel.variants.iter().flat_map(|variant| &variant.dispatches);
+        if dispatches.filter_map(|dispatch| dispatch.repeats.as_ref()).any(|repeats| self.varies(repeats)) {
+            when.insert((-1).into());
+        }
     }
 }
 

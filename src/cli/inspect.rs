@@ -155,7 +155,8 @@ fn kernel_text(program: &Program, partition: &Partition, kernel: &Kernel) -> Str
     let variants = kernel.variants.iter().flat_map(|variant| {
         variant.dispatches.iter().enumerate().map(|(index, dispatch)| {
             let once = |text: String| if index == 0 { text } else { String::new() };
-            let (shader, groups) = (dispatch.shader.to_string(), dispatch.groups.to_string());
+            let repeats = dispatch.repeats.as_ref().map(|repeats| format!(", {repeats} times")).unwrap_or_default();
+            let (shader, groups) = (dispatch.shader.to_string(), format!("{}{repeats}", dispatch.groups));
             let (needs, when) =
                 (needs(program, &variant.dispatches).join(" "), conditions(&variant.when).join(" and "));
             [once(variant.name.clone()), shader, groups, once(variant.classes.join(" ")), once(needs), once(when)]
@@ -245,6 +246,7 @@ fn kernel_json(program: &Program, kernel: &Kernel) -> Value {
             "dispatches": list(&variant.dispatches, |dispatch| json!({
                 "shader": dispatch.shader,
                 "workgroups": dim_json(&dispatch.groups),
+                "repeats": dispatch.repeats.as_ref().map(dim_json),
                 "slots": list(&dispatch.slots, slot_json),
             })),
             "when": conditions(&variant.when),

@@ -146,11 +146,11 @@ pub(super) fn parse_op(name: &str, text: &mut Cursor<'_>, scope: &mut Scope) -> 
     }))
 }
 
-/// Integer attributes in any order, and then the type.
+/// Numeric attributes in any order, and then the type.
 fn composite(name: &str, text: &mut Cursor<'_>, scope: &mut Scope) -> Result<Option<Op>> {
     let mut attributes = HashMap::new();
     while !text.keyword_then("type", "=") {
-        attributes.insert(text.name()?, text.expect("=").and_then(|()| text.integer::<i64>())?);
+        attributes.insert(text.name()?, text.expect("=").and_then(|()| float(text))?.0);
     }
     let ty = scope.ty(text)?;
     Ok(Composite::named(name, |key| attributes.get(key).copied()).map(|composite| composite.op(ty)))

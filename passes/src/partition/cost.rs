@@ -27,7 +27,9 @@ pub fn flops(graph: &Graph, value: Value) -> u64 {
     match &node.op {
         Op::MatMul => multiply_adds(results, product(operand(0).last())),
         Op::Conv { .. } => multiply_adds(results, product(&operand(1)[1..])),
-        Op::Attention { .. } => multiply_adds(results.saturating_add(product(operand(0))), product([&operand(1)[2]])),
+        op if op.is_attention() => {
+            multiply_adds(results.saturating_add(product(operand(0))), product([&operand(1)[2]]))
+        }
         Op::Recurrent(_) => multiply_adds(product(operand(0)), product(operand(1).last())),
         Op::Reduce { .. } | Op::ArgReduce { .. } | Op::NonZero(_) => product(operand(0)),
         Op::Softmax { .. } | Op::Norm { .. } | Op::Rotary { .. } => results.saturating_mul(4),

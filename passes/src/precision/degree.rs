@@ -122,7 +122,7 @@ impl<'a> Estimate<'a> {
             Op::Reduce { combine: Combine::Prod, .. } | Op::Scan { combine: Combine::Prod, .. } => EXPONENTIAL,
             Op::Scan { combine: Combine::Sum, .. } => of(0).max(SQUARE),
             Op::Softmax { log: false, .. } => 0.0,
-            Op::Attention { .. } => of(2).max(ORDINARY),
+            op if op.is_attention() => of(2).max(ORDINARY),
             // A matrix that is picked from a stack of weights is a weight.
             Op::Gather { .. } if !self.varies(node.inputs[0]) && self.graph.rank(node.inputs[0]) >= 3 => of(0),
             Op::Gather { .. } | Op::Rotary { .. } => sum(of(0), ORDINARY),

@@ -13,7 +13,7 @@ pub use measured::Ranges;
 fn rounded_operands(node: &Node) -> &[Value] {
     match node.op {
         Op::MatMul | Op::Conv { .. } | Op::Windows { .. } => &node.inputs,
-        Op::Attention { .. } => &node.inputs[..3],
+        _ if node.op.is_attention() => &node.inputs[..3],
         _ => &[],
     }
 }

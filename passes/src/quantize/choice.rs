@@ -37,11 +37,11 @@ impl Use {
 pub fn uses(rw: &mut Rewriter, old: &Graph, copies: &[Option<Value>]) -> Vec<Use> {
     let is_position_table = leading_to(old, is_arranging, |op| match op {
         Op::Rotary { .. } => 1..3,
-        Op::Attention { .. } => 3..usize::MAX,
+        op if op.is_attention() => 3..usize::MAX,
         _ => 0..0,
     });
     let is_attended = leading_to(old, is_between_projection_and_attention, |op| match op {
-        Op::Attention { .. } => 0..3,
+        op if op.is_attention() => 0..3,
         _ => 0..0,
     });
     let mut uses = Vec::new();

@@ -95,7 +95,7 @@ pub const REGISTRY: &[Row] = &[
     Row::new(DTypes::Floats, &["softmax", "norm", "rotary", "fourier"]),
     Row::new(DTypes::Numbers, &["matmul"]),
     Row::new(DTypes::Numbers, &["conv"]).textures(),
-    Row::new(DTypes::Floats, &["attention", "recurrent"]).without_f64(),
+    Row::new(DTypes::Floats, &["attention", "capped_attention", "recurrent"]).without_f64(),
     Row::new(DTypes::Integers, &["dequantize"]),
     Row::new(DTypes::IntegersAndBool, &["item"]),
     Row::new(DTypes::All, &["nonzero"]),

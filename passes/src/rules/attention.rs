@@ -1,6 +1,6 @@
 //! Finds attention: a matrix product, scales and masks, a softmax, and another product.
 
-use latite_ir::{Binary, Combine, DType, Dim, Float, Node, Op, Unary, Value};
+use latite_ir::{Binary, Combine, Composite, DType, Dim, Float, Node, Op, Unary, Value};
 
 use super::masks::{ABSORBING, NEGLIGIBLE};
 use crate::rewrite::{Rewriter, Rule, both_orders, operands_of, with_rank};
@@ -8,11 +8,12 @@ use crate::rewrite::{Rewriter, Rule, both_orders, operands_of, with_rank};
 pub const RULES: &[Rule] = &[Rule("attention", attention), Rule("attention-scale", attention_scale)];
 
 /// The most scales and masks between the product and the softmax.
-const MAX_STEPS: usize = 6;
+const MAX_STEPS: usize = 8;
 
 /// What happens to the scores.
 enum Step {
     Scale(f64),
+    Tanh,
     /// Multiplies by a tensor that is the same for every key.
     ScaleRows(Value),
     Add(Value),
@@ -56,6 +57,17 @@ fn softmax_under(rw: &Rewriter, weights: Value) -> Option<(Value, bool)> {
     (rw.ty(weights).elements() == rw.ty(softmax).elements() && (tests_nan || tests_row()?)).then_some((softmax, false))
 }
 
+/// For weights that leave out the last column of a softmax: that softmax, and its operand's two parts.
+fn with_sinks(rw: &Rewriter, weights: Value) -> Option<(Value, [Value; 2])> {
+    let weights = same_matrices(rw, weights);
+    let Op::Slice { axis, start, step, len } = rw.op(weights) else { return None };
+    let (softmax, _) = softmax_under(rw, rw.operand(weights)).filter(|&(_, unguarded)| unguarded)?;
+    let joined = same_matrices(rw, rw.operand(softmax));
+    let [scores, sinks] = operands_of(rw.node(joined), &Op::Concat { axis: rw.rank(joined) - 1 })?;
+    let drops_last = axis + 1 == rw.rank(weights) && start.is(0) && step.is(1) && rw.shape(scores).last() == Some(len);
+    (drops_last && rw.shape(sinks).last()?.is(1)).then_some((softmax, [scores, sinks]))
+}
+
 /// The product that `scores` comes from, and the steps after it in order, each with its result.
 fn trace_scores(rw: &Rewriter, scores: Value, budget: usize) -> Option<(Value, Vec<(Step, Value)>)> {
     let scores = same_matrices(rw, scores);
@@ -64,6 +76,8 @@ fn trace_scores(rw: &Rewriter, scores: Value, budget: usize) -> Option<(Value, V
         return Some((scores, Vec::new()));
     } else if let Some((x, factor)) = rw.as_scaled(scores) {
         options.push((x, Step::Scale(factor)));
+    } else if let Some(x) = rw.as_unary(Unary::Tanh, scores) {
+        options.push((x, Step::Tanh));
     } else if let Some(factors) = rw.as_binary(Binary::Mul, scores) {
         let by_rows = both_orders(factors).into_iter().filter(|&[_, by]| rw.shape(by).last().is_none_or(|x| x.is(1)));
         options.extend(by_rows.map(|[x, by]| (x, Step::ScaleRows(by))));
@@ -106,19 +120,26 @@ impl Frame {
         let whole = rw.expand(x, &[&beside[..beside.len() - 2], matrix].concat())?;
         rw.reshape(whole, &[&self.0, matrix].concat())
     }
+
+    fn place_unexpanded(&self, rw: &mut Rewriter, x: Value, beside: Value) -> Option<Value> {
+        let placed = self.place(rw, x, &rw.dims(beside))?;
+        rw.raise(rw.without_expand(placed), 4)
+    }
 }
 
 /// The operands of an attention, as the steps so far leave them.
 struct Operands {
     q: Value,
     scale: f64,
+    /// The scale under a tanh.
+    slope: Option<f64>,
     bias: Option<Value>,
     visible: Option<Value>,
 }
 
 impl Operands {
     fn apply(&mut self, rw: &mut Rewriter, step: Step, is_last: bool) -> Option<()> {
-        let dtype = rw.dtype(self.q);
+        let (dtype, is_bare) = (rw.dtype(self.q), self.bias.or(self.visible).is_none() && self.slope.is_none());
         match step {
             Step::Scale(factor) if factor > 0.0 || self.visible.is_none() => {
                 self.scale *= factor;
@@ -126,7 +147,8 @@ impl Operands {
                     self.bias = Some(rw.scalar_op(Binary::Mul, bias, factor)?);
                 }
             }
-            Step::ScaleRows(factors) if self.bias.or(self.visible).is_none() => {
+            Step::Tanh if is_bare && self.scale.is_normal() => (self.slope, self.scale) = (Some(self.scale), 1.0),
+            Step::ScaleRows(factors) if is_bare => {
                 let factors = rw.cast(factors, dtype)?;
                 self.q = rw.binary(Binary::Mul, self.q, factors)?;
             }
@@ -177,8 +199,11 @@ impl Operands {
 
 fn attention(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let [weights, v] = operands_of(node, &Op::MatMul)?;
-    let (softmax, empty_is_nan) = softmax_under(rw, weights)?;
-    let (product, steps) = trace_scores(rw, rw.operand(softmax), MAX_STEPS)?;
+    let (softmax, scores, sinks, empty_is_nan) = match softmax_under(rw, weights) {
+        Some((softmax, empty_is_nan)) => (softmax, rw.operand(softmax), None, empty_is_nan),
+        None => with_sinks(rw, weights).map(|(softmax, [scores, sinks])| (softmax, scores, Some(sinks), true))?,
+    };
+    let (product, steps) = trace_scores(rw, scores, MAX_STEPS)?;
     let [q, keys] = operands_of(rw.node(product), &Op::MatMul)?;
     let (weights_shape, product_shape) = (rw.dims(weights), rw.dims(product));
     let batch = &node.ty.shape[..node.ty.rank() - 2];
@@ -188,7 +213,7 @@ fn attention(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     }
     // Where the model mixes precisions, the widest holds every operand. Vulkan has no exponential in f64.
     let biases = steps.iter().filter(|(step, _)| matches!(step, Step::Add(_))).map(|&(_, sum)| sum);
-    let dtypes: Vec<DType> = biases.chain([q, v]).map(|x| rw.dtype(x)).collect();
+    let dtypes: Vec<DType> = biases.chain([q, v]).chain(sinks).map(|x| rw.dtype(x)).collect();
     let dtype = if dtypes.iter().all(|&other| other == dtypes[0]) { dtypes[0] } else { DType::F32 };
     if dtypes.contains(&DType::F64) {
         return None;
@@ -201,18 +226,27 @@ fn attention(rw: &mut Rewriter, node: &Node) -> Option<Value> {
         rw.cast(placed, dtype)
     });
     let (k, count) = (rw.transpose(keys?)?, steps.len());
-    let mut operands = Operands { q: q?, scale: 1.0, bias: None, visible: None };
+    let mut operands = Operands { q: q?, scale: 1.0, slope: None, bias: None, visible: None };
     for (index, (mut step, at)) in steps.into_iter().enumerate() {
         if let Step::ScaleRows(x) | Step::Add(x) | Step::Fill { mask: x, .. } = &mut step {
-            let placed = frame.place(rw, *x, &rw.dims(at))?;
-            *x = rw.without_expand(placed);
-            *x = rw.raise(*x, 4)?;
+            *x = frame.place_unexpanded(rw, *x, at)?;
         }
-        operands.apply(rw, step, index + 1 == count)?;
+        operands.apply(rw, step, index + 1 == count && sinks.is_none())?;
     }
     let mask = if operands.bias.is_some() { Some(operands.mask_as_bias(rw)?) } else { operands.visible };
-    let inputs: Vec<Value> = [operands.q, k, v?].into_iter().chain(mask).collect();
-    let attended = rw.add(Op::Attention { scale: Float(operands.scale), empty_is_nan }, &inputs)?;
+    let (scale, mut inputs) = (Float(operands.scale), Vec::from_iter([operands.q, k, v?].into_iter().chain(mask)));
+    let mut op = Op::Attention { scale, empty_is_nan };
+    if sinks.is_some() || operands.slope.is_some() {
+        let ty = op.infer(&Vec::from_iter(inputs.iter().map(|&x| rw.ty(x)))).ok()?;
+        op = Composite::Attention { scale, slope: Float(operands.slope.unwrap_or(0.0)), empty_is_nan }.op(ty);
+        let sinks = match sinks {
+            Some(sinks) => frame.place_unexpanded(rw, sinks, sinks)?,
+            None => rw.scalar(dtype, f64::NEG_INFINITY)?,
+        };
+        inputs.resize(4, rw.scalar(DType::Bool, true)?);
+        inputs.push(rw.cast(sinks, dtype)?);
+    }
+    let attended = rw.add(op, &inputs)?;
     let attended = rw.cast(attended, node.ty.dtype)?;
     rw.reshape(attended, &node.ty.shape)
 }

@@ -68,7 +68,7 @@ fn transpose_heads(rw: &mut Rewriter, x: Value, rows: &Dim) -> Option<Value> {
 }
 
 fn group_heads(rw: &mut Rewriter, node: &Node) -> Option<Value> {
-    let (Op::Attention { .. }, &[q, k, v, ref mask @ ..]) = (&node.op, &node.inputs[..]) else { return None };
+    let (true, &[q, k, v, ref mask @ ..]) = (node.op.is_attention(), &node.inputs[..]) else { return None };
     let ((keys, layout), (values, v_layout)) = (distinct(rw, k, 1, MAX_DEPTH)?, distinct(rw, v, 1, MAX_DEPTH)?);
     let (groups, heads) = (rw.shape(keys)[1].clone(), &node.ty.shape[1]);
     let mut inputs = [&[q, keys, values], mask].concat();
@@ -78,7 +78,7 @@ fn group_heads(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     if layout != v_layout || rw.shape(k)[1] != *heads {
         return None;
     }
-    for index in (0..inputs.len()).step_by(3) {
+    for index in [0].into_iter().chain(3..inputs.len()) {
         inputs[index] = transpose_heads(rw, inputs[index], &heads.floor_div(&groups))?;
     }
     let attended = rw.add(node.op.clone(), &inputs)?;

@@ -16,11 +16,11 @@ pub const NEGLIGIBLE: f64 = -1e4;
 pub const ABSORBING: f64 = -1e30;
 
 fn mask_of(node: &Node) -> Option<Value> {
-    node.inputs.get(3).copied().filter(|_| matches!(node.op, Op::Attention { .. }))
+    node.inputs.get(3).copied().filter(|_| node.op.is_attention())
 }
 
 fn with_mask(rw: &mut Rewriter, node: &Node, mask: Option<Value>) -> Option<Value> {
-    rw.add(node.op.clone(), &node.inputs[..3].iter().copied().chain(mask).collect::<Vec<_>>())
+    rw.add(node.op.clone(), &[&node.inputs[..3], mask.as_slice(), &node.inputs[4..]].concat())
 }
 
 fn unexpand_mask(rw: &mut Rewriter, node: &Node) -> Option<Value> {
@@ -29,7 +29,7 @@ fn unexpand_mask(rw: &mut Rewriter, node: &Node) -> Option<Value> {
 }
 
 fn drop_open_mask(rw: &mut Rewriter, node: &Node) -> Option<Value> {
-    let mask = mask_of(node)?;
+    let mask = mask_of(node).filter(|_| node.inputs.len() == 4)?;
     let open = if rw.dtype(mask) == DType::Bool { 1.0 } else { 0.0 };
     (rw.number(mask)? == open).then(|| with_mask(rw, node, None))?
 }

@@ -9,6 +9,7 @@ pub const RULES: &[Rule] = &[
     Rule("log-softmax", log_softmax),
     Rule("rms-norm", rms_norm),
     Rule("layer-norm", layer_norm),
+    Rule("unshift-softmax", unshift_softmax),
     Rule("unflatten-softmax", unflatten_softmax),
 ];
 
@@ -119,6 +120,15 @@ fn layer_norm(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let mean = centred(rw, node.inputs[0], |centre| Reduced::by_mean(rw, centre)).filter(|mean| mean.axes == *axes)?;
     let x = rw.cast(mean.x, node.ty.dtype)?;
     rw.add(Op::Norm { kind: NormKind::Layer, axes: mean.axes, epsilon: *epsilon }, &[x])
+}
+
+/// A softmax subtracts the greatest element by itself.
+fn unshift_softmax(rw: &mut Rewriter, node: &Node) -> Option<Value> {
+    let Op::Softmax { axis, .. } = node.op else { return None };
+    let greatest = centred(rw, node.inputs[0], |centre| Reduced::by(rw, Combine::Max, centre))?;
+    (greatest.axes == [axis]).then_some(())?;
+    let x = rw.cast(greatest.x, node.ty.dtype)?;
+    rw.add(node.op.clone(), &[x])
 }
 
 /// Old ONNX models flatten the operand of a softmax, and then restore its shape.

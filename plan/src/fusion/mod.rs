@@ -12,9 +12,9 @@ use crate::coords::pair_half;
 /// Whether a node may share a kernel with another that computes.
 type MayFuse<'a> = &'a dyn Fn(Value) -> bool;
 
-pub fn run(plan: &mut Plan, may_fuse: MayFuse) {
+pub fn run(plan: &mut Plan, half: bool, may_fuse: MayFuse) {
     plan.roles = roles::assign(plan);
-    stores::choose(plan, may_fuse);
+    stores::choose(plan, half, may_fuse);
     plan.kernels = group::kernels(plan, may_fuse);
     number_levels(plan);
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use latite_ir::{Binary, NormKind, Op, Unary, Value};
 
 use super::{MayFuse, is_anchor, passes_on, takes_epilogue};
-use crate::{Plan, Role, Route};
+use crate::{MOST_UNTILED_ROWS, Plan, Role, Route, coded_operands};
 
 /// The most tensors that one head reads, which leaves slots for its epilogue.
 const MOST_READS: usize = 10;
@@ -37,13 +37,16 @@ struct Chooser<'a> {
     changed: bool,
 }
 
-pub fn choose(plan: &mut Plan, may_fuse: MayFuse) {
+pub fn choose(plan: &mut Plan, half: bool, may_fuse: MayFuse) {
     let overwritten = plan.copies.keys().filter_map(|&copy| plan.updated_state(copy)).collect();
     let summaries = vec![Summary::default(); plan.graph.nodes.len()];
     let routes = plan.graph.values().filter_map(|value| Route::of_product(&plan.graph, value));
     let held_inline = routes.flat_map(|route| route.nodes).collect();
     let mut chooser = Chooser { plan, summaries, held_inline, overwritten, changed: false };
     chooser.absorb_norms(may_fuse);
+    if !half {
+        chooser.store_codes();
+    }
     chooser.store_unfused(may_fuse);
     chooser.settle();
     chooser.store_shared();
@@ -66,6 +69,19 @@ impl Chooser<'_> {
             self.plan.roles[value.index()] = Role::Stored;
             self.summarise(value);
             self.changed = true;
+        }
+    }
+
+    /// A product of codes reads those of its left operand, and not the floats that they stand for. In half precision,
+    /// matrix cores and packed halves make better use of floats.
+    fn store_codes(&mut self) {
+        for product in self.plan.graph.values() {
+            let graph = &self.plan.graph;
+            let is_tiled = |_: &_| graph.shape(product)[graph.rank(product) - 2].range().1 > MOST_UNTILED_ROWS;
+            let coded = coded_operands(graph, product).filter(is_tiled);
+            if let Some([left, _]) = coded.filter(|_| graph.dtype(product).is_float()) {
+                graph.node(left).inputs.clone().into_iter().for_each(|operand| self.store_source(operand));
+            }
         }
     }
 

@@ -1,10 +1,10 @@
 //! Finds how many keys each query can see at most, so that the cost of attention follows the filled part of a cache.
 
-use latite_ir::{Binary, Builder, Combine, DType, Dim, Float, Op, Tensor, Value};
+use latite_ir::{Binary, Builder, Combine, DType, Dim, Float, Op, Tensor, Unary, Value};
 
 use super::{Legalizer, widened};
-use crate::Result;
 use crate::coords::with_axis;
+use crate::{Result, Scoring};
 
 /// The widest head that the fused kernels keep in registers.
 const WIDEST_HEAD: usize = 256;
@@ -12,28 +12,44 @@ const WIDEST_HEAD: usize = 256;
 const SEARCH_STEPS: u32 = 64;
 
 impl Legalizer<'_> {
-    pub(super) fn attention(&mut self, inputs: &[Value], scale: Float, empty_is_nan: bool) -> Result<Value> {
-        let narrow = |&x: &Value| self.builder.shape(x)[3].as_usize().is_some_and(|d| (1..=WIDEST_HEAD).contains(&d));
-        if !inputs[..3].iter().all(narrow) {
-            return self.unfused_attention(inputs, scale, empty_is_nan);
-        }
-        let keys = self.builder.shape(inputs[1])[2].clone();
-        let limit = match inputs.get(3) {
-            Some(&mask)
-                if self.builder.dtype(mask) == DType::Bool && self.builder.shape(mask).last() == Some(&keys) =>
-            {
-                key_limit(&mut self.builder, mask, &mut { SEARCH_STEPS })
-            }
-            _ => None,
+    pub(super) fn attention(
+        &mut self,
+        inputs: &[Value],
+        scale: Float,
+        slope: Float,
+        empty_is_nan: bool,
+    ) -> Result<Value> {
+        let b = &mut self.builder;
+        let is_all = |b: &Builder, x: Value, number: f64| {
+            b.constant_of(x).and_then(Tensor::uniform_value).is_some_and(|value| value.to_f64() == number)
         };
-        let inputs = if limit.is_some_and(|limit| limit.exact) { &inputs[..3] } else { inputs };
-        let limit = limit.map(|limit| clamped(&mut self.builder, limit, &keys)).transpose()?;
-        let result = self.builder.add(Op::Attention { scale, empty_is_nan }, inputs)?;
-        self.key_limits.extend(limit.map(|limit| (result, limit)));
+        let mut scoring = Scoring {
+            slope: (slope.0 != 0.0).then(|| b.scalar(DType::F32, slope.0)),
+            mask: inputs.get(3).copied().filter(|&mask| b.dtype(mask) != DType::Bool || !is_all(b, mask, 1.0)),
+            limit: None,
+            sinks: inputs.get(4).copied().filter(|&sinks| !is_all(b, sinks, f64::NEG_INFINITY)),
+        };
+        let narrow = |&x: &Value| b.shape(x)[3].as_usize().is_some_and(|d| (1..=WIDEST_HEAD).contains(&d));
+        if !inputs[..3].iter().all(narrow) {
+            return self.unfused_attention(inputs, scale, scoring, empty_is_nan);
+        }
+        let keys = b.shape(inputs[1])[2].clone();
+        let searched = scoring.mask.filter(|&mask| b.dtype(mask) == DType::Bool && b.shape(mask).last() == Some(&keys));
+        if let Some(limit) = searched.and_then(|mask| key_limit(b, mask, &mut { SEARCH_STEPS })) {
+            (scoring.mask, scoring.limit) = (scoring.mask.filter(|_| !limit.exact), Some(clamped(b, limit, &keys)?));
+        }
+        let result = b.add(Op::Attention { scale, empty_is_nan }, &[&inputs[..3], scoring.mask.as_slice()].concat())?;
+        self.scorings.insert(result, scoring);
         Ok(result)
     }
 
-    fn unfused_attention(&mut self, inputs: &[Value], scale: Float, empty_is_nan: bool) -> Result<Value> {
+    fn unfused_attention(
+        &mut self,
+        inputs: &[Value],
+        scale: Float,
+        scoring: Scoring,
+        empty_is_nan: bool,
+    ) -> Result<Value> {
         let b = &mut self.builder;
         let (dtype, heads) = (b.dtype(inputs[0]), b.shape(inputs[0])[1].clone());
         let q = b.cast(inputs[0], widened(dtype))?;
@@ -46,10 +62,13 @@ impl Legalizer<'_> {
         };
         let (k, v) = (for_each_head(inputs[1])?, for_each_head(inputs[2])?);
         let k = b.transpose(k, 2, 3)?;
-        let scores = b.matmul(q, k)?;
-        let mut scores = b.binary_scalar(Binary::Mul, scores, scale.0)?;
+        let mut scores = b.matmul(q, k)?;
+        if let Some(slope) = scoring.slope {
+            scores = b.times(scores, slope).and_then(|scores| b.unary(Unary::Tanh, scores))?;
+        }
+        scores = b.binary_scalar(Binary::Mul, scores, scale.0)?;
         let hidden = b.scalar(widened(dtype), f64::NEG_INFINITY);
-        if let Some(&mask) = inputs.get(3) {
+        if let Some(mask) = scoring.mask {
             scores = if b.dtype(mask) == DType::Bool {
                 b.select(mask, scores, hidden)?
             } else {
@@ -57,11 +76,20 @@ impl Legalizer<'_> {
                 b.plus(scores, mask)?
             };
         }
+        let shape = b.shape(scores).to_vec();
+        if let Some(sinks) = scoring.sinks {
+            let sinks = b.cast(sinks, widened(dtype)).and_then(|it| b.expand(it, &with_axis(&shape, 3, 1.into())))?;
+            scores = b.add(Op::Concat { axis: 3 }, &[scores, sinks])?;
+        }
         let mut weights = b.add(Op::Softmax { log: false, axis: 3 }, &[scores])?;
         if !empty_is_nan {
             let best = b.add(Op::Reduce { combine: Combine::Max, axes: vec![3] }, &[scores])?;
             let (empty, zero) = (b.binary(Binary::Eq, best, hidden)?, b.scalar(widened(dtype), 0));
             weights = b.select(empty, zero, weights)?;
+        }
+        if scoring.sinks.is_some() {
+            weights =
+                b.add(Op::Slice { axis: 3, start: 0.into(), step: 1.into(), len: shape[3].clone() }, &[weights])?;
         }
         let result = b.matmul(weights, v)?;
         Ok(b.cast(result, dtype)?)

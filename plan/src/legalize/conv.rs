@@ -16,6 +16,9 @@ impl Legalizer<'_> {
         if let Some(axis) = axes.iter().position(|it| it.spread > 1 && it.stride == 1 && it.dilation == 1) {
             return self.by_phase(x, weight, axes, groups, axis);
         }
+        if self.suits_winograd(x, weight, axes, groups) {
+            return self.winograd(x, weight, axes);
+        }
         let filter = self.builder.shape(weight).to_vec();
         let (spatial, groups) = (axes.len(), Dim::from(groups));
         let (outputs, channels, taps) = (filter[0].floor_div(&groups), &filter[1], &filter[2..]);
@@ -103,7 +106,7 @@ impl Legalizer<'_> {
         Ok(b.permute(y, &moved(rank, rank - 1, 1))?)
     }
 
-    fn with_channels_last(&mut self, x: Value) -> Result<Value> {
+    pub(super) fn with_channels_last(&mut self, x: Value) -> Result<Value> {
         self.settle_orders();
         let shape = self.builder.shape(x);
         let innermost = self.orders[x.index()].iter().rfind(|&&axis| !shape[axis].is(1));
@@ -127,7 +130,7 @@ impl Legalizer<'_> {
         self.pad_with_zeros(x, 2, 0.into(), missing.into())
     }
 
-    fn spread_and_pad(&mut self, mut x: Value, axis: usize, geometry: &ConvAxis) -> Result<Value> {
+    pub(super) fn spread_and_pad(&mut self, mut x: Value, axis: usize, geometry: &ConvAxis) -> Result<Value> {
         let mut shape = self.builder.shape(x).to_vec();
         let spread = Dim::from(geometry.spread);
         if geometry.spread > 1 {

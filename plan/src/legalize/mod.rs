@@ -6,13 +6,14 @@ mod control;
 mod conv;
 mod found;
 mod in_place;
+mod winograd;
 
 use std::collections::HashMap;
 
-use latite_ir::{Builder, Combine, Control, DType, Dim, Flow, Graph, Op, Value};
+use latite_ir::{Builder, Combine, Composite, Control, DType, Dim, Float, Flow, Graph, Op, Value};
 
 use crate::stages::Schedule;
-use crate::{CopyKind, Plan, Result, Route, layout};
+use crate::{CopyKind, Plan, Result, Route, Scoring, layout};
 pub use found::finds_survivors;
 use in_place::InPlace;
 
@@ -21,6 +22,8 @@ const MOST_PARTS: usize = 6;
 
 struct Legalizer<'a> {
     source: &'a Graph,
+    /// Whether products may be in half precision.
+    half: bool,
     flow: &'a Flow,
     schedule: Schedule<'a>,
     in_place: InPlace,
@@ -30,14 +33,14 @@ struct Legalizer<'a> {
     places: Vec<(usize, Dim)>,
     orders: Vec<Vec<usize>>,
     copies: HashMap<Value, CopyKind>,
-    /// Attention nodes, each with its limit on the keys.
-    key_limits: Vec<(Value, Value)>,
+    scorings: HashMap<Value, Scoring>,
 }
 
-pub fn run(source: &Graph) -> Result<Plan> {
+pub fn run(source: &Graph, half: bool) -> Result<Plan> {
     let flow = &Flow::of(source);
     let mut this = Legalizer {
         source,
+        half,
         flow,
         schedule: Schedule::of(source, flow),
         in_place: InPlace::find(source, flow),
@@ -46,7 +49,7 @@ pub fn run(source: &Graph) -> Result<Plan> {
         places: Vec::new(),
         orders: Vec::new(),
         copies: HashMap::new(),
-        key_limits: Vec::new(),
+        scorings: HashMap::new(),
     };
     let mut origins = Vec::new();
     let (mut renamed, mut external) = (Vec::<Value>::with_capacity(source.nodes.len()), HashMap::new());
@@ -92,11 +95,12 @@ pub fn run(source: &Graph) -> Result<Plan> {
     this.settle_orders();
     this.places.resize(origins.len(), this.place);
     let mut graph = this.builder.finish();
-    for (value, operand) in this.key_limits {
-        graph.nodes[value.index()].inputs.push(operand);
+    let scorings = this.scorings;
+    for (value, scoring) in &scorings {
+        graph.nodes[value.index()].inputs.extend([scoring.limit, scoring.slope, scoring.sinks].into_iter().flatten());
     }
     let (orders, copies, places, stages) = (this.orders, this.copies, this.places, this.schedule.stages);
-    let mut plan = Plan { graph, origins, orders, copies, places, stages, ..Plan::default() };
+    let mut plan = Plan { graph, origins, orders, copies, scorings, places, stages, ..Plan::default() };
     for value in plan.graph.values() {
         let home = match plan.graph.op(value) {
             Op::Scatter { .. } => plan.home(plan.node(value).inputs[0]),
@@ -133,13 +137,18 @@ impl Legalizer<'_> {
         match op {
             Op::Conv { axes, groups } => self.conv(inputs[0], inputs[1], axes, *groups),
             Op::MatMul => self.matmul(inputs[0], inputs[1]),
-            Op::Attention { scale, empty_is_nan } => self.attention(inputs, *scale, *empty_is_nan),
+            Op::Attention { scale, empty_is_nan } => self.attention(inputs, *scale, Float(0.0), *empty_is_nan),
             Op::Concat { .. } if inputs.len() > MOST_PARTS => {
                 let parts = inputs.chunks(MOST_PARTS).map(|parts| self.builder.add(op.clone(), parts));
                 let parts = parts.collect::<latite_ir::Result<Vec<_>>>()?;
                 self.restate(op, &parts)
             }
-            _ => Ok(self.builder.add(op.clone(), inputs)?),
+            _ => match op.composite() {
+                Some(Composite::Attention { scale, slope, empty_is_nan }) => {
+                    self.attention(inputs, scale, slope, empty_is_nan)
+                }
+                _ => Ok(self.builder.add(op.clone(), inputs)?),
+            },
         }
     }
 

@@ -42,7 +42,7 @@ fn bounded(plan: &Plan, kernel: &Kernel) -> Option<(Dim, HashSet<Value>)> {
             (least.is_non_negative().then(|| most + 1)?, 0..1, 0)
         }
         Op::Attention { .. } => {
-            let limit = plan.mask_and_limit(kernel.head).1?;
+            let limit = plan.scorings[&kernel.head].limit?;
             (bounds(&plan.graph, limit, &mut { SEARCH_STEPS })?.1 + KEYS_PAST_LIMIT, 1..3, 2)
         }
         _ => return None,

@@ -63,6 +63,7 @@ pub(crate) enum Ruling {
 
 pub(super) struct Launch {
     pub groups: Expression,
+    pub repeats: Option<Expression>,
     pub pipeline: PipelineKey,
 }
 
@@ -260,7 +261,8 @@ impl Prepared {
                 for dispatch in &variant.dispatches {
                     let groups = intern(&dispatch.groups);
                     prepared.indirect.extend(dispatch.groups.as_const().is_none().then_some(groups));
-                    launches.push(Launch { groups, pipeline: pipeline_key(partition, dispatch) });
+                    let repeats = dispatch.repeats.as_ref().map(&mut intern);
+                    launches.push(Launch { groups, repeats, pipeline: pipeline_key(partition, dispatch) });
                 }
                 let mut tensors: Vec<_> = variant.slots().map(|slot| slot.tensor as usize).collect();
                 tensors.sort_unstable();

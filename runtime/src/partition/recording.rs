@@ -29,6 +29,8 @@ pub(super) struct Key {
     pub leg: Leg,
     /// For each kernel of the leg, an index into its candidates, unless it is skipped.
     pub choices: Vec<Option<usize>>,
+    /// How many times each dispatch that repeats does so.
+    pub repeats: Vec<i64>,
     /// About how many submissions the work needs.
     pub submissions: u64,
     pub timing: Timing,
@@ -72,7 +74,7 @@ struct Bound {
 }
 
 impl Recording {
-    /// `values` are those of the expressions now. Only where to split the work depends on them.
+    /// `values` are those of the expressions now. Beyond what the key holds, only where to split the work depends on them.
     ///
     /// `None` if the driver refused a variant. That one is ruled out, and the caller must choose again.
     pub fn new(
@@ -142,13 +144,15 @@ impl Recording {
                         Ok(at) => Some(placement.inbox.at(UNIFORM_BYTES + at as u64 * INDIRECT_STRIDE)),
                         Err(_) => None,
                     };
-                    if indirect.is_some() || values[groups] > 0 {
+                    let repeats = chosen[index].launch.repeats;
+                    let times = repeats.map_or(1, |repeats| values[repeats] as u64);
+                    for repetition in (0..times).take_while(|_| indirect.is_some() || values[groups] > 0) {
                         if hazards.admit(accesses) {
                             commands.barrier(Barrier::ShaderToShader);
                         }
                         let set =
                             sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[descriptors]]);
-                        commands.bind(pipeline, set, slots);
+                        commands.bind(pipeline, set, &[slots, repeats.and(Some(repetition)).as_slice()].concat());
                         match indirect {
                             Some(counts) => commands.dispatch_indirect(counts),
                             None => commands.dispatch(grid(values[groups]).unwrap_or_default()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use latite_ir::{DType, Dim, Tensor};
-use latite_schema::{ALIGNMENT, Partition, Place, Reach, Variant};
+use latite_schema::{ALIGNMENT, MAX_REPEATS, Partition, Place, Reach, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
 use super::prepared::{Candidate, Expression, Port, Role, label};
@@ -197,6 +197,7 @@ impl Runner {
         let mut flops = 0_u64;
         self.in_use.fill(false);
         self.key.choices.clear();
+        self.key.repeats.clear();
         self.key.stop = None;
         for index in self.key.leg.kernels(partition) {
             let is_waited_for = prepared.relays.get(&index) == Some(&self.key.leg.last);
@@ -219,6 +220,12 @@ impl Runner {
             let mut groups = candidates[choice].launches.iter().map(|launch| values[launch.groups]);
             if groups.any(|groups| groups == NO_VALUE || grid(groups).is_none()) {
                 return Err(too_large(format!("a {} would need too many workgroups", kernel.kind)));
+            }
+            for repeats in candidates[choice].launches.iter().filter_map(|launch| Some(values[launch.repeats?])) {
+                if !(0..=MAX_REPEATS).contains(&repeats) {
+                    return Err(too_large(format!("a {} would be repeated {repeats} times", kernel.kind)));
+                }
+                self.key.repeats.push(repeats);
             }
             candidates[choice].tensors.iter().for_each(|&tensor| self.in_use[tensor] = true);
             self.taken[index] = Some((choice, rank));

@@ -53,10 +53,8 @@ const WARMING: Duration = Duration::from_millis(100);
 /// The same for dispatches that do the same work on other tensors, such as in each layer. They pool their times.
 fn likeness(kernel: &Kernel) -> impl Eq + std::hash::Hash + use<> {
     let variants = kernel.variants.iter().map(|variant| {
-        (
-            variant.dispatches.iter().map(|run| (run.shader, run.groups.clone())).collect::<Vec<_>>(),
-            variant.when.clone(),
-        )
+        let launches = variant.dispatches.iter().map(|run| (run.shader, run.groups.clone(), run.repeats.clone()));
+        (launches.collect::<Vec<_>>(), variant.when.clone())
     });
     (variants.collect::<Vec<_>>(), kernel.flops.clone(), kernel.bytes_moved.clone())
 }
@@ -72,6 +70,9 @@ impl Program {
         let mut program = self.file().program().clone();
         let (method, specialization, _) = session.measure(inputs, Mode::default())?;
         session.compile_usable()?;
+        // KNOB
+        let lock = std::env::var("BENCH_LOCK").ok().map(|path| std::fs::File::create(path).unwrap());
+        #[allow(clippy::incompatible_msrv)] lock.iter().for_each(|it| it.lock().unwrap());
         let discarded = self.rule_out_wrong_variants(&mut session, inputs, method, specialization)?;
 
         // A GPU slows its clock while the host compiles and compares, and takes a while to wake.

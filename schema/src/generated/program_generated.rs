@@ -4016,6 +4016,7 @@ impl<'a> Dispatch<'a> {
   pub const VT_SLOTS: ::flatbuffers::VOffsetT = 8;
   pub const VT_BINDINGS: ::flatbuffers::VOffsetT = 10;
   pub const VT_COMMAND: ::flatbuffers::VOffsetT = 12;
+  pub const VT_REPEATS: ::flatbuffers::VOffsetT = 14;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -4027,6 +4028,7 @@ impl<'a> Dispatch<'a> {
     args: &'args DispatchArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Dispatch<'bldr>> {
     let mut builder = DispatchBuilder::new(_fbb);
+    if let Some(x) = args.repeats { builder.add_repeats(x); }
     builder.add_command(args.command);
     if let Some(x) = args.bindings { builder.add_bindings(x); }
     if let Some(x) = args.slots { builder.add_slots(x); }
@@ -4071,6 +4073,13 @@ impl<'a> Dispatch<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<u32>(Dispatch::VT_COMMAND, Some(0)).unwrap()}
   }
+  #[inline]
+  pub fn repeats(&self) -> Option<u32> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Dispatch::VT_REPEATS, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Dispatch<'_> {
@@ -4084,6 +4093,7 @@ impl ::flatbuffers::Verifiable for Dispatch<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Slot>>>("slots", Self::VT_SLOTS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Binding>>>>("bindings", Self::VT_BINDINGS, true)?
      .visit_field::<u32>("command", Self::VT_COMMAND, false)?
+     .visit_field::<u32>("repeats", Self::VT_REPEATS, false)?
      .finish();
     Ok(())
   }
@@ -4094,6 +4104,7 @@ pub struct DispatchArgs<'a> {
     pub slots: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Slot>>>,
     pub bindings: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Binding<'a>>>>>,
     pub command: u32,
+    pub repeats: Option<u32>,
 }
 impl<'a> Default for DispatchArgs<'a> {
   #[inline]
@@ -4104,6 +4115,7 @@ impl<'a> Default for DispatchArgs<'a> {
       slots: None, // required field
       bindings: None, // required field
       command: 0,
+      repeats: None,
     }
   }
 }
@@ -4134,6 +4146,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DispatchBuilder<'a, 'b, A> {
     self.fbb_.push_slot::<u32>(Dispatch::VT_COMMAND, command, 0);
   }
   #[inline]
+  pub fn add_repeats(&mut self, repeats: u32) {
+    self.fbb_.push_slot_always::<u32>(Dispatch::VT_REPEATS, repeats);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DispatchBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     DispatchBuilder {
@@ -4158,6 +4174,7 @@ impl ::core::fmt::Debug for Dispatch<'_> {
       ds.field("slots", &self.slots());
       ds.field("bindings", &self.bindings());
       ds.field("command", &self.command());
+      ds.field("repeats", &self.repeats());
       ds.finish()
   }
 }

@@ -104,7 +104,8 @@ impl Verifier<'_> {
     }
 
     fn dispatch(&self, dispatch: &Dispatch, partition: &Partition, imported: &HashSet<u32>) -> Result<()> {
-        require!(dispatch.slots.len() <= MAX_SLOTS, "it has more than {MAX_SLOTS} slots");
+        let pushed = dispatch.slots.len() + usize::from(dispatch.repeats.is_some());
+        require!(pushed <= MAX_SLOTS, "it has more than {MAX_SLOTS} slots");
         let mut places = Vec::new();
         for slot in &dispatch.slots {
             let DeviceTensor { name, place, .. } = item(&partition.tensors, slot.tensor, "tensor")?;

@@ -41,23 +41,11 @@ pub fn words_type(bits: i64) -> &'static str {
 }
 
 /// An element's place within the words that were loaded.
-enum Field {
-    /// One word, or two for a 64-bit element, and the bit at which the element starts.
-    Fixed(String, i64),
-    Moving {
-        word: String,
-        shift: String,
-    },
-}
-
-impl Field {
-    /// The word, and the bit at which the element starts.
-    fn parts(&self) -> (&str, String) {
-        match self {
-            Self::Fixed(word, bit) => (word, bit.to_string()),
-            Self::Moving { word, shift } => (word, shift.clone()),
-        }
-    }
+struct Field {
+    /// One word, or two for a 64-bit element.
+    word: String,
+    /// Where the element starts.
+    bit: i64,
 }
 
 /// Some elements of a tensor in memory.
@@ -125,18 +113,21 @@ impl Function<'_, '_> {
                 })
             };
             let fits = |&width: &i64| width >= bits && aligned(width) && (width == bits.max(32) || spread(width));
-            let Some(width) = [128, 64, 32].into_iter().find(fits) else {
-                let (read, offset) = (self.accessor(resource, Accessor::Read(32)), self.index(offset));
-                let word = self.bind("uint", format!("{read}({} + ({offset} >> {}))", 4 * start, (32 / bits).ilog2()));
-                return Field::Moving { word, shift: format!("({offset} & {}) * {bits}", 32 / bits - 1) };
-            };
-            let read = self.accessor(resource, Accessor::Read(width));
+            let wide = [128, 64, 32].into_iter().find(fits);
+            let width =
+                wide.or([16, 8, 4, 2].into_iter().find(|&width| width >= bits && aligned(width))).unwrap_or(bits);
+            let read = self.accessor(resource, Accessor::Read(width.max(32)));
             let unit =
                 self.index(&(varying.floor_div(&(width / bits).into()) + unit_of(offset, width) + start * 128 / width));
-            let words = self.bind(words_type(width), format!("{read}({unit})"));
             let bit = offset.offset().rem_euclid(width / bits) * bits;
+            if width < 32 {
+                let word =
+                    format!("{read}({unit} >> {}) >> ({unit} & {}) * {width}", (32 / width).ilog2(), 32 / width - 1);
+                return Field { word: self.bind("uint", word), bit };
+            }
+            let words = self.bind(words_type(width), format!("{read}({unit})"));
             let components = &"xyzw"[(bit / 32) as usize..][..(bits / 32).max(1) as usize];
-            Field::Fixed(if width == 32 { words } else { format!("{words}.{components}") }, bit % 32)
+            Field { word: if width == 32 { words } else { format!("{words}.{components}") }, bit: bit % 32 }
         };
         offsets.iter().map(field).collect()
     }
@@ -172,9 +163,8 @@ impl Function<'_, '_> {
         let fields: Vec<Vec<Field>> = planes.iter().map(|&plane| self.fields(&elements, plane)).collect();
         let unpack = |lane: usize| {
             let (word, bit) = match &fields[0][lane] {
-                Field::Fixed(word, bit @ ..16) => (format!("{word} ^ {flip}u"), *bit),
-                Field::Fixed(word, bit) => (format!("({word} ^ {flip}u) >> 16"), bit - 16),
-                Field::Moving { word, shift } => (format!("({word} ^ {flip}u) >> ({shift})"), 0),
+                Field { word, bit: bit @ ..16 } => (format!("{word} ^ {flip}u"), *bit),
+                Field { word, bit } => (format!("({word} ^ {flip}u) >> 16"), bit - 16),
             };
             let (word, mask) = (self.bind("uint", word), ((1_u32 << planes[0].bits) - 1) << bit);
             let mut parts = vec![format!("({word} & {mask}u) | {}u", (150 - bit) << 23)];
@@ -192,7 +182,7 @@ impl Function<'_, '_> {
             return None;
         }
         let word = |pair: &[Field]| match pair {
-            [Field::Fixed(low, 0), Field::Fixed(high, 16)] if low == high => Some(low.clone()),
+            [Field { word: low, bit: 0 }, Field { word: high, bit: 16 }] if low == high => Some(low.clone()),
             _ => None,
         };
         self.fields(&elements, elements.planes()[0]).chunks(2).map(word).collect()
@@ -231,28 +221,42 @@ impl Function<'_, '_> {
         format!("{round}(vec2({}, {}))", names[0], names.get(1).map_or("0.0", String::as_str))
     }
 
-    /// Replaces elements by `change` of them, atomically. They are one of at most 32 bits, or fill an aligned word.
+    /// Replaces each group of elements by `change` of its number and them, atomically. A group is one element of at most
+    /// 32 bits, or fills an aligned word. All are tried before any is tried again, so that their waits overlap.
     pub fn update_atomically(
         &mut self,
         value: Value,
-        lanes: &[Coords],
-        change: impl FnOnce(&mut Self, Vec<String>) -> Vec<String>,
+        groups: &[Vec<Coords>],
+        change: impl Fn(&mut Self, usize, Vec<String>) -> Vec<String>,
     ) {
-        let Elements { resource, format, dtype, offsets, .. } = self.elements(value, lanes);
+        let Elements { resource, format, dtype, .. } = self.elements(value, &[]);
         let (bits, per_word) = (format.bits(), Dim::from(32 / format.bits()));
         let [read, swap] = [Accessor::AtomicRead, Accessor::CompareAndSwap].map(|it| self.accessor(resource, it));
-        let word = self.index(&offsets[0].floor_div(&per_word));
-        let shifts: Vec<String> = offsets.iter().map(|at| self.index(&(at.modulo(&per_word) * bits))).collect();
-        let seen = self.variable("uint", format_args!("{read}({word})"));
-        self.block("for (;;)", |f| {
-            let field = |shift: &String| Field::Moving { word: seen.clone(), shift: shift.clone() };
-            let old = shifts.iter().map(|shift| f.variable(glsl_type(dtype), decode(dtype, &field(shift)))).collect();
-            let (new, width) = (encode(dtype, &change(f, old)), bits * lanes.len() as i64);
-            let changed = format!("bitfieldInsert({seen}, {new}, {}, {width})", shifts[0]);
-            let found = f.variable("uint", format_args!("{swap}({word}, {seen}, {changed})"));
-            f.line(format_args!("if ({found} == {seen}) break;"));
-            f.line(format_args!("{seen} = {found};"));
-        });
+        let peek = |lanes: &Vec<Coords>| {
+            let first = self.elements(value, lanes).offsets.remove(0);
+            let [word, shift] = [first.floor_div(&per_word), first.modulo(&per_word) * bits].map(|it| self.index(&it));
+            [self.variable("uint", format_args!("{read}({word})")), word, shift]
+        };
+        let places: Vec<[String; 3]> = groups.iter().map(peek).collect();
+        let attempt = |f: &mut Self, number: usize| {
+            let ([seen, word, shift], lanes) = (&places[number], groups[number].len() as i64);
+            let field = |lane: i64| Field { word: format!("({seen} >> {shift})"), bit: lane * bits };
+            let old = (0..lanes).map(|lane| f.variable(glsl_type(dtype), decode(dtype, &field(lane)))).collect();
+            let new = encode(dtype, &change(f, number, old));
+            format!("{swap}({word}, {seen}, bitfieldInsert({seen}, {new}, {shift}, {}))", bits * lanes)
+        };
+        let first = |number| {
+            let swapped = attempt(self, number);
+            self.variable("uint", swapped)
+        };
+        let found: Vec<String> = (0..groups.len()).map(first).collect();
+        for (number, (found, [seen, ..])) in found.iter().zip(&places).enumerate() {
+            self.block(format_args!("while ({found} != {seen})"), |f| {
+                f.line(format_args!("{seen} = {found};"));
+                let swapped = attempt(f, number);
+                f.line(format_args!("{found} = {swapped};"));
+            });
+        }
     }
 
     /// Adds to an integer of 32 or 64 bits. The words of a long one agree once every sum and carry has arrived.
@@ -269,29 +273,27 @@ impl Function<'_, '_> {
 }
 
 /// A plane's bits of a code, in their place in a word whose code starts at bit `lowest`.
-fn moved_field(field: &Field, Plane { bits, shift, .. }: Plane, lowest: i64) -> String {
+fn moved_field(Field { word, bit: from }: &Field, Plane { bits, shift, .. }: Plane, lowest: i64) -> String {
     let (to, mask) = (lowest + shift, ((1_u32 << bits) - 1) << (lowest + shift));
-    match field {
-        Field::Fixed(word, from) if *from >= to => format!("({word} >> {} & {mask}u)", from - to),
-        Field::Fixed(word, from) => format!("({word} << {} & {mask}u)", to - from),
-        Field::Moving { word, shift } => format!("({word} >> ({shift}) << {to} & {mask}u)"),
+    if *from >= to {
+        format!("({word} >> {} & {mask}u)", from - to)
+    } else {
+        format!("({word} << {} & {mask}u)", to - from)
     }
 }
 
-fn decode(dtype: DType, field: &Field) -> String {
-    let (word, shift) = field.parts();
-    let unsigned = format!("bitfieldExtract({word}, {shift}, {})", dtype.bits());
-    match (dtype, field) {
-        (DType::Bool, _) => format!("{unsigned} != 0u"),
-        (DType::U8 | DType::U16, _) => unsigned,
-        (DType::I8 | DType::I16, _) => format!("bitfieldExtract(int({word}), {shift}, {})", dtype.bits()),
-        (DType::F16, Field::Fixed(_, bit)) => format!("unpackHalf2x16({word})[{}]", bit / 16),
-        (DType::F16, _) => format!("unpackHalf2x16({unsigned}).x"),
-        (DType::BF16, _) => format!("uintBitsToFloat({unsigned} << 16)"),
-        (DType::F32, _) => format!("uintBitsToFloat({word})"),
-        (DType::F64, _) => format!("packDouble2x32({word})"),
-        (DType::I32, _) => format!("int({word})"),
-        (DType::U32 | DType::I64 | DType::U64, _) => word.to_owned(),
+fn decode(dtype: DType, Field { word, bit }: &Field) -> String {
+    let unsigned = format!("bitfieldExtract({word}, {bit}, {})", dtype.bits());
+    match dtype {
+        DType::Bool => format!("{unsigned} != 0u"),
+        DType::U8 | DType::U16 => unsigned,
+        DType::I8 | DType::I16 => format!("bitfieldExtract(int({word}), {bit}, {})", dtype.bits()),
+        DType::F16 => format!("unpackHalf2x16({word})[{}]", bit / 16),
+        DType::BF16 => format!("uintBitsToFloat({unsigned} << 16)"),
+        DType::F32 => format!("uintBitsToFloat({word})"),
+        DType::F64 => format!("packDouble2x32({word})"),
+        DType::I32 => format!("int({word})"),
+        DType::U32 | DType::I64 | DType::U64 => word.to_owned(),
     }
 }
 

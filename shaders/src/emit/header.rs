@@ -90,7 +90,9 @@ impl Header<'_> {
             text += &mode("RoundingModeRTE", 4467, 4462, 16);
         }
         text += &format!("layout(local_size_x = {}) in;\n", self.requires.limits.invocations);
-        text += &format!("layout(push_constant) uniform Slots {{ uvec2 slots[{}]; }};\n", interface.slots.len().max(1));
+        let (slots, after) =
+            (interface.slots.len().max(1), dispatch.repeats.as_ref().map_or("", |_| "int repetition; "));
+        text += &format!("layout(push_constant) uniform Slots {{ uvec2 slots[{slots}]; {after}}};\n");
         if let vectors @ 1.. = interface.size_vectors {
             text += &format!("layout(binding = 0) uniform Sizes {{ ivec4 sizes[{vectors}]; }};\n");
         }

@@ -108,6 +108,8 @@ pub struct Launch {
 #[derive(PartialEq)]
 pub struct Dispatch {
     pub groups: Dim,
+    /// How many times it runs, if not once. The shader then has the run's number in `repetition`.
+    pub repeats: Option<Dim>,
     pub text: String,
     pub templates: &'static [&'static str],
     pub requires: Requirements,
@@ -191,6 +193,14 @@ impl<'a> Shader<'a> {
             subgroup_size: matrix.map(|unit| unit.subgroup),
         };
         let narrow_stores = profile.has(Feature::Storage8) && profile.has(Feature::Storage16);
-        Dispatch { groups, text: self.text, templates, requires, narrow_stores, interface: self.interface }
+        Dispatch {
+            groups,
+            repeats: None,
+            text: self.text,
+            templates,
+            requires,
+            narrow_stores,
+            interface: self.interface,
+        }
     }
 }

@@ -3,12 +3,12 @@
 use latite_devices::Fault;
 use latite_ir::{Binary, DType, Dim, Node, Op, Value};
 
-use super::access::Accessor;
+use super::access::{Accessor, words_type};
 use super::function::{Function, parameters};
 use super::scalar::{binary, cast, glsl_type, literal, narrowed};
 use super::{Axis, Shader};
 use latite_plan::coords::{Coords, broadcast, through_view, unflatten, with_axis};
-use latite_plan::{Resource, Role};
+use latite_plan::{Plane, Resource, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -55,11 +55,12 @@ impl Shader<'_> {
         self.reader_with(reader, Some((node, Part::Code)), None);
     }
 
-    /// Writes `uvec4 name(int row, int block)` for a matrix that is stored in blocks of one word.
-    pub fn block_reader(&mut self, name: &str, value: Value, rows: &Dim) {
-        self.function(&format!("uvec4 {name}(int row, int block)"), |f| {
-            let (read, rows) = (f.accessor(Resource::Tensor(value), Accessor::Read(128)), f.index(rows));
-            f.line(format_args!("return {read}(block * {rows} + row);"));
+    /// Writes `words name(int row, int block)` for one plane of a matrix that is stored in blocks of 32 codes.
+    pub fn block_reader(&mut self, name: &str, value: Value, rows: &Dim, plane: Plane) {
+        let bits = 32 * plane.bits;
+        self.function(&format!("{} {name}(int row, int block)", words_type(bits)), |f| {
+            let (read, rows) = (f.accessor(Resource::Tensor(value), Accessor::Read(bits)), f.index(rows));
+            f.line(format_args!("return {read}({} + block * {rows} + row);", plane.start * 128 / bits));
         });
     }
 

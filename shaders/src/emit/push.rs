@@ -56,9 +56,10 @@ impl Shader<'_> {
         self.append(format_args!("{ty} combine({ty} a, {ty} b) {{ return {result}; }}"));
     }
 
-    /// Writes `void scatter(int outer, int update, int inner)`, which applies one update to `lanes` neighbours. The
-    /// three shapes are the data's axes before the indexed ones, the indices', and the data's axes after.
-    pub fn scatterer(&mut self, shapes: &[Vec<Dim>; 3], lanes: i64, atomic: bool) {
+    /// Writes `void scatter(int outer, int update, int inner)`, which applies one update to `lanes` neighbours in each of
+    /// `parts` equal parts of the inner axes. The three shapes are the data's axes before the indexed ones, the indices',
+    /// and the data's axes after.
+    pub fn scatterer(&mut self, shapes: &[Vec<Dim>; 3], [parts, lanes]: [i64; 2], atomic: bool) {
         let head = self.kernel.head;
         let node = self.plan.node(head);
         let Op::Scatter { combine, .. } = node.op else { unreachable!("the head is a scatter") };
@@ -67,28 +68,39 @@ impl Shader<'_> {
         self.function("void scatter(int outer, int update, int inner)", |f| {
             let outer = unflatten(&f.local("outer", &outers), &shapes[0]);
             let update = unflatten(&f.local("update", &updates), &shapes[1]);
-            let first = f.local("inner", &inners.floor_div(&lanes.into())) * lanes;
-            let around = |middle: &[Dim]| -> Vec<Coords> {
-                (0..lanes).map(|lane| [&outer, middle, &unflatten(&(&first + lane), &shapes[2])].concat()).collect()
+            let each = inners.floor_div(&(parts * lanes).into());
+            let first = f.local("inner", &each);
+            let around = |middle: &[Dim], part: i64| -> Vec<Coords> {
+                let inner = |lane| unflatten(&((&first + &each * part) * lanes + lane), &shapes[2]);
+                (0..lanes).map(|lane| [&outer, middle, &inner(lane)].concat()).collect()
             };
-            let terms = f.broadcast_values(node.inputs[1], &around(&update));
+            let terms =
+                Vec::from_iter((0..parts).map(|part| f.broadcast_values(node.inputs[1], &around(&update, part))));
             let picked = f.pick(head, std::slice::from_ref(&update)).remove(0);
             picked.valid.inspect(|valid| f.line(format_args!("if (!{valid}) return;")));
-            let at = around(&picked.at);
-            let Some(combine) = combine else { return f.store(head, &at, &terms) };
-            let combined = |f: &mut super::Function, old: Vec<String>| -> Vec<String> {
-                let pairs = old.iter().zip(&terms);
-                pairs.map(|(old, term)| f.scalar(head, dtype, binary(combining(combine), dtype, old, term))).collect()
+            let groups = Vec::from_iter((0..parts).map(|part| around(&picked.at, part)));
+            let combined = |f: &mut super::Function, part: usize, old: Vec<String>| -> Vec<String> {
+                let combine = combining(combine.expect("only such a scatter reads its data"));
+                old.iter()
+                    .zip(&terms[part])
+                    .map(|(old, term)| f.scalar(head, dtype, binary(combine, dtype, old, term)))
+                    .collect()
             };
-            if !atomic {
-                let old = f.load(head, &at);
-                let new = combined(f, old);
-                f.store(head, &at, &new);
-            } else if combine == Combine::Sum && dtype.is_int() && dtype.size() >= 4 {
-                let term = f.variable(glsl_type(dtype), &terms[0]);
-                f.add_atomically(head, &at[0], &term);
-            } else {
-                f.update_atomically(head, &at, combined);
+            let adds = combine == Some(Combine::Sum) && dtype.is_int() && dtype.size() >= 4;
+            if atomic && combine.is_some() && !adds {
+                return f.update_atomically(head, &groups, combined);
+            }
+            for (part, at) in groups.iter().enumerate() {
+                if combine.is_none() {
+                    f.store(head, at, &terms[part]);
+                } else if atomic {
+                    let term = f.variable(glsl_type(dtype), &terms[part][0]);
+                    f.add_atomically(head, &at[0], &term);
+                } else {
+                    let old = f.load(head, at);
+                    let new = combined(f, part, old);
+                    f.store(head, at, &new);
+                }
             }
         });
     }

@@ -85,7 +85,9 @@ pub fn variants(
         let mut list = for_profile(&mut Context { plan, number, kernel, settings, profile, tables });
         if settings.target.open && !profile.classes.is_empty() && !profile.has(Feature::BufferAddress) {
             // The rest would differ too little from the plainest to be worth their room.
-            let gains = |it: &Dispatch| it.needs(Feature::Subgroups) || it.needs(Feature::Float16);
+            let gains = |it: &Dispatch| {
+                [Feature::Subgroups, Feature::Float16, Feature::IntegerDot].into_iter().any(|gain| it.needs(gain))
+            };
             list.truncate(
                 list.iter().rposition(|variant| variant.dispatches.iter().any(gains)).map_or(0, |last| last + 1),
             );

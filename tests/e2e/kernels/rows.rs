@@ -104,6 +104,13 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
                     [[1, 2, 5, 3], [1, 1, 4, 3], [1, 1, 4, 7]].map(|shape| suite.random_input(dtype, &shape));
                 vec![format!("attention {q}, {k}, {v}, {truths} scale=0.1 empty_is_nan=false")]
             }
+            "capped_attention" => {
+                let [q, k, v, sinks] = [[1, 2, 5, 3], [1, 1, 4, 3], [1, 1, 4, 7], [1, 2, 1, 1]]
+                    .map(|shape| suite.random_input(dtype, &shape));
+                vec![format!(
+                    "capped_attention {q}, {k}, {v}, {truths}, {sinks} scale=2 slope=0.1 type={dtype}[1, 2, 5, 7]"
+                )]
+            }
             "recurrent" => {
                 let shapes = [&[3, 2, 12][..], &[12, 3], &[12], &[2, 2, 3]];
                 vec![format!("recurrent {} cell=lstm", shapes.map(|shape| suite.random_input(dtype, shape)).join(", "))]

@@ -30,6 +30,17 @@ fn long_rows_are_cut_into_spans() {
 }
 
 #[test]
+fn many_updates_meet_in_few_rows() {
+    for (dtype, combine) in [(DType::F16, "max"), (DType::F32, "sum"), (DType::I32, "sum"), (DType::I8, "sum")] {
+        let mut suite = Suite::with_symbols("symbol n 1.. hint 1000000");
+        let (data, updates) = (suite.random_input(dtype, &[50, 128]), suite.random_input_as(dtype, &[300, 128], "[n, 128]"));
+        let rows = suite.input_as(Tensor::from_values(DType::I64, [300], (0..300).map(|at| at * at % 47)).unwrap(), "[n]");
+        suite.case(format!("scatter {data}, {updates}, {rows} axis=0 combine={combine}"));
+        assert_ran(&suite, Setup::Default, 0.0, "parallel");
+    }
+}
+
+#[test]
 fn a_long_sort_is_merged_and_stable() {
     let mut suite = Suite::default();
     let (tied, distinct) = (suite.random_input(DType::F32, &[2, 2500]), suite.random(DType::I64, &[17_001]));

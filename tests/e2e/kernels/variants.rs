@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use latite::ir::{DType, Dim, Graph, Tensor};
@@ -118,9 +117,10 @@ enum Verdict {
     Fails(String),
 }
 
-/// The suites are one graph at several sizes. Between them they must meet each variant's conditions.
+/// The suites are one graph at several sizes. Between them they must meet each variant's conditions. Gives the labels of
+/// those that ran.
 #[track_caller]
-fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) {
+fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) -> Vec<String> {
     let (graph, mut options) = (suites[0].graph(), setup.options());
     options.tunable = tunable;
     let file = ProgramFile::from_bytes(latite::lower(graph.clone(), &options).unwrap().to_bytes().unwrap()).unwrap();
@@ -148,14 +148,14 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) {
         }
         Ok(Verdict::Agrees)
     };
-    let (variants, failures, passed) = (isolate(file.program()), Mutex::new(Vec::new()), AtomicUsize::new(0));
+    let (variants, failures, passed) = (isolate(file.program()), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     let waiting = Mutex::new(variants.iter());
     let work = || {
         for variant in std::iter::from_fn(|| waiting.lock().unwrap().next()) {
             let (label, start) = (&variant.label, Instant::now());
             match judge(variant).unwrap_or_else(|error| Verdict::Fails(error.to_string())) {
                 Verdict::Agrees => {
-                    passed.fetch_add(1, Ordering::Relaxed);
+                    passed.lock().unwrap().push(label.clone());
                     let verdict = if compiles_only() { "compiles" } else { "agrees" };
                     println!("{verdict}: {label}, in {:.1?}", start.elapsed());
                 }
@@ -166,8 +166,14 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) {
     };
     let threads = std::thread::available_parallelism().unwrap().get();
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    let (passed, failures) = (passed.into_inner(), failures.into_inner().unwrap());
-    assert!(passed > 0 && failures.is_empty(), "{passed} variants pass, and these fail:\n{}", failures.join("\n"));
+    let (passed, failures) = (passed.into_inner().unwrap(), failures.into_inner().unwrap());
+    assert!(
+        !passed.is_empty() && failures.is_empty(),
+        "{} variants pass, and these fail:\n{}",
+        passed.len(),
+        failures.join("\n")
+    );
+    passed
 }
 
 /// A linear layer with an epilogue. The largest tile is 256 by 128, and no size here fills its last tile.
@@ -209,28 +215,53 @@ fn conv(setup: Setup, tunable: bool) {
     check(setup, tunable, 4.0, &[1, 3].map(suite));
 }
 
-/// A decoding step's layer: one row, its norm, and 4-bit weights. The norm is far from 1, so a wrong one shows.
-fn four_bit_row(setup: Setup, tunable: bool, [n, k]: [usize; 2]) {
-    let (mut suite, mut random) = (Suite::default(), fastrand::Rng::with_seed(1));
-    let codes = Vec::from_iter((0..n * k).map(|_| random.i8(-8..8)));
-    let codes = suite.constant(&Tensor::from_vec(DType::I8, [n, k], codes).unwrap());
-    let scales = Vec::from_iter((0..n * k / 32).map(|_| random.i32(1..5) as f32 / 64.0));
-    let scale = suite.constant(&Tensor::from_vec(DType::F32, [n, k / 32], scales).unwrap());
-    let zero = suite.constant(&Tensor::from_values(DType::I8, [1, 1], [1]).unwrap());
-    let table = suite.node(format!("dequantize {codes}, {scale}, {zero} block=[1, 32]"));
-    let (weight, x) = (suite.node(format!("permute {table} order=[1, 0]")), suite.random_input(DType::F32, &[1, k]));
-    let normed = suite.node(format!("norm {x} kind=rms axes=[1] epsilon=1e-5"));
-    suite.case(format!("matmul {normed}, {weight}"));
-    check(setup, tunable, 1.0, &[suite]);
+/// A decoding step's layer: one row and its norm, or a few rows, and weights of few bits. The norm is far from 1, so a
+/// wrong one shows.
+fn quantized_rows(setup: Setup, tunable: bool, bits: u32, [n, k]: [usize; 2], counts: &[usize]) {
+    let suite = |&rows: &usize| {
+        let (mut suite, mut random) = (Suite::with_symbols("symbol m 2..8"), fastrand::Rng::with_seed(1));
+        let codes = Vec::from_iter((0..n * k).map(|_| random.i8(..) >> (8 - bits)));
+        let codes = suite.constant(&Tensor::from_vec(DType::I8, [n, k], codes).unwrap());
+        let scales = Vec::from_iter((0..n * k / 32).map(|_| random.i32(1..5) as f32 / (4 << bits) as f32));
+        let scale = suite.constant(&Tensor::from_vec(DType::F32, [n, k / 32], scales).unwrap());
+        let zero = suite.constant(&Tensor::from_values(DType::I8, [1, 1], [1]).unwrap());
+        let table = suite.node(format!("dequantize {codes}, {scale}, {zero} block=[1, 32]"));
+        let weight = suite.node(format!("permute {table} order=[1, 0]"));
+        let x = suite.random_input_as(DType::F32, &[rows, k], &format!("[{}, {k}]", if rows == 1 { "1" } else { "m" }));
+        let x = if rows == 1 { suite.node(format!("norm {x} kind=rms axes=[1] epsilon=1e-5")) } else { x };
+        suite.case(format!("matmul {x}, {weight}"));
+        suite
+    };
+    check(setup, tunable, 1.0, &Vec::from_iter(counts.iter().map(suite)));
 }
 
 fn small_four_bit_row(setup: Setup, tunable: bool) {
-    four_bit_row(setup, tunable, [131, 544]);
+    quantized_rows(setup, tunable, 4, [131, 544], &[1]);
 }
 
 /// Large enough for integer dot products.
 fn large_four_bit_row(setup: Setup, tunable: bool) {
-    four_bit_row(setup, tunable, [2051, 2080]);
+    quantized_rows(setup, tunable, 4, [2051, 2080], &[1]);
+}
+
+/// The longest rows pass through shared memory in parts.
+fn other_quantized_rows(setup: Setup, tunable: bool) {
+    quantized_rows(setup, tunable, 6, [171, 24_608], &[1]);
+    quantized_rows(setup, tunable, 5, [131, 8224], &[2, 7]);
+}
+
+/// A depthwise convolution whose runs do not divide its rows.
+fn depthwise(setup: Setup, tunable: bool) {
+    let suite = |width: usize| {
+        let mut suite = Suite::with_symbols("symbol w 1.. hint 4096");
+        let x = suite.random_input_as(DType::F32, &[2, 12, 5, width], "[2, 12, 5, w]");
+        let weight = suite.random_constant(DType::F32, &[12, 1, 3, 7]);
+        let axes = "(stride=1 dilation=1 spread=1 before=1 after=1), (stride=1 dilation=1 spread=1 before=3 after=3)";
+        suite.case(format!("conv {x}, {weight} axes=[{axes}] groups=12"));
+        suite
+    };
+    let ran = check(setup, tunable, 4.0, &[1, 19].map(suite));
+    assert!(ran.iter().any(|label| label.contains("runs of 4")), "only {ran:?} ran");
 }
 
 /// Grouped heads under a mask that hides every key from the second query, and whole tiles from the others.
@@ -254,6 +285,74 @@ fn prefill(setup: Setup, tunable: bool) {
 
 fn decoding(setup: Setup, tunable: bool) {
     attention(setup, tunable, "symbol s 1.. hint 4096", "1", &[[1, 3], [1, 700], [1, 4099]]);
+}
+
+/// Soft caps and sinks, with no mask to look through, for many queries and for one.
+fn capped(setup: Setup, tunable: bool) {
+    let suite = |&[l, s]: &[usize; 2]| {
+        let mut suite = Suite::with_symbols("symbol l 1.. hint 4096\nsymbol s 1.. hint 4096");
+        let q = suite.random_input_as(DType::F32, &[1, 2, l, 32], "[1, 2, l, 32]");
+        let [k, v] = [(); 2].map(|()| suite.random_input_as(DType::F32, &[1, 1, s, 32], "[1, 1, s, 32]"));
+        let sinks = suite.input(Tensor::from_vec(DType::F32, [2, 1, 1], vec![8.0, f32::NEG_INFINITY]).unwrap());
+        let open = suite.constant(&Tensor::scalar(DType::Bool, true));
+        suite.case(format!(
+            "capped_attention {q}, {k}, {v}, {open}, {sinks} scale=3 slope=0.03125 type=f32[1, 2, l, 32]"
+        ));
+        suite
+    };
+    check(setup, tunable, 1.0, &[[3, 5], [70, 139], [2, 2100]].each_ref().map(suite));
+}
+
+/// Codes over their whole range, with a zero for each row and each column: as integers, and scaled by blocks.
+fn codes(setup: Setup, tunable: bool) {
+    for (depth, scaled) in [(300, false), (288, true)] {
+        let suite = |rows: usize| {
+            let (mut suite, mut random) =
+                (Suite::with_symbols("symbol m 9..8192 hint 512"), fastrand::Rng::with_seed(1));
+            let mut bytes = |dtype, shape: [usize; 2]| {
+                Tensor::new(dtype, shape, Vec::from_iter((0..shape[0] * shape[1]).map(|_| random.u8(..)))).unwrap()
+            };
+            let right = [suite.constant(&bytes(DType::I8, [138, depth])), suite.input(bytes(DType::I8, [138, 1]))];
+            let left = [depth, 1].map(|len| suite.input_as(bytes(DType::U8, [rows, len]), &format!("[m, {len}]")));
+            // With such scales, f32 holds every sum exactly.
+            let scale = |[lines, each]: [usize; 2]| {
+                Tensor::from_values(DType::F32, [lines, each], (0..lines * each).map(|at| [1, -1, 2][at * at % 7 % 3])).unwrap()
+            };
+            let scales = [suite.input_as(scale([rows, 1]), "[m, 1]"), suite.constant(&scale([138, 9]))];
+            let [left, right] = [(left, &scales[0]), (right, &scales[1])].map(|([codes, zero], scale)| match scaled {
+                true => suite.node(format!("dequantize {codes}, {scale}, {zero} block=[1, 32]")),
+                false => {
+                    let [codes, zero] = [codes, zero].map(|x| suite.node(format!("cast {x} to=i32")));
+                    suite.node(format!("sub {codes}, {zero}"))
+                }
+            });
+            let right = suite.node(format!("permute {right} order=[1, 0]"));
+            suite.case(format!("matmul {left}, {right}"));
+            suite
+        };
+        let ran = check(setup, tunable, 0.0, &[45, 261].map(suite));
+        let has_dots = device().info().capabilities.has(latite_schema::Feature::IntegerDot);
+        assert!(!has_dots || ran.iter().any(|label| label.contains("integer dot")), "no variant has integer dots");
+    }
+}
+
+/// Weights that are too many for one workgroup, of units that do not fill the last.
+fn recurrent(setup: Setup, tunable: bool) {
+    for (cell, gates, carried, units) in [("lstm", 4, 2, 227), ("gru", 3, 1, 260)] {
+        let suite = |steps: usize| {
+            let mut suite = Suite::with_symbols("symbol t 1..");
+            let x =
+                suite.random_input_as(DType::F32, &[steps, 2, gates * units], &format!("[t, 2, {}]", gates * units));
+            let [bias, initial] =
+                [&[gates * units][..], &[carried, 2, units]].map(|shape| suite.random_input(DType::F32, shape));
+            let weight = suite.random_constant(DType::F32, &[gates * units, units]);
+            let weight = suite.node(format!("mul {weight}, 0.03125"));
+            suite.case(format!("recurrent {x}, {weight}, {bias}, {initial} cell={cell}"));
+            suite
+        };
+        let ran = check(setup, tunable, 1.0, &[5, 1, 2].map(suite));
+        assert!(ran.iter().any(|label| label.contains("step by step")), "only {ran:?} ran");
+    }
 }
 
 /// Teams as large as a workgroup and smaller than a subgroup, and rows that several workgroups share.
@@ -335,11 +434,16 @@ cases! {
         large_product_in_f32: large_product in Default,
         linear_in_f16_arithmetic: linear in HalfArithmetic,
         spread_in_f16: spread in Half,
+        capped_in_f16: capped in Half,
+        quantized_rows: other_quantized_rows in Half,
+        recurrent_in_f32: recurrent in Default,
     }
     tunable(true) {
         linear_in_f32: linear in Default,
         linear_in_f16: linear in Half,
         large_product_in_f16: large_product in Half,
+        depthwise_in_f32: depthwise in Default,
+        codes_in_f32: codes in Default,
         small_four_bits: small_four_bit_row in Default,
         large_four_bits: large_four_bit_row in Half,
         prefill_in_f16: prefill in Half,

@@ -157,16 +157,24 @@ impl Attend {
 
     /// `[B, H, L, _]`. A query that sees nothing gives zeros.
     pub fn output(&self, b: &mut Builder) -> Result<Value> {
-        if self.softcap > 0.0
-            || self.sink.is_some()
-            || b.dtype(self.v) != b.dtype(self.q)
-            || b.dtype(self.q) == DType::F64
-        {
+        let dtype = b.dtype(self.q);
+        let sink_is_wider = self.sink.is_some_and(|sink| b.dtype(sink) != dtype);
+        if sink_is_wider || b.dtype(self.v) != dtype || dtype == DType::F64 {
             let probabilities = self.stages(b)?.probabilities;
             return self.weigh(b, probabilities);
         }
-        let operands: Vec<Value> = [self.q, self.k, self.v].into_iter().chain(self.combined_mask(b)?).collect();
-        Ok(b.add(Op::Attention { scale: Float(self.scale), empty_is_nan: false }, &operands)?)
+        let mut operands: Vec<Value> = [self.q, self.k, self.v].into_iter().chain(self.combined_mask(b)?).collect();
+        if self.softcap <= 0.0 && self.sink.is_none() {
+            return Ok(b.add(Op::Attention { scale: Float(self.scale), empty_is_nan: false }, &operands)?);
+        }
+        let is_capped = self.softcap > 0.0 && self.scale != 0.0;
+        let [scale, slope] =
+            if is_capped { [self.softcap, self.scale / self.softcap] } else { [self.scale, 0.0] }.map(Float);
+        let sink = self.sink.unwrap_or_else(|| b.scalar(dtype, f64::NEG_INFINITY));
+        operands.resize(4, b.scalar(DType::Bool, true));
+        operands.push(along(b, sink, 1, 4)?);
+        let ty = ir::Type::new(dtype, [&b.shape(self.q)[..3], &b.shape(self.v)[3..]].concat());
+        Ok(b.add(ir::Composite::Attention { scale, slope, empty_is_nan: false }.op(ty), &operands)?)
     }
 }
 

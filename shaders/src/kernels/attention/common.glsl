@@ -25,12 +25,25 @@ int key_limit(int batch, int head, int query) {
 #endif
 }
 
+float biased(float score, float bias) { return is_lowest_f32(bias) ? HIDDEN : score + (bias == HIDDEN ? FAINTEST : bias); }
+
+// The score that a query starts with, as if it had seen one key whose value is zero.
+float sink_of(int batch, int head, int query) {
+#if SINKS
+    float sink[1];
+    load_sink(batch, head, query, sink);
+    return biased(0.0, sink[0]);
+#else
+    return HIDDEN;
+#endif
+}
+
 #if MASK == 1
 #define Mask bool
 float masked(float score, bool visible) { return visible ? score : HIDDEN; }
 #elif MASK == 2
 #define Mask float
-float masked(float score, float bias) { return is_lowest_f32(bias) ? HIDDEN : score + (bias == HIDDEN ? FAINTEST : bias); }
+#define masked biased
 #endif
 
 // What scores are measured from. A query that has seen nothing yet must still give its hidden keys no weight.

@@ -67,7 +67,7 @@ void run(int group, int thread) {
     int row = lane % MM, share = lane / MM, query = min(first + top + row, QUERIES - 1);
     int scores_start = SCORES_START + subgroup * MM * SCORE_STRIDE;
 
-    if (SKIPPED == 0 && KEYS > 0) fetch(batch, key_head, 0, thread);
+    if (PREFETCH == 1 && SKIPPED == 0 && KEYS > 0) fetch(batch, key_head, 0, thread);
     FOR_WORDS(DOWN * MM, KEY_LINE) {
         bool present;
         uvec4 words = load_q(batch, head, first + at / KEY_LINE, at % KEY_LINE, present);
@@ -94,17 +94,18 @@ void run(int group, int thread) {
     UNROLLED(e, VALUE_PADDED / MN) sums[e] = Sums(0.0);
     int limit = LIMITED == 1 ? 0 : KEYS;
     if (LIMITED == 1) for (int i = 0; i < DOWN * MM; i++) limit = max(limit, limits[i]);
-    float best = HIDDEN, weight_sum = 0.0;
+    float best = turn == 0 ? sink_of(batch, head, query) : HIDDEN, weight_sum = float(share == 0 && best != HIDDEN);
 
     survey_mask(batch, head, first, DOWN * MM, limit, thread);
-    if (SKIPPED > 0 && next_shown(0) < limit) fetch(batch, key_head, next_shown(0), thread);
+    if (PREFETCH == 1 && SKIPPED > 0 && next_shown(0) < limit) fetch(batch, key_head, next_shown(0), thread);
     for (int start = next_shown(0), next; start < limit; start = next) {
         next = next_shown(start + TILE_KEYS);
+        if (PREFETCH == 0) fetch(batch, key_head, start, thread);
         barrier();
         FOR_WORDS(TILE_KEYS, KEY_LINE) tile[at + at / KEY_LINE] = keys_present[i] ? next_keys[i] : uvec4(0);
         FOR_WORDS(TILE_KEYS, VALUE_LINE) tile[VALUES_START + at + at / VALUE_LINE] = values_present[i] ? next_values[i] : uvec4(0);
         barrier();
-        if (next < limit) fetch(batch, key_head, next, thread);
+        if (PREFETCH == 1 && next < limit) fetch(batch, key_head, next, thread);
         int own_key = start + turn * SPAN + share * OWN * 8;
 #if MASK
         Mask mask[OWN][8];
@@ -118,6 +119,9 @@ void run(int group, int thread) {
                 coopMatLoad(k, tile, (turn * SPAN + j * MN) * (KEY_LINE + 1) + d * (MK / 8), KEY_LINE + 1, BY_COLUMNS);
                 products[j] = coopMatMulAdd(q[d], k, products[j]);
             }
+#ifdef capped
+            UNROLLED(i, references.length()) products[j][i] = capped(products[j][i]);
+#endif
         }
 
         // Scores that stay near the maxima found so far can be measured from those, element by element, in place.

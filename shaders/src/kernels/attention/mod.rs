@@ -5,9 +5,10 @@ mod plain;
 
 use latite_ir::{DType, Dim, Op, Value};
 use latite_plan::coords::{Coords, broadcast};
+use latite_plan::{KEYS_PAST_LIMIT, Role, Scoring};
 
 use super::{Context, Variant};
-use crate::emit::{Axis, Form, Reader, Shader};
+use crate::emit::{Axis, Form, Reader, Shader, literal};
 
 const COMMON: &str = include_str!("common.glsl");
 /// With at most this many queries, the time goes to reading the keys and matrix cores do not help.
@@ -32,7 +33,7 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let graph = &context.plan.graph;
     let (q, v) = (graph.shape(context.operand(0)), graph.shape(context.operand(2)));
     let lines = [0, 1, 2].map(|axis| q[axis].clone());
-    let (mask, many_queries) = (context.plan.mask_and_limit(context.kernel.head).0, q[2].range().1 > DECODING_QUERIES);
+    let (mask, many_queries) = (context.plan.scorings[&context.kernel.head].mask, q[2].range().1 > DECODING_QUERIES);
     let skips = mask.is_some() && many_queries && v[2].range().1 >= FEWEST_SKIPPED_KEYS;
     let (key_width, value_width) = (q[3].hint(), v[3].hint());
     let heads = Heads { lines, joined: None, keys: v[2].clone(), key_width, value_width, skips };
@@ -91,10 +92,18 @@ impl Heads {
         let graph = &shader.plan.graph;
         let node = graph.node(shader.kernel.head);
         let Op::Attention { scale, empty_is_nan } = node.op else { unreachable!("the head is an attention") };
-        let (mask, limit) = shader.plan.mask_and_limit(shader.kernel.head);
+        let Scoring { slope, mask, limit, sinks } = shader.plan.scorings[&shader.kernel.head];
+        assert!(key_tile <= KEYS_PAST_LIMIT, "a cache that grows has memory for only so many keys past the limit");
         let mask_kind = mask.map_or(0, |mask| if graph.dtype(mask) == DType::Bool { 1 } else { 2 });
         shader.define_ints(&[("KEY_WIDTH", self.key_width), ("VALUE_WIDTH", self.value_width)]);
-        shader.define_ints(&[("MASK", mask_kind), ("LIMITED", limit.is_some().into())]);
+        shader.define_ints(&[
+            ("MASK", mask_kind),
+            ("LIMITED", limit.is_some().into()),
+            ("SINKS", sinks.is_some().into()),
+        ]);
+        if let Some(Role::Literal(slope)) = slope.map(|slope| shader.plan.role(slope)) {
+            shader.define("capped(product)", format!("tanh_f32((product) * {})", literal(DType::F32, slope)));
+        }
         shader.define("SKIPPED", if self.skips { key_tile.max(8) } else { 0 });
         shader.define_scalar("SCALE", DType::F32, scale.0.into());
         shader.define_scalar("EMPTY", DType::F32, if empty_is_nan { f64::NAN } else { 0.0 }.into());
@@ -138,6 +147,7 @@ impl Heads {
         mask.inspect(|&mask| per_score("load_mask", mask, &scores, mask_lanes));
         mask.filter(|_| self.skips).inspect(|&mask| per_score("load_mask_run", mask, &scores, 8));
         limit.inspect(|&limit| per_score("load_limit", limit, &self.lines, 1));
+        sinks.inspect(|&sinks| per_score("load_sink", sinks, &self.lines, 1));
         shader.finisher(&axes(&per_query(self.value_width), queries_each), result_lanes, locate);
     }
 }

@@ -40,9 +40,9 @@ bool ends_last(int group, int spans, int thread) {
 #endif
 
 void run(int group, int thread) {
-    int batch, head, first, first_key = 0, spans = 1;
+    int batch, head, first, first_key = 0, span = 0, spans = 1;
 #if SPANS > 1
-    int span = group / (GROUPS / SPANS);
+    span = group / (GROUPS / SPANS);
     group %= GROUPS / SPANS;
 #endif
     find_queries(group, THREADS / TEAM * ROWS, batch, head, first);
@@ -60,8 +60,8 @@ void run(int group, int thread) {
         int query = min(first + r, QUERIES - 1);
         UNROLLED(p, KEY_PARTS) load_q(batch, head, query, p * CLUSTER + part, q[r][p]);
         UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] = 0.0;
-        best[r] = HIDDEN;
-        weight_sum[r] = 0.0;
+        best[r] = turn == 0 && span == 0 ? sink_of(batch, head, query) : HIDDEN;
+        weight_sum[r] = float(best[r] != HIDDEN);
         limits[r] = key_limit(batch, head, query);
         limit = max(limit, limits[r]);
     }
@@ -99,6 +99,9 @@ void run(int group, int thread) {
             UNROLLED(other, CLUSTER) score += shares[r][d][thread - part + other];
 #elif CLUSTER > 1
             [[unroll]] for (uint mask = 1u; mask < CLUSTER; mask *= 2u) score += subgroupShuffleXor(score, mask);
+#endif
+#ifdef capped
+            score = capped(score);
 #endif
             score *= SCALE;
 #if MASK

@@ -1,4 +1,4 @@
-// What the kernels for few rows share. A workgroup computes WIDTH columns of one row, or of all if ROWS is more than 1.
+// What the kernels for few rows share. A workgroup computes WIDTH columns of ROWS rows.
 // TEAMS teams take COLUMNS each, and the STRIDE threads of a team split K.
 
 #define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)
@@ -22,8 +22,8 @@ T total(int line, int adder) {
 }
 
 void find_columns(int group, out int batch, out int row, out int column) {
-    uint blocks = uint(N + WIDTH - 1) / WIDTH, rows = ROWS == 1 ? uint(M) : 1u, block = uint(group) / rows;
-    row = int(uint(group) % rows);
+    uint blocks = uint(N + WIDTH - 1) / WIDTH, rows = uint(M + ROWS - 1) / ROWS, block = uint(group) / rows;
+    row = int(uint(group) % rows) * ROWS;
     column = int(block % blocks) * WIDTH;
     batch = int(block / blocks);
 }
@@ -37,7 +37,7 @@ void keep_partials(int team, int position, T sums[ROWS * COLUMNS], T squares) {
 void finish_columns(int batch, int row, int column, int thread) {
     barrier();
     int adder = thread % ADDERS;
-    for (int result = thread / ADDERS; result < (ROWS == 1 ? 1 : M) * WIDTH / RESULTS; result += THREADS / ADDERS) {
+    for (int result = thread / ADDERS; result < (ROWS == 1 ? 1 : min(ROWS, M - row)) * WIDTH / RESULTS; result += THREADS / ADDERS) {
         T results[RESULTS];
         UNROLLED(i, RESULTS) results[i] = total(result * RESULTS + i, adder);
 #if NORMED

@@ -1,5 +1,6 @@
 //! Matrix products, and convolutions in that form.
 
+mod bytes;
 mod cooperative;
 mod estimate;
 mod halves;
@@ -9,7 +10,7 @@ mod vector;
 
 use latite_ir::{DType, Dim, Op, Value};
 use latite_plan::coords::{Coords, broadcast, unflatten};
-use latite_plan::{Kernel, Plan, Role, Route};
+use latite_plan::{Kernel, Plan, Role, Route, coded_operands};
 use latite_schema::Feature;
 
 pub use cooperative::{MATRICES, MATRIX_FEATURES, define_unit};
@@ -29,6 +30,8 @@ pub struct Operand {
     pub along_k: bool,
     /// Per element in memory.
     pub bits: i64,
+    /// If both operands are 8-bit codes: the node that this one shows.
+    coded: Option<Value>,
 }
 
 pub struct Product<'a> {
@@ -48,6 +51,7 @@ impl<'a> Product<'a> {
         let ty = plan.graph.ty(context.kernel.head);
         let [batch @ .., m, n] = &ty.shape[..] else { unreachable!("a product has two axes or more") };
         let route = Route::of_product(&plan.graph, context.kernel.head);
+        let coded = coded_operands(&plan.graph, context.kernel.head);
         let operand = |number: usize, outer: &Dim| {
             let value = context.operand(number);
             let behind = plan.sources(value);
@@ -62,6 +66,11 @@ impl<'a> Product<'a> {
                 is_left: number == 0,
                 along_k: prepared || !along_outer,
                 bits: context.element_bits(value),
+                // Floats that have been stored no longer show their codes.
+                coded: coded.map(|nodes| nodes[number]).filter(|node| {
+                    !ty.dtype.is_float()
+                        || plan.role(*node) == Role::Inline && (*node == value || behind.contains(node))
+                }),
             }
         };
         let left = plan.graph.shape(context.operand(0));
@@ -133,9 +142,14 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
         None => {
             let tunable = tunable && !(context.kernel.half && context.has_matrices());
             let half_sums = context.settings.half_arithmetic && context.profile.has(Feature::Float16);
-            let mut variants = match context.kernel.half && product.operands.iter().all(|operand| operand.along_k) {
-                true => in_tiles(context, &product, tunable, |it| halves::ranked(it, half_sums)),
-                false => in_tiles(context, &product, tunable, registers::ranked),
+            let along_k = product.operands.iter().all(|operand| operand.along_k);
+            let dotted = context.profile.has(Feature::IntegerDot)
+                && product.operands.iter().all(|it| it.coded.is_some())
+                && crate::knob("DOT", 1) == 1;
+            let mut variants = match (along_k, context.kernel.half, dotted) {
+                (true, true, _) => in_tiles(context, &product, tunable, |it| halves::ranked(it, half_sums)),
+                (true, false, true) => in_tiles(context, &product, tunable, bytes::ranked),
+                _ => in_tiles(context, &product, tunable, registers::ranked),
             };
             let place = if product.route.is_some() { variants.len() } else { 0 };
             if variants[..place].iter().all(|variant| !variant.when.is_empty()) {

@@ -1,36 +1,30 @@
-// One row times a matrix of 4-bit codes, by integer dot products. The workgroup first turns the row into 16-bit fixed
-// point, with a scale for each 32 elements, and keeps its high and low bytes apart. A thread then takes COLUMNS columns
-// and every STRIDE-th word of 32 codes.
+// ROWS rows times a matrix of codes of 4 to 6 bits, by integer dot products. The workgroup first turns the rows into
+// 16-bit fixed point, with a scale for each 32 elements, and keeps their high and low bytes apart. A thread then takes
+// COLUMNS columns and every STRIDE-th group of 32 codes. Shared memory holds HELD of those groups at a time.
 
 #define K_GROUPS (K / 32)
 #define STEPS ((K_GROUPS + STRIDE - 1) / STRIDE)
+#define CHUNK_STEPS ((HELD + STRIDE - 1) / STRIDE)
 // The largest value whose two bytes are both signed.
 #define FULL_SCALE 32639.0
 
 // For each eight elements: the high bytes of the even ones and of the odd ones, and then their low bytes.
-shared ivec4 planes[4][K_GROUPS + 1];
+shared ivec4 planes[ROWS][4][HELD + 1];
 // The size of one step of the fixed point, and the sum of the elements.
-shared vec2 summaries[K_GROUPS];
+shared vec2 summaries[ROWS][HELD];
 
 int pack_bytes(ivec4 bytes) {
     return bitfieldInsert(bitfieldInsert(bitfieldInsert(bytes.x, bytes.y, 8, 8), bytes.z, 16, 8), bytes.w, 24, 8);
 }
 
-void run(int group, int thread) {
-    int batch, row, column, team = thread % TEAMS, position = thread / TEAMS;
-    find_columns(group, batch, row, column);
-    uvec4 codes[STEPS][COLUMNS];
-    float scales[STEPS][COLUMNS][1], sums[COLUMNS], squares = 0.0;
-    UNROLLED(step, STEPS) UNROLLED(c, COLUMNS) {
-        int own = min(column + c * TEAMS + team, N - 1), at = min(step * STRIDE + position, K_GROUPS - 1);
-        codes[step][c] = load_codes(own, at);
-        load_b_scale(batch, own, at, scales[step][c]);
-    }
-
-    UNROLLED(turn, (K / 8 + THREADS - 1) / THREADS) {
-        int wanted = turn * THREADS + thread, at = min(wanted, K / 8 - 1);
+// Converts the groups from `first` on. Gives this thread's share of their squares, for a norm.
+float convert(int batch, int row, int first, int thread) {
+    float squares = 0.0;
+    UNROLLED(turn, (4 * ROWS * HELD + THREADS - 1) / THREADS) {
+        int wanted = turn * THREADS + thread, r = ROWS == 1 ? 0 : wanted / (4 * HELD), place = wanted - r * 4 * HELD;
+        int at = min(4 * first + place, K / 8 - 1);
         float x[8], largest = 1e-30, sum = 0.0;
-        load_a(batch, row, at, x);
+        load_a(batch, ROWS == 1 ? row : min(row + r, M - 1), at, x);
         UNROLLED(lane, 8) {
             largest = max(largest, abs(x[lane]));
             sum += x[lane];
@@ -45,27 +39,63 @@ void run(int group, int thread) {
         ivec4 odd = floatBitsToInt(fma(vec4(x[1], x[3], x[5], x[7]), factor, shift));
 #if NORMED
         load_unnormed(at, x);
-        UNROLLED(lane, 8) squares += wanted < K / 8 ? x[lane] * x[lane] : 0.0;
+        UNROLLED(lane, 8) squares += wanted < 4 * min(HELD, K_GROUPS - first) ? x[lane] * x[lane] : 0.0;
 #endif
-        if (wanted >= K / 8) continue;
-        planes[at & 3][at >> 2] = ivec4(pack_bytes(even + 128 >> 8), pack_bytes(odd + 128 >> 8), pack_bytes(even), pack_bytes(odd));
-        if ((at & 3) == 0) summaries[at >> 2] = vec2(largest / FULL_SCALE, sum);
+        if (wanted >= 4 * ROWS * HELD) continue;
+        planes[r][place & 3][place >> 2] = ivec4(pack_bytes(even + 128 >> 8), pack_bytes(odd + 128 >> 8), pack_bytes(even), pack_bytes(odd));
+        if ((place & 3) == 0) summaries[r][place >> 2] = vec2(largest / FULL_SCALE, sum);
     }
-    barrier();
+    return squares;
+}
 
-    UNROLLED(c, COLUMNS) sums[c] = 0.0;
+// The even codes of eight and the odd ones, a byte each. Each has UPPER_BITS more bits, from the low end of `upper`.
+ivec2 unpack(uint nibbles, uint upper) {
+    uvec2 codes = uvec2(nibbles, nibbles >> 4) & 0x0f0f0f0fu;
+#if UPPER_BITS
+    const uint one = (1u << UPPER_BITS) - 1u, two = (1u << 2 * UPPER_BITS) - 1u, four = (1u << 4 * UPPER_BITS) - 1u;
+    uint pairs = upper & four | upper << 16 - 4 * UPPER_BITS & four << 16;
+    pairs = pairs & two * 0x10001u | pairs << 8 - 2 * UPPER_BITS & two * 0x1000100u;
+    codes |= uvec2(pairs << 4, pairs << 4 - UPPER_BITS) & one * 0x10101010u;
+#endif
+    return ivec2(codes);
+}
+
+void run(int group, int thread) {
+    int batch, row, column, team = thread % TEAMS, position = thread / TEAMS;
+    find_columns(group, batch, row, column);
+    uvec4 codes[STEPS][COLUMNS];
+    uvec2 uppers[STEPS][COLUMNS];
+    float scales[STEPS][COLUMNS][1], sums[ROWS * COLUMNS], squares = 0.0;
+    UNROLLED(step, STEPS) UNROLLED(c, COLUMNS) {
+        int own = min(column + c * TEAMS + team, N - 1), at = min(step * STRIDE + position, K_GROUPS - 1);
+        codes[step][c] = load_codes(own, at);
+        uppers[step][c] = uvec2(load_upper(own, at));
+        load_b_scale(batch, own, at, scales[step][c]);
+    }
+
+    UNROLLED(i, ROWS * COLUMNS) sums[i] = 0.0;
     UNROLLED(step, STEPS) {
-        int wanted = step * STRIDE + position, at = min(wanted, K_GROUPS - 1);
-        ivec4 x[4] = ivec4[](planes[0][at], planes[1][at], planes[2][at], planes[3][at]);
-        vec2 summary = wanted < K_GROUPS ? summaries[at] : vec2(0.0);
-        UNROLLED(c, COLUMNS) {
-            int high = 0, low = 0;
-            UNROLLED(word, 4) {
-                int even = int(codes[step][c][word] & 0x0f0f0f0fu), odd = int(codes[step][c][word] >> 4 & 0x0f0f0f0fu);
-                high = dotPacked4x8EXT(odd, x[word].y) + (dotPacked4x8EXT(even, x[word].x) + high);
-                low = dotPacked4x8EXT(odd, x[word].w) + (dotPacked4x8EXT(even, x[word].z) + low);
+        if (step % CHUNK_STEPS == 0) {
+            if (step > 0) barrier();
+            squares += convert(batch, row, step * STRIDE, thread);
+            barrier();
+        }
+        ivec2 bytes[COLUMNS][4];
+        UNROLLED(c, COLUMNS) UNROLLED(word, 4) {
+            bytes[c][word] = unpack(codes[step][c][word], uppers[step][c][word * UPPER_BITS / 4] >> word * UPPER_BITS % 4 * 8);
+        }
+        int at = min(step % CHUNK_STEPS * STRIDE + position, HELD - 1);
+        UNROLLED(r, ROWS) {
+            ivec4 x[4] = ivec4[](planes[r][0][at], planes[r][1][at], planes[r][2][at], planes[r][3][at]);
+            vec2 summary = step * STRIDE + position < K_GROUPS ? summaries[r][at] : vec2(0.0);
+            UNROLLED(c, COLUMNS) {
+                int high = 0, low = 0;
+                UNROLLED(word, 4) {
+                    high = dotPacked4x8EXT(bytes[c][word].y, x[word].y) + (dotPacked4x8EXT(bytes[c][word].x, x[word].x) + high);
+                    low = dotPacked4x8EXT(bytes[c][word].y, x[word].w) + (dotPacked4x8EXT(bytes[c][word].x, x[word].z) + low);
+                }
+                sums[r * COLUMNS + c] += scales[step][c][0] * (float(high * 256 + low) * summary.x - ZERO * summary.y);
             }
-            sums[c] += scales[step][c][0] * (float(high * 256 + low) * summary.x - ZERO * summary.y);
         }
     }
     if (NORMED == 1) UNROLLED(bit, 3) squares += subgroupShuffleXor(squares, 1u << bit);

@@ -1,7 +1,7 @@
 //! How tiles cover a product: each takes all of K, or one span of it, or rows that pick the same matrix.
 
 use latite_ir::{DType, Dim};
-use latite_plan::{Route, widened};
+use latite_plan::{CODE_BLOCK, Route, widened};
 
 use super::Product;
 use super::estimate::Problem;
@@ -25,6 +25,8 @@ pub trait Tile: Copy + PartialEq {
     const FORM: Form;
     /// How many neighbouring results a thread finishes at once.
     const RESULT_LANES: i64;
+    /// Whether it reads blocks of codes, and their scales apart.
+    const TAKES_CODES: bool = false;
 
     /// Along M, N and K.
     fn sides(&self) -> [i64; 3];
@@ -41,7 +43,7 @@ pub fn variants<T: Tile>(
     all: bool,
     ranked: impl Fn(Problem) -> Vec<T>,
 ) -> Vec<Variant> {
-    let ((fewest, most), kept) = (product.m.range(), if all { RUNNERS_UP } else { [1, 1] });
+    let ((fewest, most), kept) = (product.m.range(), if all { [crate::knob("KEPT", RUNNERS_UP[0] as i64) as usize, crate::knob("SPLITS", RUNNERS_UP[1] as i64) as usize] } else { [1, 1] });
     let mut classes: Vec<i64> = ROW_CLASSES.iter().map(|&rows| rows.clamp(fewest.max(1), most.max(1))).collect();
     classes.dedup();
     let mut chosen: Vec<((T, i64), Vec<Dim>)> = Vec::new();
@@ -73,7 +75,9 @@ pub fn variants<T: Tile>(
         1 => whole(context, product, tile).only(when),
         _ => split(context, product, tile, spans).only(when),
     };
-    chosen.into_iter().map(variant).collect()
+    let mut out: Vec<Variant> = chosen.into_iter().map(variant).collect(); // KNOB
+    if crate::knob("KEPT", 0) > 0 { for v in &mut out { v.name += &format!(" @{},{},{},{},{},{}@", product.batches().hint(), product.m.hint(), product.n.hint(), product.k.hint(), i64::from(product.is_windowed()), product.operands[1].bits); } }
+    out
 }
 
 /// The cycles, best tile and number of spans of each way to split K, from the quickest.
@@ -95,7 +99,14 @@ fn read<T: Tile>(shader: &mut Shader, product: &Product, tile: T, spans: i64, ro
     let ([bm, bn, bk], graph) = (tile.sides(), &shader.plan.graph);
     shader.define_ints(&[("BM", bm), ("BN", bn), ("BK", bk), ("SPANS", spans), ("GROUPED", route.is_some().into())]);
     for (operand, (letter, name, side)) in product.operands.iter().zip([('A', "load_a", bm), ('B', "load_b", bn)]) {
-        let lanes = if T::FORM == Form::HalfWords || operand.bits < 32 { 8 } else { 4 };
+        let narrow = T::FORM == Form::HalfWords || operand.bits < 32;
+        let lanes = if T::TAKES_CODES {
+            CODE_BLOCK
+        } else if narrow {
+            8
+        } else {
+            4
+        };
         shader.define_ints(&[
             (&format!("{letter}_ALONG_K"), operand.along_k.into()),
             (&format!("{letter}_LANES"), lanes),
@@ -109,9 +120,10 @@ fn read<T: Tile>(shader: &mut Shader, product: &Product, tile: T, spans: i64, ro
         axes.swap(1, outer);
         let locate = |at: &[Dim]| product.locate(operand, route.map_or(&at[0], |_| &any_batch), &at[outer], &at[k]);
         let reader = Reader { name, value: operand.value, axes, lanes, form: T::FORM, locate: &locate };
-        match route {
-            Some(route) => shader.choice_reader(reader, route.index(graph)),
-            None => shader.reader(reader),
+        match (route, operand.coded.filter(|_| T::TAKES_CODES && product.dtype.is_float())) {
+            (Some(route), _) => shader.choice_reader(reader, route.index(graph)),
+            (None, Some(dequantization)) => shader.factored_readers(reader, dequantization),
+            (None, None) => shader.reader(reader),
         }
     }
     product.m.ceil_div(&bm.into()) * product.n.ceil_div(&bn.into())

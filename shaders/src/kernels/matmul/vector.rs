@@ -3,7 +3,7 @@
 use latite_ir::{DType, Dim, Op, Value};
 
 use latite_plan::coords::unflatten;
-use latite_plan::{Format, Packing, Plan, Role};
+use latite_plan::{Format, MOST_UNTILED_ROWS, Packing, Plan, Role};
 use latite_schema::Feature;
 
 use super::Product;
@@ -12,8 +12,8 @@ use crate::kernels::{Context, Variant, ceil_div, ceil_power, floor_power};
 
 /// Each row reads the matrix again, from the cache.
 const MOST_ROWS: i64 = 3;
-/// A matrix of weights is read once for as many as this.
-const MOST_ROWS_AT_ONCE: i64 = 8;
+/// Integer dot products take so many rows at a time, since each must pass through shared memory.
+const DOTTED_ROWS: i64 = 4;
 /// Below this, the barrier that converting the row takes costs more than integer dot products save.
 const FEWEST_DOTTED_CODES: i64 = 1 << 22;
 
@@ -30,12 +30,14 @@ struct Shape {
     stride: i64,
     /// For integer dot products: the matrix's codes, and their zero as stored.
     codes: Option<(Value, i64)>,
+    /// For those too: how many groups of 32 of each row are converted at once.
+    held: i64,
 }
 
 impl Shape {
-    fn shared_bytes(&self, groups: i64) -> i64 {
+    fn shared_bytes(&self) -> i64 {
         let lines = self.rows * self.teams * self.columns + self.square_lines();
-        4 * lines * (self.stride + 1) + self.codes.map_or(0, |_| 72 * groups + 96)
+        4 * lines * (self.stride + 1) + self.codes.map_or(0, |_| self.rows * (72 * self.held + 96))
     }
 
     /// Among how many teams the squares of a norm are spread, once those that share a subgroup have added theirs.
@@ -57,7 +59,7 @@ fn takes_rows_at_once(context: &Context, product: &Product) -> bool {
 }
 
 pub fn always_applies(context: &Context, product: &Product) -> bool {
-    let most = if takes_rows_at_once(context, product) { MOST_ROWS_AT_ONCE } else { MOST_ROWS };
+    let most = if takes_rows_at_once(context, product) { MOST_UNTILED_ROWS } else { MOST_ROWS };
     is_suited(context, product) && product.m.range().1 <= most
 }
 
@@ -66,12 +68,17 @@ pub fn variants(context: &mut Context, product: &Product) -> Vec<Variant> {
     // The most rows that each kind serves, and how many of them a thread takes.
     let kinds = match takes_rows_at_once(context, product) && most > 1 {
         _ if !is_suited(context, product) => Vec::new(),
-        true => vec![(1, 1), (MOST_ROWS_AT_ONCE, most.min(MOST_ROWS_AT_ONCE))],
+        true => vec![(1, 1), (MOST_UNTILED_ROWS, most.min(MOST_UNTILED_ROWS))],
         false => vec![(MOST_ROWS, 1)],
     };
     for (served, rows) in kinds.into_iter().filter(|&(served, _)| fewest <= served) {
         let when = Vec::from_iter((most > served).then(|| Dim::from(served) - &product.m));
-        for shape in shapes(context, product, rows) {
+        let (mut shapes, dotted) = (shapes(context, product, rows), dotted_shapes(context, product, rows));
+        if !dotted.is_empty() {
+            shapes.splice(0..0, dotted.iter().copied());
+            shapes.truncate(dotted.len() + 1);
+        }
+        for shape in shapes {
             let variant = variant(context, product, shape).only(when.clone());
             variants.push(Variant { beats_matrices: !when.is_empty(), ..variant });
         }
@@ -88,16 +95,14 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
     let widest = if rows > 1 { widest.min(floor_power(registers / 6)) } else { widest };
     let lanes = widest.min(1 << product.k.common_factor().trailing_zeros().clamp(2, 5));
     let (groups, n) = (ceil_div(product.k.hint(), lanes), product.n.hint() * product.batches().hint());
-    let blocked =
-        quantized.is_some_and(|(node, _)| context.plan.storage(context.plan.node(node).inputs[0]).block.is_some());
-    // About eight workgroups for each core.
-    let enough = floor_power(8 * i64::from(context.character().cores));
+    let blocked = quantized.is_some_and(|(node, _)| is_blocked(context.plan, node));
+    let enough = enough_groups(context);
     let cluster = if blocked { 1 } else { 8 };
     let shape = |columns: i64, teams: i64, depth: i64| {
         let most = context.threads(1024).min(context.shared_bytes() / (8 * rows * columns)) / (cluster * teams);
         let whole = ceil_div(context.granule(), cluster * teams);
         let stride = cluster * whole * ceil_div(groups, cluster * depth * whole).clamp(1, (most / whole).max(1));
-        Shape { lanes, rows, columns, cluster, teams, stride, codes: None }
+        Shape { lanes, rows, columns, cluster, teams, stride, codes: None, held: 0 }
     };
     // A thread's loads of the row and of each column are in flight together.
     let most_columns = floor_power(registers / lanes);
@@ -124,32 +129,73 @@ fn shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
             }
         }
     }
-    let gathers = |value: &Value| matches!(context.plan.graph.op(*value), Op::Gather { .. });
-    let direct =
-        !context.plan.sources(product.operands[1].value).iter().chain([&product.operands[1].value]).any(gathers);
-    let codes = quantized
-        .filter(|_| blocked && direct && lanes == 32)
-        .and_then(|(node, _)| whole_words(context, product, node));
-    if codes.is_some() && n * product.k.hint() >= FEWEST_DOTTED_CODES {
-        // A thread holds all of its codes in registers while the row is converted.
-        let fits = |shape: &Shape| {
-            ceil_div(groups, shape.stride) * shape.columns <= 16 && shape.shared_bytes(groups) <= context.shared_bytes()
+    shapes
+}
+
+/// About eight workgroups for each core.
+fn enough_groups(context: &Context) -> i64 {
+    floor_power(8 * i64::from(context.character().cores))
+}
+
+fn is_blocked(plan: &Plan, dequantization: Value) -> bool {
+    plan.storage(plan.node(dequantization).inputs[0]).block.is_some()
+}
+
+/// The same by integer dot products, if the matrix suits them.
+fn dotted_shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> {
+    let (plan, matrix, rows) = (context.plan, product.operands[1].value, rows.min(DOTTED_ROWS));
+    let (groups, n) = (product.k.hint() / 32, product.n.hint() * product.batches().hint());
+    let is_gathered =
+        plan.sources(matrix).iter().chain([&matrix]).any(|&it| matches!(plan.graph.op(it), Op::Gather { .. }));
+    let suits = |&(node, block): &(Value, i64)| block == 32 && is_blocked(plan, node) && !is_gathered;
+    let codes = scale_block(plan, product).filter(suits).and_then(|(node, _)| whole_words(context, product, node));
+    if codes.is_none() || rows * n * product.k.hint() < FEWEST_DOTTED_CODES {
+        return Vec::new();
+    }
+    // A thread holds all of its codes in registers while the rows are converted.
+    let shape = |[columns, teams, steps]: [i64; 3]| {
+        let whole = ceil_div(context.granule(), teams);
+        let stride = whole * ceil_div(groups, steps * whole).clamp(1, (context.threads(1024) / (teams * whole)).max(1));
+        let steps = ceil_div(groups, stride);
+        let holding = |chunk: i64| Shape {
+            lanes: 32,
+            rows,
+            columns,
+            cluster: 1,
+            teams,
+            stride,
+            codes,
+            held: groups.min(chunk * stride),
         };
-        let first = shape(
+        (1..=steps).rev().map(holding).find(|it| steps * columns <= 16 && it.shared_bytes() <= context.shared_bytes())
+    };
+    let (registers, enough) = (i64::from(context.character().registers_per_thread), enough_groups(context));
+    let first = match rows {
+        1 => [
             floor_power(n / enough).min(floor_power(registers / 64)).min(2),
             8,
             ceil_div(groups, if groups > 128 { 64 } else { 32 }),
-        );
-        let others = shapes.iter().filter(|&&shape| shape != first && context.is_tunable());
-        let dotted: Vec<Shape> =
-            [&first].into_iter().chain(others).map(|&shape| Shape { codes, ..shape }).filter(fits).collect();
-        shapes.truncate(1);
-        shapes.splice(0..0, dotted);
+        ],
+        _ => [
+            floor_power(n / enough).min(floor_power(registers / 48)),
+            8,
+            ceil_div(groups, if groups > 128 { 64 } else { 32 }),
+        ],
+    };
+    let others = [[1, 8], [2, 8], [4, 8], [8, 8], [2, 16], [4, 16], [2, 32], [4, 32]]
+        .into_iter()
+        .filter(|_| context.is_tunable());
+    let others = others.flat_map(|[columns, teams]| [1, 2, 4, 8].map(|steps| [columns, teams, steps]));
+    let mut shapes = Vec::new();
+    for shape in [first].into_iter().chain(others).filter_map(shape) {
+        if !shapes.contains(&shape) {
+            shapes.push(shape);
+        }
     }
     shapes
 }
 
-/// The codes of a dequantization and what is subtracted from each stored nibble, if integer dot products can take them.
+/// The codes of a dequantization and what is subtracted from each as stored, if integer dot products can take them.
 /// Those round the row to 16 bits, which only half precision allows.
 fn whole_words(context: &Context, product: &Product, dequantization: Value) -> Option<(Value, i64)> {
     let (plan, operands) = (context.plan, &context.plan.node(dequantization).inputs);
@@ -158,7 +204,7 @@ fn whole_words(context: &Context, product: &Product, dequantization: Value) -> O
     else {
         return None;
     };
-    let usable = encoding.planes == [4]
+    let usable = encoding.planes[0] == 4
         && context.profile.has(Feature::IntegerDot)
         && context.profile.has(Feature::Subgroups)
         && context.kernel.half
@@ -189,7 +235,7 @@ fn scale_block(plan: &Plan, product: &Product) -> Option<(Value, i64)> {
 
 fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
     const COLUMNS: &str = include_str!("columns.glsl");
-    let Shape { lanes, rows, columns, cluster, teams, stride, codes } = shape;
+    let Shape { lanes, rows, columns, cluster, teams, stride, codes, held } = shape;
     let (plan, kernel) = (context.plan, context.kernel);
     let (factored, norm) = (scale_block(plan, product), plan.inline_norm(kernel.head));
     let (width, results, groups) = (teams * columns, 1 + i64::from(kernel.paired), ceil_div(product.k.hint(), lanes));
@@ -238,7 +284,13 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
         shader.define_scalar("EPSILON", DType::F32, epsilon.0.into());
     }
     if let Some((codes, zero)) = codes {
-        shader.block_reader("load_codes", codes, &product.n);
+        let planes = plan.storage(codes).format.planes(plan.graph.ty(codes).elements().hint());
+        shader.block_reader("load_codes", codes, &product.n, planes[0]);
+        match planes.get(1) {
+            Some(&upper) => shader.block_reader("load_upper", codes, &product.n, upper),
+            None => shader.define("load_upper(row, block)", "0u"),
+        }
+        shader.define_ints(&[("HELD", held), ("UPPER_BITS", planes.get(1).map_or(0, |upper| upper.bits))]);
         shader.define_scalar("ZERO", DType::F32, zero.into());
     }
     let (kind, templates, features): (&str, &[&str], &[Feature]) = match codes {
@@ -252,7 +304,7 @@ fn variant(context: &mut Context, product: &Product, shape: Shape) -> Variant {
         templates,
         threads: teams * stride,
         groups: product.batches() * product.m.ceil_div(&rows.into()) * product.n.ceil_div(&width.into()),
-        shared_bytes: shape.shared_bytes(groups),
+        shared_bytes: shape.shared_bytes(),
         features,
     });
     Variant::new(format!("vector{kind} {teams}x{columns} columns, {stride} slices of {lanes}"), [dispatch])

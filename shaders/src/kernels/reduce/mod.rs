@@ -1,5 +1,7 @@
 //! Reductions, and the search for each row's best element.
 
+mod sliding;
+
 use latite_ir::{DType, Dim, Op};
 use latite_plan::widened;
 
@@ -26,7 +28,8 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let shared =
         rows.splitting(context, widest).map(|sizes| split(context, &rows, Fold { lanes: widest, ..fold }, sizes));
     let mut variants = Vec::from_iter(shared);
-    if variants.iter().all(|variant| !variant.when.is_empty()) {
+    variants.extend(sliding::variants(context, &rows));
+    if context.is_tunable() || variants.iter().all(|variant| !variant.when.is_empty()) {
         variants.push(whole(context, &rows, fold));
     }
     variants

@@ -23,12 +23,18 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let per_word = (32 / format.bits()).max(1);
     let lanes = if inner.common_factor() % per_word == 0 { per_word } else { 1 };
     let inner = inner.floor_div(&lanes.into());
+    // Where threads are plenty, each has several atomics under way, and eight neighbours still share a line of memory.
+    let is_busy = combine.is_some() && !serial && (&outer * &updates * &inner).hint() > 4 * context.busy_threads();
+    let divides =
+        |parts: &i64| is_busy && inner.common_factor() % (8 * parts) == 0 && *parts <= crate::knob("PARTS", 4);
+    let parts = [4, 2].into_iter().find(divides).unwrap_or(1);
+    let inner = inner.floor_div(&parts.into());
     let threads = context.threads(128);
     let mut shader = context.shader();
     shader.define("SERIAL", u8::from(serial));
     shader.define_size("INNER", &inner);
     shader.define_size("UPDATES", &updates);
-    shader.scatterer(&shapes, lanes, !serial);
+    shader.scatterer(&shapes, [parts, lanes], !serial);
     let (name, items) = if serial { ("serial", outer * inner) } else { ("parallel", outer * updates * inner) };
     vec![Variant::new(name, [one_item_each(shader, &[include_str!("scatter.glsl")], threads, &items)])]
 }

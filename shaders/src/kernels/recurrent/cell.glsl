@@ -1,11 +1,10 @@
-// A workgroup walks one sequence through a recurrent cell, with the hidden state in shared memory. It takes UNITS units
-// at a time. For their product with the state, a thread takes LANES units of one gate, and one of SLICES slices of the
-// state; then the first UNITS threads each update a unit.
+// One step of a recurrent cell for UNITS units, with the hidden state in shared memory. For their product with the state,
+// a thread takes LANES units of one gate, and one of SLICES slices of the state; then the first UNITS threads each update
+// a unit.
 
 #define TURNS ((HIDDEN + UNITS - 1) / UNITS)
 #define GROUPS_OF_UNITS (GATES * UNITS / LANES)
 #define UNROLLED(name, count) [[unroll]] for (int name = 0; name < (count); name++)
-#define FOR_TURNS for (int turn = 0, unit = thread; turn < TURNS; turn++, unit += UNITS)
 #define OWNS (thread < UNITS && unit < HIDDEN)
 
 shared float hidden[HIDDEN], products[SLICES][GATES * UNITS];
@@ -38,28 +37,18 @@ void update(int sequence, int time, int unit, int thread, float x[GATES], float 
     finish(0, time, sequence, unit, float[](h));
 }
 
-void run(int sequence, int thread) {
-    float h[TURNS], c[TURNS], one[1];
-    FOR_TURNS if (OWNS) {
-        load_initial(0, sequence, unit, one);
-        h[turn] = one[0];
-        load_initial(CARRIED - 1, sequence, unit, one);
-        c[turn] = one[0];
+// For a hidden state that has been written, but not yet waited for.
+void advance(int sequence, int time, int turn, int thread, inout float h, inout float c) {
+    int unit = turn * UNITS + thread;
+    float x[GATES], r[GATES], one[1];
+    if (OWNS) UNROLLED(gate, GATES) {
+        load_x(time, sequence, gate * HIDDEN + unit, one);
+        x[gate] = one[0];
+        load_bias(gate * HIDDEN + unit, one);
+        r[gate] = one[0];
     }
-    for (int time = 0; time < STEPS; time++) {
-        FOR_TURNS if (OWNS) hidden[unit] = h[turn];
-        FOR_TURNS {
-            float x[GATES], r[GATES];
-            if (OWNS) UNROLLED(gate, GATES) {
-                load_x(time, sequence, gate * HIDDEN + unit, one);
-                x[gate] = one[0];
-                load_bias(gate * HIDDEN + unit, one);
-                r[gate] = one[0];
-            }
-            barrier();
-            multiply(turn, thread);
-            barrier();
-            if (OWNS) update(sequence, time, unit, thread, x, r, h[turn], c[turn]);
-        }
-    }
+    barrier();
+    multiply(turn, thread);
+    barrier();
+    if (OWNS) update(sequence, time, unit, thread, x, r, h, c);
 }

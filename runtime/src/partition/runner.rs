@@ -501,7 +501,7 @@ impl Runner {
         }
         let lasts = |tensor: usize| read[tensor] || matches!(partition.tensors[tensor].place, Place::Pool { .. });
         let written = written.filter(|slot| lasts(slot.tensor as usize));
-        // Format 1 states no types, and floats cannot be compared by their bytes.
+        // A tensor with no stated type may hold floats, which cannot be compared by their bytes.
         let take = |tensor: usize| {
             let dtype = partition.tensors[tensor].dtype?;
             let home = self.recordings[0].homes[tensor];

@@ -7,6 +7,7 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::time::{Duration, Instant};
 
 use agreement::{Expected, Tolerance};
+use latite_ir::Tensor;
 use latite_schema::{Kernel, Segment};
 
 use crate::partition::{Mode, Probe, Ruling, Timing, label};
@@ -140,9 +141,10 @@ impl Program {
         let (mut wrong, mut discarded) = (HashMap::new(), Vec::new());
         for (segment, pair) in segments.iter().zip(work).enumerate() {
             let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = pair else { continue };
-            // A probe cuts its run short, so what a whole run reaches is noted first.
+            // A probe cuts its run short, so what a whole run reaches is noted first. That run is timed by kernel, so
+            // that it waits as the trials do: a relay chooses for a size's bounds, and reaches both sides of a branch.
             session.reset()?;
-            session.measure(inputs, Mode::default())?;
+            session.measure(inputs, Mode { timing: Timing::Each, ..Mode::default() })?;
             let usable = Vec::from_iter((0..partition.kernels.len()).map(|number| session.usable(segment, number)));
             for (number, (kernel, usable)) in
                 partition.kernels.iter().zip(usable).enumerate().filter(|(_, (_, it))| !it.is_empty())
@@ -151,6 +153,13 @@ impl Program {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(entry) => {
                         let tolerance = Tolerance::of(program, partition, kernel);
+                        // An earlier tuning may have moved the plainest forward, so it is known by needing the least.
+                        let needs = |variant: usize| {
+                            let shaders = kernel.variants[variant].dispatches.iter().map(|it| it.shader as usize);
+                            shaders.map(|shader| program.shaders[shader].requires.features.len()).max()
+                        };
+                        let mut usable = usable;
+                        usable.sort_by_key(|&variant| (std::cmp::Reverse(needs(variant)), variant));
                         let found = disagreements(session, inputs, (segment, number), usable, tolerance)?;
                         discarded.extend(found.iter().map(|(variant, difference)| Discarded {
                             kernel: label(kernel),
@@ -169,18 +178,17 @@ impl Program {
     }
 }
 
-/// The variants of a kernel that disagree with the plainest that the driver takes, and how.
+/// The variants of a kernel that disagree with the plainest that the driver takes, and how. The plainest come last.
 fn disagreements(
     session: &mut Session,
     inputs: &[Argument],
     (segment, kernel): (usize, usize),
-    mut variants: Vec<usize>,
+    variants: Vec<usize>,
     tolerance: Tolerance,
 ) -> Result<Vec<(usize, String)>> {
     if variants.len() < 2 {
         return Ok(Vec::new());
     }
-    variants.sort_unstable();
     let (mut plainest, mut found) = (None, Vec::new());
     for variant in variants.into_iter().rev() {
         let written = match session.probe(inputs, Probe { segment, kernel, variant }) {
@@ -191,8 +199,21 @@ fn disagreements(
             other => other?,
         };
         let Some(written) = written else { continue };
-        let expected = plainest.get_or_insert_with(|| Vec::from_iter(written.iter().cloned().map(Expected::new)));
-        let difference = written.iter().zip(&*expected).find_map(|(a, b)| b.difference(a, tolerance));
+        let expect = |written: &[Tensor]| Vec::from_iter(written.iter().cloned().map(Expected::new));
+        let compare = |written: &[Tensor], expected: &[Expected]| {
+            written.iter().zip(expected).find_map(|(a, b)| b.difference(a, tolerance))
+        };
+        let (reference, expected) = plainest.get_or_insert_with(|| (variant, expect(&written)));
+        let mut difference = compare(&written, expected.as_slice());
+        // A kernel need not fill its tensor, as when a loop's carried value grows. The rest held what an earlier run
+        // left there, and only now have the probes cleared it.
+        if difference.is_some() {
+            let mut again = |variant: usize| session.probe(inputs, Probe { segment, kernel, variant });
+            if let (Some(first), Some(second)) = (again(*reference)?, again(variant)?) {
+                *expected = expect(&first);
+                difference = compare(&second, expected.as_slice());
+            }
+        }
         found.extend(difference.map(|difference| (variant, difference)));
     }
     Ok(found)

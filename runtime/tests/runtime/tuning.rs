@@ -41,6 +41,20 @@ fn tuning_moves_the_fastest_usable_variant_first() {
     assert!(!program.session().unwrap().gpu_time(&[(&input).into()]).unwrap().is_zero());
 }
 
+#[test]
+fn tuning_ignores_what_a_kernel_leaves_unwritten() {
+    let (mut kit, n) = (Kit { separate_bindings: true, ..Kit::default() }, Dim::from(200));
+    let x = kit.input("x", DType::I32, &n);
+    let (x, (output, y)) = (kit.import(x), kit.export(DType::I32, &n));
+    kit.dispatch(&[x], &[y], &n, "if (i < 100) B(i) = A(i);");
+    kit.dispatch(&[x], &[y], &n, "if (i >= 100) B(i) = A(i);");
+    kit.output(output);
+    kit.end_method("forward");
+    let (program, input) = (kit.load(&device()), ints(1..201));
+    let tuning = program.tune("forward", &[(&input).into()], 1).unwrap();
+    assert!(tuning.discarded.is_empty(), "{:?}", tuning.discarded);
+}
+
 /// Two like kernels in a row, with a variant for each of `bodies`, which read floats as `X` and write `Y(value)`.
 fn layers(bodies: &[(&str, &str)]) -> Kit {
     let (mut kit, n) = (Kit { separate_bindings: true, ..Kit::default() }, Dim::from(200));
@@ -83,6 +97,16 @@ fn tuning_discards_and_names_each_variant_that_disagrees() {
             assert_eq!(left, ["plain", "rounds"]);
         }
     }
+}
+
+#[test]
+fn the_plainest_is_the_reference_even_if_an_earlier_tuning_put_it_first() {
+    let mut kit = layers(&[("plain", "Y(X);"), ("twice", "Y(2.0 * X);")]);
+    let shader = kit.first_dispatch(0, 1).shader as usize;
+    kit.program.shaders[shader].requires.features = vec![latite_schema::Feature::Float16];
+    let (program, input) = (kit.load(&device()), Tensor::from_values(DType::F32, [200], [3.0; 200]).unwrap());
+    let tuning = program.tune("forward", &[(&input).into()], 1).unwrap();
+    assert_eq!(Vec::from_iter(tuning.discarded.iter().map(|it| it.variant.as_str())), ["twice"]);
 }
 
 #[test]

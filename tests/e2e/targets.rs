@@ -45,7 +45,7 @@ fn models_are_one_correct_partition_on_every_built_in_target() {
 
 #[test]
 fn a_closed_target_gets_no_shader_beyond_it() {
-    for name in &Target::BUILT_IN[1..] {
+    for name in Target::built_in_names().skip(1) {
         let target = Target::built_in(name).unwrap();
         let options = options(|options| (options.target, options.precision) = (target.clone(), Precision::F16));
         for shader in &latite::lower(fixture("demo/model.pt2"), &options).unwrap().program().shaders {

@@ -168,7 +168,8 @@ impl Suite {
         let arguments: Vec<Argument> = self.inputs.iter().map(Argument::from).collect();
         let variants = session.profile(&arguments).unwrap().0.into_iter().map(|step| step.variant).collect();
         let (got, want) = (session.run(&self.inputs).unwrap(), run_cpu(&graph, &self.inputs));
-        let failures = differences(&graph, &got, &want, setup, scale);
+        // A run survives a variant that the driver refuses, which would then go untested.
+        let failures = [session.program().warnings(), differences(&graph, &got, &want, setup, scale)].concat();
         assert!(failures.is_empty(), "{setup:?}:\n{}", failures.join("\n"));
         variants
     }

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use latite_import::{Outline, Recorder};
@@ -40,8 +40,15 @@ impl Model {
             return models.into_iter().map(|model| model.import(options)).collect();
         }
         let (mut imports, mut unknown_to) = (Vec::new(), BTreeMap::new());
+        // Export writes a shared tensor by just one of its names, which need not be the one that a reader has.
+        let state_of = Arc::new(Mutex::new(BTreeMap::<String, String>::new()));
         for model in &models {
-            let mut settings = model.import_settings(options);
+            let (mut settings, heard) = (model.import_settings(options), Arc::clone(&state_of));
+            settings.on_state = Some(Arc::new(move |state: &str, names: &[&str]| {
+                let mut known = heard.lock().unwrap_or_else(PoisonError::into_inner);
+                let state = names.iter().find_map(|&name| known.get(name).cloned()).unwrap_or_else(|| state.to_owned());
+                known.extend(names.iter().map(|&name| (name.to_owned(), state.clone())));
+            }));
             let graph = loop {
                 let imported = model.clone().import_with(&settings);
                 let Some(name) = imported.as_ref().err().and_then(unknown_dim) else { break imported? };
@@ -56,11 +63,12 @@ impl Model {
         }
         let states = imports.iter().flat_map(|(graph, _)| &graph.states);
         let states: BTreeSet<String> = states.map(|state| state.name.clone()).collect();
+        let state_of = state_of.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let with_all_states = |(model, (graph, mut settings)): (Self, (Graph, latite_import::Options))| {
             if graph.states.len() == states.len() {
                 return Ok(graph);
             }
-            (settings.states, settings.on_warning) = (states.clone(), None);
+            (settings.states, settings.on_state, settings.on_warning) = (state_of.clone(), None, None);
             model.import_with(&settings)
         };
         models.into_iter().zip(imports).map(with_all_states).collect()

@@ -12,7 +12,7 @@ pub mod onnx;
 mod outline;
 mod pt2;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -38,6 +38,9 @@ pub type ShapeRule = Arc<dyn Fn(&[Type], &[(String, Vec<Float>)]) -> Result<Vec<
 /// Hears of what does not stop an import, but may make a result wrong.
 pub type WarningSink = Arc<dyn Fn(&str) + Send + Sync>;
 
+/// Hears the name of a state, and the names of all the tensors that lie in it.
+pub type StateSink = Arc<dyn Fn(&str, &[&str]) + Send + Sync>;
+
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -47,8 +50,10 @@ pub struct Options {
     /// Is told of each file that the model is made of.
     pub on_source: Option<fn(&Path)>,
     pub recorder: Recorder,
-    /// The tensors of a `.pt2` model that are states even if it never writes them, since another method does.
-    pub states: BTreeSet<String>,
+    /// The tensors of a `.pt2` model that are states even if it never writes them, since another method does. Each
+    /// has the name that its state takes.
+    pub states: BTreeMap<String, String>,
+    pub on_state: Option<StateSink>,
     pub on_warning: Option<WarningSink>,
 }
 

@@ -62,6 +62,14 @@ def test_methods_share_a_storage_that_they_know_by_different_names(cli):
     torch.testing.assert_close(run(cli, program, *((name, X) for name in bodies)), expected)
 
 
+@pytest.mark.parametrize("name", ["first", "last"])
+def test_a_reader_may_have_just_one_of_the_writers_names(cli, name):
+    cache = torch.zeros(3)
+    write = Function(lambda x, first, last: first.add_(x) * 1, first=cache, last=cache)
+    program = lower(cli, write=write, read=Function(lambda x, **held: held[name] + x, **{name: cache}))
+    torch.testing.assert_close(run(cli, program, ("write", X), ("read", X))[1], X["x"] * 2)
+
+
 def test_a_reader_whose_buffer_differs_is_refused(cli):
     write = Function(lambda x, cache: cache.add_(x) * 1, cache=torch.zeros(3))
     with pytest.raises(Refused, match="cache"):

@@ -83,6 +83,16 @@ def test_what_a_mask_picks_is_changed_or_summed_on_the_gpu(cli, decompose):
     )
 
 
+def test_the_places_of_a_mask_index_a_larger_tensor(cli):
+    def model(x, table):
+        (at,), y = torch.where(x[:, 0] > 0), table.clone()
+        y[at] = x[at] * 2
+        return y
+
+    runs = [{"x": torch.rand(rows, 4) + 1, "table": torch.randn(6, 4)} for rows in (3, 1, 6)]
+    cli.check(model, *runs, dynamic={"x": {0: Dim.AUTO}})
+
+
 def test_an_lstm_state_that_the_archive_misstates(cli, monkeypatch):
     def with_extra_axis(*arguments, **named):
         sequence, states = torch._decomp.decompositions.one_layer_lstm(*arguments, **named)

@@ -37,7 +37,9 @@ fn index_put(b: &mut Builder, a: &Args) -> Result<Value> {
         return b.select(mask, values, x);
     }
     let Indexing { data, order, axis, indices } = Indexing::new(b, a)?;
-    let count = mask_behind(b, &indices).map(|(_, count)| Dim::from(count));
+    // A mask's coordinates may also index a larger tensor, to which the mask must not be broadcast.
+    let behind = mask_behind(b, &indices).filter(|&(mask, _)| b.shape(x).starts_with(b.shape(mask)));
+    let count = behind.map(|(_, count)| Dim::from(count));
     let is_picked = axis == 0 && order.is_sorted() && b.rank(values) + indices.len() == b.rank(x) + 1;
     if is_picked
         && count.as_ref() == b.shape(values).first()

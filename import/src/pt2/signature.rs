@@ -132,31 +132,32 @@ impl<'a> Importer<'a> {
             _ => None,
         });
         let listed: HashSet<&str> = listed.collect();
-        let mut sharing: HashMap<&str, Vec<(&str, &Strided)>> = HashMap::new();
+        let mut sharing: HashMap<&str, Vec<(&str, &str, &Strided)>> = HashMap::new();
         let mut mutated = Vec::new();
         for &(placeholder, name, weight) in stored {
             // Empty tensors all have the same storage, and nothing to keep.
             let Weight::Tensor(tensor) = weight else { continue };
             if !tensor.sizes.contains(&0) {
-                sharing.entry(&tensor.storage).or_default().push((placeholder, tensor));
+                sharing.entry(&tensor.storage).or_default().push((placeholder, name, tensor));
                 let is_state =
-                    written.contains(placeholder) || listed.contains(name) || self.options.states.contains(name);
+                    written.contains(placeholder) || listed.contains(name) || self.options.states.contains_key(name);
                 mutated.extend(is_state.then_some((name, placeholder, tensor)));
             }
         }
-        if !self.options.states.is_empty() {
-            // A storage with several names must take the same one in each method.
-            mutated.sort_by_key(|&(name, ..)| (!self.options.states.contains(name), name));
-        }
+        let options = self.options;
         for (name, placeholder, tensor) in mutated {
             let Some(views) = sharing.remove(tensor.storage.as_str()) else { continue };
-            let one_view = views.iter().all(|(_, view)| view.same_view(tensor));
+            // A storage with several names must take the same one in each method.
+            let names: Vec<&str> = views.iter().map(|&(_, name, _)| name).collect();
+            let name = names.iter().find_map(|&name| options.states.get(name)).map_or(name, String::as_str);
+            options.on_state.iter().for_each(|hear| hear(name, &names));
+            let one_view = views.iter().all(|(_, _, view)| view.same_view(tensor));
             let initial = if one_view { tensor.dense() } else { tensor.storage_tensor() };
             self.name_origin(name);
             let (index, value) = self.b.state(name, initial.map_err(|error| about(name, error))?);
             let owner = self.memory.allocate(value, scope.meta(placeholder).ok().filter(|_| one_view));
             lasting.states.push((index, owner, value));
-            for (placeholder, view) in views {
+            for (placeholder, _, view) in views {
                 let value = if one_view {
                     value
                 } else {

@@ -9,7 +9,7 @@ use crate::source::Source;
 use crate::{Error, Result};
 
 /// The provider options that mean what they do for `latite lower`.
-pub const OPTIONS: &[&str] = &["precision", "storage", "target", "quantize", "group_size", "keep_on_cpu"];
+pub const OPTIONS: &[&str] = &["precision", "storage", "target", "quantize", "group_size", "keep_on_cpu", "keep_f32"];
 
 #[derive(Clone)]
 pub struct Provider {
@@ -24,6 +24,7 @@ impl Provider {
             match key.as_str() {
                 "device" => opening.device = Some(value.clone()),
                 "keep_on_cpu" => words.extend(value.split(',').map(|op| format!("--keep-on-cpu={}", op.trim()))),
+                "keep_f32" => words.extend(value.split(',').map(|name| format!("--keep-f32={}", name.trim()))),
                 known if OPTIONS.contains(&known) => words.push(format!("--{}={value}", key.replace('_', "-"))),
                 _ => return Err(Error::UnknownOption(key.clone())),
             }

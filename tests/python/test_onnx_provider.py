@@ -150,6 +150,13 @@ def test_what_the_device_lacks_is_left(open_session, monkeypatch, settings):
     assert placed.pop("Mul") == "CPUExecutionProvider" and list(placed.values()) == [PROVIDER]
 
 
+def test_nodes_that_would_overflow_are_kept_in_f32(open_session):
+    body = "h = MatMul(x, w) r = Relu(h) y = MatMul(r, w)"
+    model = parsed(f"g (float[4, 8] x) => (float[4, 8] y) {{ {body} }}", w=np.ones((8, 8), "f4"))
+    case = Case(model, [{"x": np.full((4, 8), 3e4, "f4")}])
+    assert list(placement(open_session(model, precision="f16", keep_f32="*"), case).values()) == [PROVIDER]
+
+
 def test_provider_options(open_session):
     model = parsed("g (float[4] x) => (float[4] y) { t = Exp(x) y = Sqrt(t) }")
     case = Case(model, [{"x": Data().normal(4)}])

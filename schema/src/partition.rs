@@ -20,6 +20,8 @@ pub const MAX_REPEATS: i64 = 1 << 14;
 pub const MAX_SIZES: usize = 4096;
 /// Offsets in a binding are 32-bit.
 pub const MAX_PAGES: u32 = ((1 << 32) / PAGE_BYTES) as u32;
+/// Shaders address a tensor that is in no pool with 32-bit offsets.
+pub const MAX_TENSOR_BYTES: i64 = u32::MAX as i64;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Partition {

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use latite_ir::Op;
 use latite_plan::{Bindings, Memory, Plan, Resource, Weights};
 use latite_schema::{
-    Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, Partition, Readback, Slot, Stage, Variant,
+    Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, MAX_TENSOR_BYTES, Partition, Place, Readback, Slot,
+    Stage, Variant,
 };
 
 use crate::emit::{self, Command, Tables};
@@ -178,6 +179,14 @@ impl Binder<'_> {
         let slots: Vec<Slot> = dispatch.slots().map(|(it, written)| Slot { tensor: numbers[&it], written }).collect();
         if slots.len() + usize::from(dispatch.repeats.is_some()) > MAX_SLOTS {
             return Err(format!("{} tensors in one dispatch, which takes {MAX_SLOTS}", slots.len()));
+        }
+        // Every run would refuse it.
+        let is_too_large = |slot: &Slot| {
+            let tensor = &self.plan.memory.tensors[slot.tensor as usize];
+            !matches!(tensor.place, Place::Pool { .. }) && tensor.bytes.range().0 > MAX_TENSOR_BYTES
+        };
+        if slots.iter().any(is_too_large) {
+            return Err("addresses of over 32 bits, for a tensor of 4 GiB or more".into());
         }
         let bindings = match dispatch.needs(Feature::BufferAddress) {
             true => Vec::new(),

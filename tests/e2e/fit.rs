@@ -86,3 +86,12 @@ fn a_report_a_strict_lowering_and_loading_agree() {
     }
     assert!(whole >= 8 && beyond >= 8, "{whole} models fit, and {beyond} have a kernel that does not");
 }
+
+#[test]
+fn a_tensor_that_no_run_could_address_is_a_reason() {
+    for (elements, fits) in [((1 << 30) - 64, true), (1 << 30, false)] {
+        let graph = graph(&format!("graph(%x: f32[{elements}]) {{ %y = neg %x; return %y }}"));
+        let report = latite::report(graph, &latite::Options::default()).unwrap();
+        assert_eq!(report.cpu_nodes.is_empty(), fits, "{elements} elements");
+    }
+}

@@ -14,6 +14,8 @@ struct Reach {
     end: u64,
     /// The most that it can take itself.
     bytes: u64,
+    /// What its tensors of a fixed size take.
+    least: u64,
     /// Whether `start` and `end` are exact rather than bounds.
     fixed: bool,
 }
@@ -36,17 +38,18 @@ fn reaches(tensors: &[DeviceTensor]) -> Vec<Option<Reach>> {
     let mut reaches: Vec<Option<Reach>> = Vec::with_capacity(tensors.len());
     for tensor in tensors {
         let (bytes, fixed) = (aligned(tensor.bytes.range().1), tensor.bytes.as_const().is_some());
+        let least = if fixed { bytes } else { 0 };
         reaches.push(match &tensor.place {
             Place::Texture { .. } => None,
             &Place::Pool { pool, offset } => {
-                Some(Reach { pool: Some(pool), start: offset, end: offset + bytes, bytes, fixed })
+                Some(Reach { pool: Some(pool), start: offset, end: offset + bytes, bytes, least, fixed })
             }
             Place::Arena { above } => {
                 let lower = || above.iter().filter_map(|&tensor| reaches[tensor as usize]);
                 let (top, settled) =
                     (lower().map(|reach| reach.end).max().unwrap_or(0), lower().all(|reach| reach.fixed));
                 let start = if settled { top } else { 0 };
-                Some(Reach { pool: None, start, end: top.saturating_add(bytes), bytes, fixed: fixed && settled })
+                Some(Reach { pool: None, start, end: top.saturating_add(bytes), bytes, least, fixed: fixed && settled })
             }
         });
     }
@@ -66,12 +69,13 @@ fn bind(slots: &[Slot], reaches: &[Option<Reach>], limits: &Limits) -> Vec<Bindi
     let pages = |reach: &Reach| match reach.bytes {
         bytes if bytes <= limits.storage_buffer_range => 1,
         // A size with a huge bound, or none, gets one page: the runtime checks the real size against the device.
-        bytes if !reach.fixed && bytes > 2 * PAGE_BYTES => 1,
+        bytes if !reach.fixed && bytes > 2 * PAGE_BYTES && reach.least <= limits.storage_buffer_range => 1,
         bytes => bytes.div_ceil(PAGE_BYTES),
     };
     let joined = |a: &Reach, b: &Reach| {
         let (start, end) = (a.start.min(b.start), a.end.max(b.end));
-        Reach { pool: a.pool, start, end, bytes: end - start, fixed: a.fixed && b.fixed }
+        let least = a.least.saturating_add(b.least);
+        Reach { pool: a.pool, start, end, bytes: end - start, least, fixed: a.fixed && b.fixed }
     };
     while groups.iter().map(|group| pages(&group.reach)).sum::<u64>() > budget {
         let pairs = (0..groups.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
@@ -89,4 +93,29 @@ fn bind(slots: &[Slot], reaches: &[Option<Reach>], limits: &Limits) -> Vec<Bindi
         .into_iter()
         .map(|group| Binding { pages: pages(&group.reach).try_into().unwrap_or(u32::MAX), slots: group.slots })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use latite_ir::{Dim, Symbol};
+
+    use super::*;
+
+    #[test]
+    fn a_fixed_tensor_keeps_its_pages_beside_ones_that_vary() {
+        let n = Dim::from(Symbol::new("n", 0, Some(1000), 16));
+        let stacked = |(number, bytes): (u32, Dim)| DeviceTensor {
+            name: String::new(),
+            description: String::new(),
+            dtype: None,
+            bytes,
+            place: Place::Arena { above: Vec::from_iter(number.checked_sub(1)) },
+        };
+        let sizes = [Dim::from(360_000_000_i64), &n * 8, &n * 4, Dim::from(4_i64)];
+        let tensors = Vec::from_iter((0_u32..).zip(sizes).map(stacked));
+        let slots = [0, 1, 2, 3].map(|tensor| Slot { tensor, written: false });
+        let bindings = Bindings::new(&tensors).for_slots(&slots, &Limits::MINIMUM);
+        assert_eq!(bindings.iter().find(|binding| binding.slots.contains(&0)).unwrap().pages, 3);
+        assert!(bindings.iter().map(|binding| binding.pages).sum::<u32>() <= 4);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use latite_ir::{DType, Dim, Tensor};
-use latite_schema::{ALIGNMENT, MAX_REPEATS, Partition, Place, Reach, Variant};
+use latite_schema::{ALIGNMENT, MAX_REPEATS, MAX_TENSOR_BYTES, Partition, Place, Reach, Variant};
 
 use super::placement::{self, INDIRECT_STRIDE, Placement, UNIFORM_BYTES};
 use super::prepared::{Candidate, Expression, Port, Role, label};
@@ -20,8 +20,6 @@ use crate::{Error, Result, copy};
 
 /// Recordings beyond this many for each stage are dropped, the longest unused first.
 const MAX_RECORDINGS: usize = 16;
-/// Shaders address a tensor with 32-bit offsets.
-const MAX_TENSOR_BYTES: i64 = u32::MAX as i64;
 
 /// Stands for a size that overflows.
 const NO_VALUE: i64 = i64::MIN;

@@ -116,7 +116,8 @@ impl Policy {
         let unified = matches!(kind, DeviceKind::Integrated | DeviceKind::Cpu);
         // Across a bus, a direct transfer saves a copy command and two barriers, but moves bytes more slowly.
         let (input, output) = if unified { (u64::MAX, u64::MAX) } else { (1 << 22, 1 << 18) };
-        let is_phone = class == "phone";
+        // An iPhone's GPU is of the same class as a Mac's.
+        let is_phone = class == "phone" || cfg!(target_os = "ios");
         let flops = match (kind == DeviceKind::Discrete, is_phone || options.low_priority) {
             // Watchdogs allow about two seconds. These take a fraction of that on a slow GPU of either kind.
             (true, false) => 200_000_000_000,

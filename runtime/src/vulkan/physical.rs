@@ -166,11 +166,13 @@ impl Physical {
             vk::PhysicalDeviceType::CPU => DeviceKind::Cpu,
             _ => DeviceKind::Other,
         };
+        // Metal has the same faults on a discrete GPU, and the integrated class lists them.
+        let taken_for = if driver.driver_id == vk::DriverId::MOLTENVK { DeviceKind::Integrated } else { kind };
         let info = DeviceInfo {
             index: 0,
             name: text(properties.device_name_as_c_str()),
             kind,
-            class: Class::of(&kind.to_string(), properties.vendor_id).name,
+            class: Class::of(&taken_for.to_string(), properties.vendor_id).name,
             driver: match text(driver.driver_name_as_c_str()) {
                 name if name.is_empty() => format!("{:#x}", properties.driver_version),
                 name => format!("{name} {}", text(driver.driver_info_as_c_str())),

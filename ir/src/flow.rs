@@ -216,5 +216,7 @@ fn side_condition(graph: &Graph, choose: Value, side: bool) -> Dim {
 
 /// Whether a loop's count allows a pass.
 fn passes(graph: &Graph, repeat: Value) -> Dim {
-    graph.size_of(graph.node(repeat).inputs[0]).unwrap_or_default().maximum(&0.into()).minimum(&1.into())
+    let count = graph.size_of(graph.node(repeat).inputs[0]).unwrap_or_default();
+    // The count of an endless loop has a factor past 32 bits, which no relay could work with.
+    count.floor_div(&count.common_factor().max(1).into()).maximum(&0.into()).minimum(&1.into())
 }

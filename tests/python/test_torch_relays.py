@@ -5,6 +5,7 @@ import pytest
 import torch
 from harness import Function, Refused, coins
 from torch import nn
+from torch._higher_order_ops import while_loop
 
 LENGTH = {"x": {0: torch.export.Dim("n", min=1)}}
 TARGETS = pytest.mark.parametrize("target", [[], ["--target", "vulkan-1.1-minimum"]], ids=["default", "minimum"])
@@ -75,6 +76,20 @@ def test_a_loop_relays_within_each_pass(cli):
 
     x = torch.cat([run["x"] for run in some_none_and_all(2, 9)])
     assert cli.report(cli.check(model, {"x": x}, {"x": x[2:]}, dynamic=LENGTH))["loops"] == 1
+
+
+def test_a_loop_that_ends_on_its_data_relays_within_each_pass(cli):
+    def waits(step):
+        def model(x):
+            return while_loop(lambda y: y.abs().max() > 1, lambda y: (step(y),), (x,))[0].clone()
+
+        runs = [{"x": torch.tensor([9.0, -20, 4]) * scale} for scale in [1, -1, 0.01]]
+        return cli.report(cli.check(model, *runs))["waits"]
+
+    def branching(y):
+        return torch.cond(y.sum() > 0, lambda y: y.cumsum(0) / 8, lambda y: y.flip(0) / 2, [y])
+
+    assert waits(branching) == waits(lambda y: y.flip(0) / 2)
 
 
 def repeated(x, counts):

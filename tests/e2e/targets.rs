@@ -55,6 +55,20 @@ fn a_closed_target_gets_no_shader_beyond_it() {
 }
 
 #[test]
+fn a_wide_bound_does_not_make_a_small_texture_huge() {
+    let model = graph("symbol n 1..262144 hint 1\ngraph(%x: f32[n, 1024]) { %y = exp %x; return %y }");
+    let target = Target::built_in("adreno-740").unwrap();
+    let options = options(|options| (options.target, options.storage) = (target, Storage::Texture3d));
+    let lowered = latite::lower(model, &options).unwrap();
+    let tensors = lowered.program().partitions().flat_map(|partition| &partition.tensors);
+    let slices = tensors.filter_map(|tensor| match tensor.place {
+        latite_schema::Place::Texture { slice, .. } => Some(slice.bytes()),
+        _ => None,
+    });
+    assert_eq!(slices.max(), Some(4 << 20));
+}
+
+#[test]
 fn f64_needs_the_feature_or_the_cpu() {
     let graph = graph("graph(%x: f32[3]) { %a = neg %x; %b = cast %a to=f64; %c = add %b, 1e-12; return %c }");
     let inputs = [Tensor::from_values(DType::F32, [3], [1.0, -2.5, 1e-12]).unwrap()];

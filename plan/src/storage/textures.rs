@@ -10,6 +10,8 @@ use crate::{Format, Kernel, Plan, Role, is_anchor};
 
 /// An image takes some kilobytes at least, so smaller weights stay in their pool.
 const LEAST_WEIGHT_ELEMENTS: i64 = 1024;
+/// The runtime refuses a tensor of 4 GiB, and a texel has at least 8 bytes.
+const MOST_TEXELS: u64 = 1 << 29;
 
 /// Kernels read either storage, so no conversion is ever needed: a tensor is a texture if it fits an image and every
 /// kernel that touches it agrees.
@@ -47,7 +49,10 @@ pub fn choose(plan: &Plan, limits: &Limits) -> Vec<(Value, Slice)> {
     }
     let is_weight = |value: Value| plan.role(value) == Role::Weight;
     // Activations have one of few slices, so that most can follow each other in an image. Each pads its last slice.
-    let shared = |texels: u64| [32, 128].into_iter().find(|edge| edge * edge * side >= texels).unwrap_or(side);
+    let shared = |texels: u64| {
+        let holds = |edge: &u64| edge * edge * side >= texels.min(MOST_TEXELS);
+        [32, 128, 512].into_iter().find(holds).unwrap_or(side).min(side)
+    };
     let slice = |(value, texels, texel_bytes, floats): (Value, u64, u32, bool)| {
         // A square slice keeps neighbouring rows near each other in a texture cache.
         let (width, depth) = (texels.isqrt().next_power_of_two().min(side), texels.div_ceil(side * side));
@@ -80,6 +85,8 @@ fn writes_whole_texels(plan: &Plan, kernel: &Kernel, value: Value, per_texel: i6
     let last_axis = |axis: usize| *graph.op(kernel.head) != Op::MatMul || axis + 1 == graph.rank(kernel.head);
     natural
         && !kernel.paired
+        // Such a product has only variants whose threads finish one element each.
+        && plan.inline_norm(kernel.head).is_none()
         && per_texel == 4
         && extents.is_some_and(|((axis, head), (_, stored))| last_axis(axis) && head == stored && head % 8 == 0)
 }

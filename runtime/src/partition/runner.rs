@@ -231,7 +231,9 @@ impl Runner {
             self.key.stop = self.key.stop.or(probe.map(|_| index));
             flops = flops.saturating_add(values[prepared.flops[index]].max(0) as u64);
         }
-        self.key.submissions = flops / context.loaded.gpu.policy.submission_flops;
+        // By powers of two: where submissions are short, each new size would otherwise have its own recording.
+        let submissions = flops / context.loaded.gpu.policy.submission_flops;
+        self.key.submissions = submissions.checked_ilog2().map_or(0, |power| 1 << power);
         Ok(())
     }
 

@@ -130,7 +130,8 @@ impl Chat {
         self.check_room(prompt.len())?;
         let cached_tokens = self.decoder.rewind_for(&prompt)?;
         self.statistics = Statistics { prompt_tokens: prompt.len(), cached_tokens, ..Statistics::default() };
-        self.writing = Some(TextStream::after(prompt.last().copied().filter(|_| self.template.is_none())));
+        let before: &[u32] = if self.template.is_none() { &prompt } else { &[] };
+        self.writing = Some(TextStream::after(&self.tokenizer, before));
         self.tokens = prompt;
         self.messages.push(Message::new("assistant", ""));
         Ok(())

@@ -13,8 +13,13 @@ pub(crate) struct TextStream {
 
 impl TextStream {
     /// For text that follows `before`.
-    pub fn after(before: Option<u32>) -> Self {
-        Self { tokens: Vec::from_iter(before), given: before.iter().len() }
+    pub fn after(tokenizer: &Tokenizer, before: &[u32]) -> Self {
+        // A byte-fallback decoder replaces a whole run of bytes that starts inside a character, which has up to four.
+        let last = |count: usize| &before[before.len().saturating_sub(count)..];
+        let is_whole =
+            |tokens: &[u32]| tokenizer.decode(tokens, true).is_ok_and(|it| !it.contains(char::REPLACEMENT_CHARACTER));
+        let tokens = last((1..=4).find(|&count| is_whole(last(count))).unwrap_or(1));
+        Self { tokens: tokens.to_vec(), given: tokens.len() }
     }
 
     /// The text that `token` completes, which may be none.
@@ -47,7 +52,7 @@ mod tests {
     use super::*;
 
     /// Each token's piece, for a SentencePiece vocabulary that spells what it lacks in bytes.
-    fn pieces(before: Option<u32>, tokens: impl IntoIterator<Item = u32>) -> Vec<String> {
+    fn pieces(before: &[u32], tokens: impl IntoIterator<Item = u32>) -> Vec<String> {
         let names = (0..256).map(|byte| format!("<0x{byte:02X}>")).chain(["▁a".into(), "▁b".into()]);
         let vocab: Value = names.zip(0..).collect();
         let decoders = json!([
@@ -58,23 +63,29 @@ mod tests {
         ]);
         let model = json!({ "type": "BPE", "vocab": vocab, "merges": [] });
         let description = json!({ "model": model, "decoder": { "type": "Sequence", "decoders": decoders } });
-        let (tokenizer, mut text) = (description.to_string().parse().unwrap(), TextStream::after(before));
+        let tokenizer: Tokenizer = description.to_string().parse().unwrap();
+        let mut text = TextStream::after(&tokenizer, before);
         tokens.into_iter().map(|token| text.push(&tokenizer, token).unwrap()).collect()
     }
 
     #[test]
     fn a_character_comes_with_its_last_byte() {
-        assert_eq!(pieces(None, "é猫🙂".bytes().map(u32::from)), ["", "é", "", "", "猫", "", "", "", "🙂"]);
+        assert_eq!(pieces(&[], "é猫🙂".bytes().map(u32::from)), ["", "é", "", "", "猫", "", "", "", "🙂"]);
     }
 
     #[test]
     fn only_the_first_word_of_a_text_loses_its_space() {
-        assert_eq!(pieces(None, [256, 257, 256]), ["a", " b", " a"]);
-        assert_eq!(pieces(Some(256), [257]), [" b"]);
+        assert_eq!(pieces(&[], [256, 257, 256]), ["a", " b", " a"]);
+        assert_eq!(pieces(&[256], [257]), [" b"]);
+    }
+
+    #[test]
+    fn bytes_may_follow_a_prompt_that_ends_in_bytes() {
+        assert_eq!(pieces(&[256, 0xc3, 0xa9], [0x0a, 257]), ["\n", " b"]);
     }
 
     #[test]
     fn a_stray_byte_does_not_take_back_the_character_before_it() {
-        assert_eq!(pieces(None, [0xc3, 0xa9, 0xff, 256]), ["", "é", "", "\u{fffd} a"]);
+        assert_eq!(pieces(&[], [0xc3, 0xa9, 0xff, 256]), ["", "é", "", "\u{fffd} a"]);
     }
 }

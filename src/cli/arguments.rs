@@ -68,6 +68,11 @@ fn parse_group_size(text: &str) -> Result<usize, Box<dyn std::error::Error + Sen
 }
 
 impl OptionArguments {
+    /// The paths that these name. The target may be a name instead.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.calibrate.iter().cloned().chain(self.target.as_ref().map(PathBuf::from)).collect()
+    }
+
     #[allow(clippy::field_reassign_with_default, reason = "outside the library, `Options` has no literal")]
     pub fn resolve(self) -> crate::Result<Options> {
         let mut options = Options::default();

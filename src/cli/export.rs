@@ -126,7 +126,9 @@ impl ExportArguments {
 
     /// The path of the model's program, which is exported unless the cache has it. `scratch` serves with no cache.
     pub fn cached(self, model: &str, scratch: &Path, exporter: &dyn Exporter) -> Result<PathBuf> {
-        let path = exporter.cache_path(model, &format!("{self:?}")).map_err(Failure::Refused)?;
+        let files = self.options.files().into_iter().chain(self.tracing.calibrate_text.clone());
+        let stamps = Vec::from_iter(files.map(|path| path.metadata().ok().map(|it| (it.len(), it.modified().ok()))));
+        let path = exporter.cache_path(model, &format!("{self:?} {stamps:?}")).map_err(Failure::Refused)?;
         let path = path.unwrap_or_else(|| scratch.join("model.ltp"));
         if latite_runner::open_program(&path).is_err() {
             note(format_args!("exporting {model}"));

@@ -223,7 +223,8 @@ def test_both_samplers_invert_the_reference_distribution():
         return [int(token) for token in program(logits, torch.tensor(sampling).float()).values()]
 
     left_to_sorting = 0
-    for settings in [(1, 1, 1), (2, CANDIDATES, 1), (2, 65, 1), (0.7, 40, 0.9), (1, 0, 1), (1, 0, 0.3), (2, 900, 0.8)]:
+    past_the_candidates = [(2, 65, 1), (1, 100, 0.3), (2, 900, 0.8)]
+    for settings in [(1, 1, 1), (2, CANDIDATES, 1), (0.7, 40, 0.9), (1, 0, 1), (1, 0, 0.3), *past_the_candidates]:
         chances, order = reference_distribution(logits, *settings).sort(descending=True)
         last = int((chances > 0).sum()) - 1
         for rank in {min(rank, last) for rank in (0, 1, 7, CANDIDATES - 1, CANDIDATES, 500)}:

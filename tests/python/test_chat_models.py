@@ -40,6 +40,11 @@ def test_greedy_tokens_are_those_of_transformers(kind, tmp_path):
         assert len(set(chat.tokens[chat.statistics["prompt_tokens"] :])) > 4
 
 
+def test_a_model_that_ignores_the_cache_is_refused():
+    with pytest.raises(latite.ModelError, match="static cache"):
+        latite.export(random_model("openai-gpt"), tokenizer=byte_tokenizer())
+
+
 def device_bytes(path, position):
     """With the one step at this position."""
     inputs = path.with_suffix(".npz")

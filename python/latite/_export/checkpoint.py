@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ..errors import LatiteError, ModelError, OptionError
 from . import Traced, Tracing
-from .decoder import Step, methods, samples
+from .decoder import Step, check_cache, methods, samples
 
 DEFAULT_CAPACITY = 4096
 LEAST_CAPACITY = 8
@@ -97,7 +97,9 @@ def write(model: Any, tokenizer: Any, folder: Path, how: Tracing) -> Traced:
             tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
         texts = {"tokenizer.json": _tokenizer_json(tokenizer)}
     with _doing(f"export {name}"), torch.no_grad():
-        step = Step(model, _capacity(model, how.capacity), how.quantize_cache)
+        capacity = _capacity(model, how.capacity)
+        check_cache(model, capacity)
+        step = Step(model, capacity, how.quantize_cache)
         texts["chat.json"] = json.dumps(_description(step, tokenizer))
         programs = methods(step)
         for method, program in programs.items():

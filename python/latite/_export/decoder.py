@@ -127,6 +127,17 @@ class Sample(nn.Module):
         return sample_sorted(self.logits, sampling)
 
 
+def check_cache(model: Any, capacity: int) -> None:
+    """Refuses a model that ignores the cache or misreads one of a fixed size, which would export and talk nonsense."""
+    step, tokens = Step(model, capacity, quantize_cache=False), torch.arange(3, 7)
+    step._score(tokens[:-1], torch.tensor(0))
+    got = step._score(tokens[-1:], torch.tensor(len(tokens) - 1))
+    want = model(input_ids=tokens[None], use_cache=False).logits[0, -1].float()
+    tolerance = 0.01 if model.dtype == torch.float32 else 0.25
+    if (got - want).norm() > tolerance * (want - want.mean()).norm():
+        raise ValueError("transformers' code for it gives other logits with a static cache than with none")
+
+
 def samples(step: Step, tokens: list[int]) -> Iterator[dict[str, Any]]:
     """The inputs with which `forward` reads a text. It starts afresh whenever the cache is full."""
     chunk = min(TYPICAL_CHUNK, step.capacity - 1)

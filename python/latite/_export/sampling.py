@@ -38,8 +38,10 @@ def _choose(
     drawn = uniform * torch.where(none_left_out, kept_weight, total)
     place = torch.where(running > drawn, ranks, vocabulary + 1).argmin(0, keepdim=True).int()
     uncut = (top_k >= vocabulary) & (top_p >= 1)
+    # Top-p is a share of what top-k leaves, whose weight is unknown if top-k cuts among the tokens that are not ranked.
+    is_weighed = (top_k <= known) | (top_k >= vocabulary)
     # A logit that is NaN or infinite spoils the total.
-    return place, (none_left_out | uncut) & (drawn < eligible_weight) & (total > 0.5)
+    return place, is_weighed & (none_left_out | uncut) & (drawn < eligible_weight) & (total > 0.5)
 
 
 def sample_likeliest(logits: Tensor, sampling: Tensor) -> Tensor:

@@ -126,7 +126,9 @@ fn layer_norm(rw: &mut Rewriter, node: &Node) -> Option<Value> {
 fn unshift_softmax(rw: &mut Rewriter, node: &Node) -> Option<Value> {
     let Op::Softmax { axis, .. } = node.op else { return None };
     let greatest = centred(rw, node.inputs[0], |centre| Reduced::by(rw, Combine::Max, centre))?;
-    (greatest.axes == [axis]).then_some(())?;
+    // A narrower type may hold the differences, and not the elements.
+    let (own, wanted) = (rw.dtype(greatest.x), node.ty.dtype);
+    (greatest.axes == [axis] && (own == wanted || own.size() < wanted.size())).then_some(())?;
     let x = rw.cast(greatest.x, node.ty.dtype)?;
     rw.add(node.op.clone(), &[x])
 }

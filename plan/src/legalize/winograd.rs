@@ -9,6 +9,9 @@ use crate::Result;
 const FEWEST_CHANNELS: i64 = 128;
 /// With fewer tiles, the time goes to reading the weights, which grow by 16/9.
 const FEWEST_TILES: i64 = 48;
+/// The transformed input and the products are four times the size of the input and the result. Past this many bytes, a
+/// device may hold those and not these.
+const MOST_BYTES: i64 = 256 << 20;
 
 impl Legalizer<'_> {
     /// Only for f32, which has no matrix cores to make products cheap, and digits to spare for the transforms' sums.
@@ -21,11 +24,13 @@ impl Legalizer<'_> {
         let is_wide = [outputs, channels].iter().all(|extent| extent.range().0 >= FEWEST_CHANNELS);
         let is_three_by_three = groups == 1 && axes.iter().all(is_plain) && taps.iter().all(|extent| extent.is(3));
         let is_large = (batch * height * width).hint() >= 4 * FEWEST_TILES;
+        let is_bounded = (batch * height * width * outputs.maximum(channels)).range().1 <= MOST_BYTES / 16;
         !self.half
             && b.dtype(x) == DType::F32
             && is_three_by_three
             && is_wide
             && is_large
+            && is_bounded
             && std::env::var("NO_WINO").is_err()
     }
 

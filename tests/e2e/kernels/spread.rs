@@ -119,6 +119,14 @@ fn rows_that_pick_the_same_matrix_are_grouped() {
         let picked = suite.node(format!("gather {stack}, {picks} axis=0 bounds=ignore"));
         let columns = suite.node(format!("permute {rows} order=[0, 2, 1]"));
         suite.case(format!("matmul {picked}, {columns}"));
+
+        let bytes = Tensor::from_values(DType::I8, [70, 1, 64], (0..4480).map(|at| at * 5 % 17 - 8)).unwrap();
+        let (bytes, step) = (suite.input_as(bytes, "[n, 1, 64]"), suite.node("const f32[1, 1, 1] 0.125".into()));
+        let rounded = suite.node(format!("dequantize {bytes}, {step}, {zero} block=[1, 1, 1]"));
+        let [codes, scales] = [codes, scales].map(|it| suite.node(format!("gather {it}, {picks} axis=0 bounds=ignore")));
+        let picked = suite.node(format!("dequantize {codes}, {scales}, {zero} block=[1, 1, 32]"));
+        let turned = suite.node(format!("permute {picked} order=[0, 2, 1]"));
+        suite.case(format!("matmul {rounded}, {turned}"));
         let variants = suite.check(setup, 4.0);
         assert!(
             variants.iter().all(|name| !name.contains("vector"))

@@ -51,7 +51,8 @@ impl<'a> Product<'a> {
         let ty = plan.graph.ty(context.kernel.head);
         let [batch @ .., m, n] = &ty.shape[..] else { unreachable!("a product has two axes or more") };
         let route = Route::of_product(&plan.graph, context.kernel.head);
-        let coded = coded_operands(&plan.graph, context.kernel.head);
+        // Grouped tiles have no readers for scales.
+        let coded = coded_operands(&plan.graph, context.kernel.head).filter(|_| route.is_none() || ty.dtype.is_int());
         let operand = |number: usize, outer: &Dim| {
             let value = context.operand(number);
             let behind = plan.sources(value);

@@ -54,7 +54,8 @@ impl Bench {
         // KNOB
         session.call(&arguments)?;
         let lock = std::env::var("BENCH_LOCK").ok().map(|path| std::fs::File::create(path).unwrap());
-        #[allow(clippy::incompatible_msrv)] lock.iter().for_each(|it| it.lock().unwrap());
+        #[allow(clippy::incompatible_msrv)]
+        lock.iter().for_each(|it| it.lock().unwrap());
         let Timing { first, sorted } = time_runs(&mut session, &arguments, self.seconds)?;
         let median = sorted[sorted.len() / 2];
         // The first run builds the pipelines, which is part of loading.

@@ -15,7 +15,7 @@ pub const MAX_EXPRESSION_SIZE: u64 = 16384;
 /// The most levels of division, `min` and `max` in a size expression.
 pub const MAX_EXPRESSION_DEPTH: u32 = 128;
 /// The most terms in one sum, and factors in one product.
-const MAX_TERMS: usize = 1024;
+pub const MAX_TERMS: usize = 1024;
 /// The total size of all uses of expressions may be this, plus as many again for each byte of the body.
 const EXPRESSION_BUDGET: u64 = 1 << 22;
 

@@ -18,7 +18,7 @@ mod verify;
 #[path = "generated/program_generated.rs"]
 mod wire;
 
-pub use decode::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE};
+pub use decode::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, MAX_TERMS};
 pub use device::*;
 pub use error::Error;
 pub use file::{FORMAT_VERSION, MAX_BODY_BYTES, ProgramFile, write};

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use latite_ir::Op;
+use latite_ir::{Atom, Dim, Op};
 use latite_plan::{Bindings, Memory, Plan, Resource, Weights};
 use latite_schema::{
-    Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, MAX_TENSOR_BYTES, Partition, Place, Readback, Slot,
-    Stage, Variant,
+    Dispatch, Feature, Kernel, MAX_PAGES, MAX_SIZES, MAX_SLOTS, MAX_TENSOR_BYTES, MAX_TERMS, Partition, Place,
+    Readback, Slot, Stage, Variant,
 };
 
 use crate::emit::{self, Command, Tables};
@@ -35,6 +35,8 @@ pub fn partition(
         if tables.sizes.len() > MAX_SIZES {
             misfits.push((number, format!("room for more than {MAX_SIZES} sizes that vary")));
             tables.sizes.truncate(sizes);
+        } else if !tables.sizes[sizes..].iter().all(is_storable) {
+            misfits.push((number, too_many_terms()));
         }
     }
     let mut reports = Vec::from_iter((!tables.faults.is_empty()).then_some(Resource::Status));
@@ -87,6 +89,20 @@ pub fn partition(
         }
     }
     Ok(Ok(partition))
+}
+
+/// A product of long sums has more terms than a program file takes.
+fn is_storable(size: &Dim) -> bool {
+    let is_short = |atom: &Atom| match atom {
+        Atom::Symbol(_) => true,
+        Atom::FloorDiv(a, b) | Atom::Mod(a, b) => is_storable(a) && is_storable(b),
+        Atom::Min(sizes) | Atom::Max(sizes) => sizes.iter().all(is_storable),
+    };
+    size.terms().len() <= MAX_TERMS && size.terms().iter().flat_map(|term| &term.atoms).all(is_short)
+}
+
+fn too_many_terms() -> String {
+    format!("room for a size of more than {MAX_TERMS} terms")
 }
 
 /// The partition's stages and its tensors' lifetimes, given the level of each kernel that it has.
@@ -151,11 +167,16 @@ impl Binder<'_> {
         if !served {
             return Err(missing);
         }
+        let (flops, bytes_moved) = (plan.flops(kernel), plan.bytes_moved(kernel));
+        let groups = variants.iter().flat_map(|variant| &variant.dispatches).map(|dispatch| &dispatch.groups);
+        if !groups.chain([&flops, &bytes_moved]).all(is_storable) {
+            return Err(too_many_terms());
+        }
         Ok(Kernel {
             kind: plan.label(kernel).to_owned(),
             nodes: plan.source_names(kernel),
-            flops: plan.flops(kernel),
-            bytes_moved: plan.bytes_moved(kernel),
+            flops,
+            bytes_moved,
             variants,
             when: Vec::from_iter([plan.need(kernel.head) - 1].into_iter().filter(|gap| !gap.is(0))),
             ..Kernel::default()
@@ -200,6 +221,9 @@ impl Binder<'_> {
             return Err(missing);
         }
         let source = Source { header, generated: dispatch.text, templates: dispatch.templates, requires };
-        Ok((source, Dispatch { groups: dispatch.groups, repeats: dispatch.repeats, slots, bindings, ..Dispatch::default() }))
+        Ok((
+            source,
+            Dispatch { groups: dispatch.groups, repeats: dispatch.repeats, slots, bindings, ..Dispatch::default() },
+        ))
     }
 }

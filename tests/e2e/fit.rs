@@ -25,7 +25,7 @@ fn random_target(random: &mut fastrand::Rng) -> Target {
     Target::of_device("random", capabilities)
 }
 
-/// A few steps on matrices of up to five pages, each with an input or a state of its own.
+/// A few steps on matrices of up to five pages, each with an input of its own.
 fn random_graph(random: &mut fastrand::Rng) -> Graph {
     let (rows, width) = (random.choice([8, 9000, 20_000, 36_000]).unwrap(), random.choice([64, 4096, 4096]).unwrap());
     let (mut parameters, mut body) = (format!("%v0: f32[{rows}, {width}]"), String::new());
@@ -85,6 +85,26 @@ fn a_report_a_strict_lowering_and_loading_agree() {
         beyond += usize::from(serde_json::to_string(&report).unwrap().contains("beyond_target"));
     }
     assert!(whole >= 8 && beyond >= 8, "{whole} models fit, and {beyond} have a kernel that does not");
+}
+
+#[test]
+fn a_size_that_no_file_could_hold_is_a_reason() {
+    for (count, fits) in [(4, true), (33, false)] {
+        let [rows, columns] = ["a", "b"].map(|side| Vec::from_iter((0..count).map(|at| format!("{side}{at}"))));
+        let each = |names: &[String], form: &str| String::from_iter(names.iter().map(|name| form.replace('@', name)));
+        let names = [&rows[..], &columns].concat();
+        let graph = graph(&format!(
+            "{}graph({}{}%c: f32[]) {{ %r = concat {}%a0 axis=0; %s = concat {}%b0 axis=0; %y = add %r, %s; return %y }}",
+            each(&names, "symbol @ 1..9\n"),
+            each(&rows, "%@: f32[@, 1], "),
+            each(&columns, "%@: f32[@], "),
+            each(&rows[1..], "%@, "),
+            each(&columns[1..], "%@, "),
+        ));
+        let options = latite::Options::default();
+        assert_eq!(latite::report(graph.clone(), &options).unwrap().cpu_nodes.is_empty(), fits);
+        latite::lower(graph, &options).unwrap().load(device()).unwrap();
+    }
 }
 
 #[test]

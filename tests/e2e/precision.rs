@@ -74,6 +74,23 @@ fn squares_and_exponentials_stay_f32_until_they_are_brought_back() {
     }
 }
 
+/// AMD's packing truncates, which no driver on a CPU shows.
+#[test]
+fn a_shader_that_packs_halves_rounds_them_first() {
+    const ROUND_EVEN: u32 = 2;
+    const PACK_HALVES: u32 = 58;
+    let graph = graph(
+        "graph(%x: f32[9, 8]) { %y = permute %x order=[1, 0]; %h = matmul %x, %y; %z = matmul %h, %x; return %z }",
+    );
+    let options = in_half(|options| options.target = latite::Target::built_in("vulkan-1.1-minimum").unwrap());
+    let lowered = latite::lower(graph, &options).unwrap();
+    // An OpExtInst with one operand.
+    let calls =
+        |spirv: &[u32], function| spirv.windows(5).any(|words| words[0] == 6 << 16 | 12 && words[4] == function);
+    let packing = Vec::from_iter(lowered.program().shaders.iter().filter(|shader| calls(&shader.spirv, PACK_HALVES)));
+    assert!(!packing.is_empty() && packing.iter().all(|shader| calls(&shader.spirv, ROUND_EVEN)));
+}
+
 #[test]
 fn a_square_stays_f32_in_a_cache() {
     let cached = graph(

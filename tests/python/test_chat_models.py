@@ -40,6 +40,12 @@ def test_greedy_tokens_are_those_of_transformers(kind, tmp_path):
         assert len(set(chat.tokens[chat.statistics["prompt_tokens"] :])) > 4
 
 
+def test_an_export_never_replaces_the_weights(tmp_path):
+    random_model("gpt2").save_pretrained(tmp_path)
+    with pytest.raises(latite.OptionError, match="a file of the model"):
+        latite.export(tmp_path, tmp_path / "model.safetensors")
+
+
 def test_a_model_that_ignores_the_cache_is_refused():
     with pytest.raises(latite.ModelError, match="static cache"):
         latite.export(random_model("openai-gpt"), tokenizer=byte_tokenizer())

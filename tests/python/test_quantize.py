@@ -39,6 +39,15 @@ def test_searched_scales_beat_plain_rounding(bits, size):
     assert 0.8 * plain < error(got, want) < 0.96 * plain
 
 
+@pytest.mark.parametrize("rows", [1, 104])
+def test_weights_that_lean_to_one_side_get_zero_points(rows):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(104, 150, bias=False), torch.eye(104)[:rows]
+    layer.weight.data = (torch.rand(150, 104) - 0.2) * torch.randn(150, 1).sign()
+    got, want = lowered(layer, x, quantize="q4")(x).T, layer.weight[:, :rows]
+    assert error(got, want) < 0.75 * error(plainly_rounded(layer.weight, 4)[:, :rows], want)
+
+
 def test_calibration_lowers_the_error_on_other_inputs():
     torch.manual_seed(0)
     # The width takes two blocks of moments, and a short group.

@@ -115,6 +115,11 @@ def test_a_condition_that_cannot_be_read_is_a_warning(cli):
     assert "L['x'].size()[0] ** L['x'].size()[1]" in said
 
 
+def test_a_condition_that_rounding_decides_is_a_warning(cli):
+    # As floats, 11 / 10 - 1 is more than 0.1.
+    assert "0.1" in warning(cli, lambda x: x * (2 if x.shape[0] / x.shape[1] - 1 > 0.1 else 3))
+
+
 def test_an_output_that_keeps_a_squeezed_axis_is_a_warning(cli):
     assert "where x.1 is 1, an output keeps the axis" in warning(cli, lambda x: x.squeeze(1).exp())
 

@@ -4,7 +4,7 @@
 //! the sum over `j` of `D[j] (e[j] + Σ e[i] U[i, j])²`, for `i < j`. So weight `j` aims at its value plus that inner sum.
 
 use super::moments::Block;
-use super::scale::Grid;
+use super::scale::{Grid, Step};
 use crate::matmul::{Gemm, Matrix};
 
 pub struct Feedback {
@@ -48,8 +48,8 @@ impl Feedback {
         Some(Self { group, groups, costs, carries })
     }
 
-    /// Fills in this block's codes and scales, for rows of `width` weights.
-    pub fn round(&self, grid: Grid, weights: &[f32], width: usize, codes: &mut [i8], scales: &mut [f32]) {
+    /// Fills in this block's codes and steps, for rows of `width` weights.
+    pub fn round(&self, grid: Grid, weights: &[f32], width: usize, codes: &mut [i8], steps: &mut [Step]) {
         let (len, rows) = (self.costs.len(), weights.len() / width);
         let (mut errors, mut carried, mut done) = (vec![0.0; rows * len], vec![0.0; rows * self.group], 0);
         let (mut own, mut ideal) = (Vec::new(), Vec::new());
@@ -71,11 +71,11 @@ impl Feedback {
                     let error = weight - ideal[at];
                     pass_on(&mut ideal, at, error);
                 }
-                let scale = grid.search(&ideal, self.costs[done..].iter().copied());
-                scales[row * width.div_ceil(self.group) + columns[0] / self.group] = scale;
+                let step = grid.search(&ideal, self.costs[done..].iter().copied());
+                steps[row * width.div_ceil(self.group) + columns[0] / self.group] = step;
                 for (at, column) in columns.iter().enumerate() {
-                    let code = grid.code(aims[at], scale);
-                    let error = own[at] - code * scale;
+                    let code = grid.code(aims[at], step);
+                    let error = own[at] - step.weight(code);
                     (codes[row * width + column], errors[row * len + done + at]) = (code as i8, error);
                     pass_on(aims, at, error);
                 }

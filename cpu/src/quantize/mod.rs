@@ -1,4 +1,4 @@
-//! Rounds a weight to symmetric codes, with a scale for each group along a row.
+//! Rounds a weight to codes, with a scale for each group along a row, and a zero point where that pays.
 
 mod feedback;
 mod moments;
@@ -13,12 +13,12 @@ pub use moments::Moments;
 use crate::Result;
 use crate::lane::{load_at, store_all, zeros};
 use feedback::Feedback;
-use scale::Grid;
+use scale::{Grid, Step};
 
 /// How many rows a thread takes at a time.
 const TILE: usize = 64;
 
-/// The operands of a `Dequantize` whose zero is 0.
+/// The operands of a `Dequantize`.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Quantized {
@@ -26,6 +26,8 @@ pub struct Quantized {
     pub values: Tensor,
     /// One for each group, of the weight's dtype.
     pub scales: Tensor,
+    /// One i8 for each group, or one 0 for all.
+    pub zeros: Tensor,
     /// With the codes packed, and the scales in f16 if that holds them.
     pub stored_bytes: u64,
     /// The Euclidean norm of the error, over that of the weight.
@@ -50,36 +52,43 @@ pub fn quantize(weight: &Tensor, bits: u32, group: usize, moments: Option<&Momen
     if !norm.is_finite() {
         return Ok(None);
     }
-    let (grid, groups) = (Grid::new(bits, weight.dtype(), norm, weight.len()), width.div_ceil(group));
+    let (mut grid, groups) = (Grid::new(bits, weight.dtype(), norm, weight.len()), width.div_ceil(group));
+    if bits < 8 {
+        grid = grid.suited_to(load_tile(rows / TILE / 2).chunks(width).flat_map(|row| row.chunks(group)));
+    }
     let blocks = moments.filter(|moments| moments.suit(width, group)).map_or(&[][..], Moments::blocks);
     let feedback: Option<Vec<_>> =
         on_every_core(blocks.iter(), |block| Feedback::new(block, group)).into_iter().collect();
 
-    let (mut values, mut scales) = (zeros::<i8>(&[rows, width])?, zeros::<f32>(&[rows, groups])?);
-    let tiles = values.chunks_mut(TILE * width).zip(scales.chunks_mut(TILE * groups)).enumerate();
-    let errors = on_every_core(tiles, |(index, (codes, scales))| {
+    let (mut values, mut steps) = (zeros::<i8>(&[rows, width])?, vec![Step::default(); rows * groups]);
+    let tiles = values.chunks_mut(TILE * width).zip(steps.chunks_mut(TILE * groups)).enumerate();
+    let errors = on_every_core(tiles, |(index, (codes, steps))| {
         let tile = load_tile(index);
         let in_groups = || tile.chunks(width).flat_map(|row| row.chunks(group));
         match feedback.as_deref() {
-            Some(blocks @ [_, ..]) => blocks.iter().for_each(|block| block.round(grid, &tile, width, codes, scales)),
+            Some(blocks @ [_, ..]) => blocks.iter().for_each(|block| block.round(grid, &tile, width, codes, steps)),
             _ => {
                 let codes = codes.chunks_mut(width).flat_map(|row| row.chunks_mut(group));
-                for ((weights, codes), scale) in in_groups().zip(codes).zip(&mut *scales) {
-                    *scale = grid.search(weights, std::iter::repeat(1.0));
-                    codes.iter_mut().zip(weights).for_each(|(code, &weight)| *code = grid.code(weight, *scale) as i8);
+                for ((weights, codes), step) in in_groups().zip(codes).zip(&mut *steps) {
+                    *step = grid.search(weights, std::iter::repeat(1.0));
+                    codes.iter_mut().zip(weights).for_each(|(code, &weight)| *code = grid.code(weight, *step) as i8);
                 }
             }
         }
         let codes = codes.chunks(width).flat_map(|row| row.chunks(group));
-        let error = |((weights, codes), scale): ((&[f32], &[i8]), &f32)| {
-            weights.iter().zip(codes).map(|(weight, &code)| square(f32::from(code) * scale - weight)).sum::<f64>()
+        let error = |((weights, codes), step): ((&[f32], &[i8]), &Step)| {
+            weights.iter().zip(codes).map(|(weight, &code)| square(step.weight(code.into()) - weight)).sum::<f64>()
         };
-        in_groups().zip(codes).zip(&*scales).map(error).sum::<f64>()
+        in_groups().zip(codes).zip(&*steps).map(error).sum::<f64>()
     });
+    let table_bytes = steps.len() * (grid.scale_bytes() + usize::from(grid.shifts));
+    let shape = if grid.shifts { [rows, groups] } else { [1, 1] };
+    let zero_points = steps.iter().take(shape[0] * shape[1]).map(|step| step.zero as i8);
     Ok(Some(Quantized {
-        stored_bytes: (weight.len() as u64 * u64::from(bits)).div_ceil(8) + (scales.len() * grid.scale_bytes()) as u64,
+        stored_bytes: (weight.len() as u64 * u64::from(bits)).div_ceil(8) + table_bytes as u64,
+        zeros: Tensor::from_vec(DType::I8, shape, zero_points.collect::<Vec<_>>())?,
         values: Tensor::from_vec(DType::I8, [rows, width], values)?,
-        scales: store_all(weight.dtype(), &[rows, groups], scales)?,
+        scales: store_all(weight.dtype(), &[rows, groups], steps.iter().map(|step| step.scale).collect::<Vec<_>>())?,
         relative_error: if norm == 0.0 { 0.0 } else { errors.iter().sum::<f64>().sqrt() / norm },
     }))
 }

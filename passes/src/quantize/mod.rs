@@ -148,8 +148,7 @@ impl Quantizer {
             bytes_after: packed.stored_bytes,
             relative_error: packed.relative_error,
         };
-        let zero = Tensor::new(DType::I8, [1, 1], vec![0]).ok()?;
-        let operands = [rw.constant(packed.values)?, rw.constant(packed.scales)?, rw.constant(zero)?];
+        let operands = [rw.constant(packed.values)?, rw.constant(packed.scales)?, rw.constant(packed.zeros)?];
         Some((rw.add(Op::Dequantize { block: vec![1, group] }, &operands)?, layer))
     }
 }

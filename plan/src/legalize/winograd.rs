@@ -13,6 +13,9 @@ const FEWEST_TILES: i64 = 48;
 /// device may hold those and not these.
 const MOST_BYTES: i64 = 256 << 20;
 
+/// How many steps from constants a weight may be, as when a batch norm scales it.
+const FOLDED_DEPTH: u32 = 8;
+
 impl Legalizer<'_> {
     /// Only for f32, which has no matrix cores to make products cheap, and digits to spare for the transforms' sums.
     pub(super) fn suits_winograd(&self, x: Value, weight: Value, axes: &[ConvAxis], groups: usize) -> bool {
@@ -31,6 +34,7 @@ impl Legalizer<'_> {
             && is_wide
             && is_large
             && is_bounded
+            && is_folded(b, weight, FOLDED_DEPTH)
             && std::env::var("NO_WINO").is_err()
     }
 
@@ -72,6 +76,13 @@ impl Legalizer<'_> {
         self.orders[y.index()] = vec![0, 2, 3, 1];
         Ok(y)
     }
+}
+
+/// Whether a weight's transform is worked out when lowering. Packed weights stay packed, so every run would do it.
+fn is_folded(b: &Builder, weight: Value, depth: u32) -> bool {
+    let node = b.node(weight);
+    let passes = depth > 0 && !node.inputs.is_empty() && (node.op.is_view() || node.op.is_elementwise());
+    matches!(node.op, Op::Const(_)) || passes && node.inputs.iter().all(|&input| is_folded(b, input, depth - 1))
 }
 
 /// Applies `transform` to the slices along the first axis, and then along the second.

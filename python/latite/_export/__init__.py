@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Unpack
 
 from .. import _cache, _native, _program
 from .._lower import Options, flags_with_samples
-from ..errors import ModelError
+from ..errors import ModelError, OptionError
 
 Files = list[tuple[str, Path]]
 
@@ -59,8 +59,12 @@ def export(
 
     `model` is a name on Hugging Face, a folder, or a model of transformers. `tokenizer` defaults to the model's own.
     `capacity` is the most tokens in a conversation, `quantize_cache` keeps keys and values in 8 bits, and
-    `calibrate_text` is a file of text to calibrate on. The other arguments are those of `lower`.
+    `calibrate_text` is a file of text to calibrate on. The other arguments are those of `lower`, but for `self_test`.
     """
+    source = getattr(model, "name_or_path", model)
+    is_beside = output and os.path.isfile(output) and os.path.isdir(source) and Path(output).parent.samefile(source)
+    if is_beside and Path(output or "").suffix != ".ltp":
+        raise OptionError(f"{output} is a file of the model; choose another output")
     with flags_with_samples(options) as flags, tempfile.TemporaryDirectory() as folder:
         how = Tracing(capacity, quantize_cache, calibrate_text)
         methods, attachments, samples = trace(model, Path(folder), how, tokenizer)

@@ -73,7 +73,8 @@ impl Program {
         session.compile_usable()?;
         // KNOB
         let lock = std::env::var("BENCH_LOCK").ok().map(|path| std::fs::File::create(path).unwrap());
-        #[allow(clippy::incompatible_msrv)] lock.iter().for_each(|it| it.lock().unwrap());
+        #[allow(clippy::incompatible_msrv)]
+        lock.iter().for_each(|it| it.lock().unwrap());
         let discarded = self.rule_out_wrong_variants(&mut session, inputs, method, specialization)?;
 
         // A GPU slows its clock while the host compiles and compares, and takes a while to wake.
@@ -111,18 +112,24 @@ impl Program {
             }
         }
         let mut dispatches = Vec::new();
-        for ((segment, number), group) in timed {
-            let work = &self.0.work[method][specialization][segment];
-            let segment = &mut program.methods[method].plans[specialization].segments[segment];
-            let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = (segment, work) else { continue };
-            let kernel = &mut partition.kernels[number];
-            let (mut incumbent, mut times) = samples[group].clone();
-            for variant in (0..times.len()).rev().filter(|&it| prepared.ruling(number, it) == Some(Ruling::Disagrees)) {
-                kernel.variants.remove(variant);
-                times.remove(variant);
-                incumbent -= usize::from(variant < incumbent);
+        let segments = program.methods[method].plans[specialization].segments.iter_mut();
+        for (segment, pair) in segments.zip(&self.0.work[method][specialization]).enumerate() {
+            let (Segment::Vulkan(partition), Work::Vulkan(prepared)) = pair else { continue };
+            // Other inputs may have shown a variant to be wrong, in a kernel that these do not reach.
+            for (number, kernel) in partition.kernels.iter_mut().enumerate() {
+                let mut trial = timed.get(&(segment, number)).map(|&group| samples[group].clone());
+                let disagrees = |&variant: &usize| prepared.ruling(number, variant) == Some(Ruling::Disagrees);
+                for variant in (0..kernel.variants.len()).rev().filter(disagrees) {
+                    kernel.variants.remove(variant);
+                    if let Some((incumbent, times)) = &mut trial {
+                        times.remove(variant);
+                        *incumbent -= usize::from(variant < *incumbent);
+                    }
+                }
+                let class = self.device().info().class;
+                dispatches
+                    .extend(trial.and_then(|(incumbent, mut times)| promote(kernel, &mut times, incumbent, class)));
             }
-            dispatches.extend(promote(kernel, &mut times, incumbent, self.device().info().class));
         }
         Ok(Tuning { program, dispatches, discarded })
     }

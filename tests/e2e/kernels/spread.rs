@@ -33,8 +33,10 @@ fn long_rows_are_cut_into_spans() {
 fn many_updates_meet_in_few_rows() {
     for (dtype, combine) in [(DType::F16, "max"), (DType::F32, "sum"), (DType::I32, "sum"), (DType::I8, "sum")] {
         let mut suite = Suite::with_symbols("symbol n 1.. hint 1000000");
-        let (data, updates) = (suite.random_input(dtype, &[50, 128]), suite.random_input_as(dtype, &[300, 128], "[n, 128]"));
-        let rows = suite.input_as(Tensor::from_values(DType::I64, [300], (0..300).map(|at| at * at % 47)).unwrap(), "[n]");
+        let (data, updates) =
+            (suite.random_input(dtype, &[50, 128]), suite.random_input_as(dtype, &[300, 128], "[n, 128]"));
+        let rows =
+            suite.input_as(Tensor::from_values(DType::I64, [300], (0..300).map(|at| at * at % 47)).unwrap(), "[n]");
         suite.case(format!("scatter {data}, {updates}, {rows} axis=0 combine={combine}"));
         assert_ran(&suite, Setup::Default, 0.0, "parallel");
     }
@@ -123,7 +125,8 @@ fn rows_that_pick_the_same_matrix_are_grouped() {
         let bytes = Tensor::from_values(DType::I8, [70, 1, 64], (0..4480).map(|at| at * 5 % 17 - 8)).unwrap();
         let (bytes, step) = (suite.input_as(bytes, "[n, 1, 64]"), suite.node("const f32[1, 1, 1] 0.125".into()));
         let rounded = suite.node(format!("dequantize {bytes}, {step}, {zero} block=[1, 1, 1]"));
-        let [codes, scales] = [codes, scales].map(|it| suite.node(format!("gather {it}, {picks} axis=0 bounds=ignore")));
+        let [codes, scales] =
+            [codes, scales].map(|it| suite.node(format!("gather {it}, {picks} axis=0 bounds=ignore")));
         let picked = suite.node(format!("dequantize {codes}, {scales}, {zero} block=[1, 1, 32]"));
         let turned = suite.node(format!("permute {picked} order=[0, 2, 1]"));
         suite.case(format!("matmul {rounded}, {turned}"));

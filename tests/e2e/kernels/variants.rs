@@ -316,7 +316,8 @@ fn codes(setup: Setup, tunable: bool) {
             let left = [depth, 1].map(|len| suite.input_as(bytes(DType::U8, [rows, len]), &format!("[m, {len}]")));
             // With such scales, f32 holds every sum exactly.
             let scale = |[lines, each]: [usize; 2]| {
-                Tensor::from_values(DType::F32, [lines, each], (0..lines * each).map(|at| [1, -1, 2][at * at % 7 % 3])).unwrap()
+                Tensor::from_values(DType::F32, [lines, each], (0..lines * each).map(|at| [1, -1, 2][at * at % 7 % 3]))
+                    .unwrap()
             };
             let scales = [suite.input_as(scale([rows, 1]), "[m, 1]"), suite.constant(&scale([138, 9]))];
             let [left, right] = [(left, &scales[0]), (right, &scales[1])].map(|([codes, zero], scale)| match scaled {

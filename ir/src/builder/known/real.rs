@@ -23,6 +23,8 @@ pub(super) struct Quotient {
     pub above: Dim,
     /// Positive.
     pub below: Dim,
+    /// Whether it was rounded more than once, and so may differ from another float for the same fraction.
+    drifted: bool,
 }
 
 /// The float nearest to `size * above / below`, where none of the three is negative.
@@ -63,7 +65,7 @@ fn simplest(above: i128, below: i128, digits: u32) -> Option<(i128, i128)> {
 
 impl Quotient {
     pub fn whole(size: Dim) -> Self {
-        Self { above: size, below: 1.into() }
+        Self { above: size, below: 1.into(), drifted: false }
     }
 
     pub fn literal(value: f64, dtype: DType) -> Option<Self> {
@@ -75,7 +77,11 @@ impl Quotient {
             let nearest = if dtype == DType::F64 { nearest } else { f64::from(nearest as f32) };
             (nearest == value.abs() && below.count_ones() > 1).then_some((above, below))?
         };
-        Some(Self { above: (above as i64 * value.signum() as i64).into(), below: (below as i64).into() })
+        Some(Self {
+            above: (above as i64 * value.signum() as i64).into(),
+            below: (below as i64).into(),
+            drifted: false,
+        })
     }
 
     /// Whether no rounding took place.
@@ -88,7 +94,7 @@ impl Quotient {
     }
 
     fn rounded(&self, op: Unary) -> Option<Dim> {
-        let Self { above, below } = self;
+        let Self { above, below, .. } = self;
         Some(match op {
             Unary::Trunc if below.is(1) => above.clone(),
             Unary::Floor => above.floor_div(below),
@@ -124,7 +130,9 @@ impl Quotient {
             Binary::Max => (left.maximum(&right), by),
             _ => return None,
         };
-        Some(Self { above, below })
+        let rounds_again = matches!(op, Binary::Add | Binary::Sub | Binary::Div) && !(first && second);
+        let drifted = self.drifted || other.drifted || rounds_again && !(op == Binary::Div && other.is_power_of_two());
+        Some(Self { above, below, drifted })
     }
 }
 
@@ -176,14 +184,14 @@ impl Product {
 
     /// A quotient on the same side of every multiple of a half.
     fn likeness(&self) -> Option<Quotient> {
-        Some(Quotient { above: self.doubled().floor(1)? - self.doubled().floor(-1)?, below: 4.into() })
+        Some(Quotient { below: 4.into(), ..Quotient::whole(self.doubled().floor(1)? - self.doubled().floor(-1)?) })
     }
 }
 
 impl Real {
     pub fn dims(&self) -> Vec<&Dim> {
         match self {
-            Self::Quotient(Quotient { above, below }) => vec![above, below],
+            Self::Quotient(Quotient { above, below, .. }) => vec![above, below],
             Self::Product(product) | Self::Raised(product) => vec![&product.size],
         }
     }
@@ -220,7 +228,9 @@ impl Real {
     pub fn compare(&self, op: Binary, other: &Self) -> Option<Dim> {
         let is_half = |x: &Quotient| x.below.is(1) || x.below.is(2);
         let [left, right, _] = match (self, other) {
-            (Self::Quotient(a), Self::Quotient(b)) => a.aligned(b),
+            (Self::Quotient(a), Self::Quotient(b)) if a.is_exact() || b.is_exact() || !(a.drifted || b.drifted) => {
+                a.aligned(b)
+            }
             (Self::Product(a), Self::Quotient(b)) if is_half(b) => a.likeness()?.aligned(b),
             (Self::Quotient(a), Self::Product(b)) if is_half(a) => a.aligned(&b.likeness()?),
             _ => None,

@@ -51,11 +51,6 @@ impl Bench {
         views.iter_mut().zip(&buffers).for_each(|(view, buffer)| view.bytes = buffer);
         let arguments: Vec<_> = views.into_iter().map(Argument::from).collect();
 
-        // KNOB
-        session.call(&arguments)?;
-        let lock = std::env::var("BENCH_LOCK").ok().map(|path| std::fs::File::create(path).unwrap());
-        #[allow(clippy::incompatible_msrv)]
-        lock.iter().for_each(|it| it.lock().unwrap());
         let Timing { first, sorted } = time_runs(&mut session, &arguments, self.seconds)?;
         let median = sorted[sorted.len() / 2];
         // The first run builds the pipelines, which is part of loading.
@@ -67,7 +62,6 @@ impl Bench {
         })?;
         let steps = median_steps(&mut profiles);
         let dispatches = steps.iter().filter(|step| !step.on_cpu).count();
-        drop(lock); // KNOB
         let activation_bytes = session.activation_bytes();
 
         let (least, slow) = (milliseconds(sorted[0]), milliseconds(sorted[sorted.len() * 9 / 10]));

@@ -115,8 +115,3 @@ impl Compiler {
         Ok(Resources { pools, states, shaders: self.sources.compile(progress)?, blobs })
     }
 }
-
-// KNOB
-pub(crate) fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(format!("K_{name}")).map_or(default, |it| it.parse().unwrap())
-}

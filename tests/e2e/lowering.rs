@@ -123,3 +123,24 @@ fn methods_need_distinct_names() {
     assert!(matches!(latite::lower_methods(methods, &strict()), Err(Error::Option(_))));
     assert!(matches!(latite::lower_methods(Vec::<(&str, _)>::new(), &strict()), Err(Error::Option(_))));
 }
+
+#[test]
+fn a_layer_that_runs_step_by_step_takes_its_length_from_data() {
+    let graph = graph(
+        "symbol k 0..6
+         graph(%x: f32[6, 1, 450], %mask: bool[6], %w: f32[450, 450], %bias: f32[450], %h: f32[1, 1, 450]) {
+           %found = nonzero %mask symbol=k; %at = reshape %found shape=[k]; %rows = gather %x, %at axis=0
+           %y = recurrent %rows, %w, %bias, %h cell=tanh; %z = reduce %y combine=sum axes=[3]
+           return %z
+         }",
+    );
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut floats = |shape: &[usize]| {
+        let values = Vec::from_iter((0..shape.iter().product()).map(|_| random.f32() / 10.0 - 0.05));
+        Tensor::from_vec(DType::F32, shape.to_vec(), values).unwrap()
+    };
+    let mask = Tensor::from_values(DType::Bool, [6], [true, false, true, true, false, false]).unwrap();
+    let inputs = [floats(&[6, 1, 450]), mask, floats(&[450, 450]), floats(&[450]), floats(&[1, 1, 450])];
+    assert_close(&run(&graph, &strict(), &inputs), &run_cpu(&graph, &inputs), 1e-4);
+    assert_eq!(serde_json::to_value(latite::report(graph, &strict()).unwrap()).unwrap()["waits"], 1);
+}

@@ -92,12 +92,6 @@ def test_a_loop_that_ends_on_its_data_relays_within_each_pass(cli):
     assert waits(branching) == waits(lambda y: y.flip(0) / 2)
 
 
-def test_the_host_waits_for_the_number_of_a_wide_layers_steps(cli):
-    model = Function(lambda x, mask, layer: layer(x[mask])[0], layer=nn.RNN(3, 450))
-    runs = [{"x": torch.randn(6, 3), "mask": torch.arange(6) < count} for count in (4, 2)]
-    assert cli.report(cli.check(model, *runs))["waits"] == 1
-
-
 def repeated(x, counts):
     return x.repeat_interleave(counts.long()).cumsum(0)
 

@@ -35,7 +35,6 @@ impl Legalizer<'_> {
             && is_large
             && is_bounded
             && is_folded(b, weight, FOLDED_DEPTH)
-            && std::env::var("NO_WINO").is_err()
     }
 
     pub(super) fn winograd(&mut self, x: Value, weight: Value, axes: &[ConvAxis]) -> Result<Value> {

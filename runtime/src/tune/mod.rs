@@ -71,10 +71,6 @@ impl Program {
         let mut program = self.file().program().clone();
         let (method, specialization, _) = session.measure(inputs, Mode::default())?;
         session.compile_usable()?;
-        // KNOB
-        let lock = std::env::var("BENCH_LOCK").ok().map(|path| std::fs::File::create(path).unwrap());
-        #[allow(clippy::incompatible_msrv)]
-        lock.iter().for_each(|it| it.lock().unwrap());
         let discarded = self.rule_out_wrong_variants(&mut session, inputs, method, specialization)?;
 
         // A GPU slows its clock while the host compiles and compares, and takes a while to wake.

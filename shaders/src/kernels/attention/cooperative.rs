@@ -54,7 +54,7 @@ impl Flash {
     /// From the best for many queries to the best for few.
     const SHAPES: [[i64; 3]; 7] = [[4, 1, 64], [4, 1, 32], [2, 1, 32], [1, 1, 16], [2, 2, 32], [1, 4, 16], [1, 4, 32]];
     /// These read the keys half as often, and are left to tuning.
-    const LARGE: [[i64; 3]; 5] = [[8, 1, 32], [8, 1, 16], [4, 1, 16], [8, 1, 64], [4, 2, 32]];
+    const LARGE: [[i64; 3]; 2] = [[8, 1, 32], [8, 1, 16]];
     /// The same, for a driver that takes many seconds to compile the others.
     const SMALL: [[i64; 3]; 2] = [[4, 1, 8], [2, 2, 8]];
 
@@ -106,7 +106,8 @@ fn variant(mut shader: Shader, heads: &Heads, tile: Flash, unit: MatrixUnit) -> 
     heads.begin(&mut shader, reading, queries_each, 8);
     define_unit(&mut shader, unit);
     shader.define_ints(&[
-        ("PREFETCH", crate::knob("PREFETCH", 1)),
+        // Wider heads leave no registers in which the next tile could wait.
+        ("PREFETCH", (heads.key_width + heads.value_width <= 256).into()),
         ("DOWN", down),
         ("SPLIT", split),
         ("SPAN", span),

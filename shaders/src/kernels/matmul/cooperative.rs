@@ -116,47 +116,6 @@ pub fn ranked(problem: Problem, unit: MatrixUnit) -> Vec<Tile> {
         tiles.sort_by_key(|tile| tile.cycles(problem));
         tiles
     };
-    if let Ok(path) = std::env::var("K_TILES") {
-        // KNOB
-        let table: Vec<[i64; 7]> = std::fs::read_to_string(path)
-            .unwrap()
-            .lines()
-            .map(|l| l.split(' ').map(|x| x.parse().unwrap()).collect::<Vec<i64>>().try_into().unwrap())
-            .collect();
-        let mut all = sorted(&table);
-        let rough = |t: &Tile| {
-            let [bm, bn, bk] = t.sides;
-            let g = problem.batches * ((problem.m + bm - 1) / bm) * ((problem.n + bn - 1) / bn);
-            let per = (g + 131) / 132;
-            let steps = (problem.k + bk - 1) / bk;
-            let noise = 1.0
-                + 0.3
-                    * ((bm * 7
-                        + bn * 13
-                        + bk * 3
-                        + t.down * 101
-                        + t.across * 57
-                        + t.slices * 31
-                        + t.buffers * 977
-                        + problem.m
-                        + problem.n * 3
-                        + problem.k * 5)
-                        .wrapping_mul(2654435761)
-                        >> 8
-                        & 255) as f64
-                    / 255.0;
-            ((2500
-                + per * (steps * ((bm + bn) * bk * 2 / 48).max(bm * bn * bk / 1100) + bm * bn * (2 + t.slices) / 16)
-                + steps * 150) as f64
-                * noise
-                + t.cycles(problem) as f64 * 0.3) as i64
-        };
-        all.sort_by_key(rough);
-        let old = sorted(Tile::USUAL)[0];
-        all.retain(|t| *t != old);
-        all.insert(0, old);
-        return all;
-    }
     let (mut tiles, others) = (sorted(Tile::USUAL), sorted(Tile::FOR_TUNING));
     // Tuning tries only the first few, among which both tables must be.
     let middle = tiles.len() / 2;

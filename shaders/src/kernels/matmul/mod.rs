@@ -144,9 +144,8 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
             let tunable = tunable && !(context.kernel.half && context.has_matrices());
             let half_sums = context.settings.half_arithmetic && context.profile.has(Feature::Float16);
             let along_k = product.operands.iter().all(|operand| operand.along_k);
-            let dotted = context.profile.has(Feature::IntegerDot)
-                && product.operands.iter().all(|it| it.coded.is_some())
-                && crate::knob("DOT", 1) == 1;
+            let dotted =
+                context.profile.has(Feature::IntegerDot) && product.operands.iter().all(|it| it.coded.is_some());
             let mut variants = match (along_k, context.kernel.half, dotted) {
                 (true, true, _) => in_tiles(context, &product, tunable, |it| halves::ranked(it, half_sums)),
                 (true, false, true) => in_tiles(context, &product, tunable, bytes::ranked),

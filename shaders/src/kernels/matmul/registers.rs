@@ -75,11 +75,7 @@ impl tiled::Tile for Tile {
         let ([bm, bn, bk], [tm, tn]) = (self.sides, self.each);
         // A core does 128 multiply-adds a cycle, less what its threads spend on reading shared memory.
         let multiplying = bm * bn * bk * (tm * tn + 2 * (tm + tn).max(12) - 16) / (tm * tn * 128);
-        // Finding a load's address takes instructions from them too.
-        let addressing = (bm + bn) * bk / 4
-            * if problem.windowed { crate::knob("ADDR", 64) } else { crate::knob("ADDR", 64) / 4 }
-            / 128;
-        let busy = (multiplying + addressing).max((bm + bn) * bk / 8) + 40;
+        let busy = multiplying.max((bm + bn) * bk / 8) + 40;
         let resident = problem.resident(self.threads(), tm * tn + 56, 16 * self.shared_words());
         let loads = (bm + bn) * bk / (4 * self.threads());
         // A trip to memory, the addresses of the loads, and one thread's products.

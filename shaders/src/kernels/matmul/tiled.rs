@@ -43,14 +43,7 @@ pub fn variants<T: Tile>(
     all: bool,
     ranked: impl Fn(Problem) -> Vec<T>,
 ) -> Vec<Variant> {
-    let ((fewest, most), kept) = (
-        product.m.range(),
-        if all {
-            [crate::knob("KEPT", RUNNERS_UP[0] as i64) as usize, crate::knob("SPLITS", RUNNERS_UP[1] as i64) as usize]
-        } else {
-            [1, 1]
-        },
-    );
+    let ((fewest, most), kept) = (product.m.range(), if all { RUNNERS_UP } else { [1, 1] });
     let mut classes: Vec<i64> = ROW_CLASSES.iter().map(|&rows| rows.clamp(fewest.max(1), most.max(1))).collect();
     classes.dedup();
     let mut chosen: Vec<((T, i64), Vec<Dim>)> = Vec::new();
@@ -82,21 +75,7 @@ pub fn variants<T: Tile>(
         1 => whole(context, product, tile).only(when),
         _ => split(context, product, tile, spans).only(when),
     };
-    let mut out: Vec<Variant> = chosen.into_iter().map(variant).collect(); // KNOB
-    if crate::knob("KEPT", 0) > 0 {
-        for v in &mut out {
-            v.name += &format!(
-                " @{},{},{},{},{},{}@",
-                product.batches().hint(),
-                product.m.hint(),
-                product.n.hint(),
-                product.k.hint(),
-                i64::from(product.is_windowed()),
-                product.operands[1].bits
-            );
-        }
-    }
-    out
+    chosen.into_iter().map(variant).collect()
 }
 
 /// The cycles, best tile and number of spans of each way to split K, from the quickest.

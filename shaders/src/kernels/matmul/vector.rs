@@ -170,24 +170,24 @@ fn dotted_shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> 
         (1..=steps).rev().map(holding).find(|it| steps * columns <= 16 && it.shared_bytes() <= context.shared_bytes())
     };
     let (registers, enough) = (i64::from(context.character().registers_per_thread), enough_groups(context));
-    let first = match rows {
-        1 => [
-            floor_power(n / enough).min(floor_power(registers / 64)).min(2),
-            8,
-            ceil_div(groups, if groups > 128 { 64 } else { 32 }),
-        ],
-        _ => [
-            floor_power(n / enough).min(floor_power(registers / 48)),
-            8,
-            ceil_div(groups, if groups > 128 { 64 } else { 32 }),
-        ],
+    // Where columns are few, each thread has little to do, so that the cores fill. Where they are plenty, large
+    // workgroups convert the rows less often. Codes of two planes take twice the loads and the registers.
+    let has_one_plane = product.operands[1].bits <= 4;
+    let steps = ceil_div(groups, if groups > 128 || rows > 1 { 64 } else { 32 });
+    let columns = floor_power(n / enough).min(floor_power(registers / 64)).min(2);
+    let best = match (n / enough, registers > 128) {
+        (8.., true) if groups <= 64 && (has_one_plane || rows > 1) => [4, 16, ceil_div(groups, 32)],
+        (..4, true) if groups > 128 && rows == 1 => [2, 8, ceil_div(groups, 128)],
+        (_, true) if groups <= 128 && (n < 4 * enough || !has_one_plane) => [1, 8, steps],
+        _ => [columns, 8, steps],
     };
+    let first = shape(best).or_else(|| shape([columns, 8, steps]));
     let others = [[1, 8], [2, 8], [4, 8], [8, 8], [2, 16], [4, 16], [2, 32], [4, 32]]
         .into_iter()
         .filter(|_| context.is_tunable());
     let others = others.flat_map(|[columns, teams]| [1, 2, 4, 8].map(|steps| [columns, teams, steps]));
     let mut shapes = Vec::new();
-    for shape in [first].into_iter().chain(others).filter_map(shape) {
+    for shape in first.into_iter().chain(others.filter_map(shape)) {
         if !shapes.contains(&shape) {
             shapes.push(shape);
         }

@@ -17,7 +17,9 @@ void multiply(int turn, int thread) {
     for (int start = slice; start < HIDDEN; start += DEPTH * SLICES) UNROLLED(step, DEPTH) {
         int wanted = start + step * SLICES, at = min(wanted, HIDDEN - 1);
         load_weight(at, first / UNITS, min(turn * UNITS + first % UNITS, HIDDEN - 1) / LANES, weights);
-        if (HIDDEN % (DEPTH * SLICES) == 0 || wanted < HIDDEN) UNROLLED(lane, LANES) sums[lane] += weights[lane] * hidden[at];
+        // A branch would keep the loads from overlapping.
+        float state = HIDDEN % (DEPTH * SLICES) == 0 || wanted < HIDDEN ? hidden[at] : 0.0;
+        UNROLLED(lane, LANES) sums[lane] += weights[lane] * state;
     }
     UNROLLED(lane, LANES) products[slice][first + lane] = sums[lane];
 }

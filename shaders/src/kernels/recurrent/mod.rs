@@ -14,8 +14,7 @@ pub fn variants(context: &mut Context, cell: Cell) -> Vec<Variant> {
     let (steps, sequences, hidden) = (&ty.shape[1], &ty.shape[2], ty.shape[3].hint());
     let bytes = cell.gates() as i64 * hidden * hidden * context.element_bits(context.operand(1)) / 8;
     let when = vec![Dim::from(MAX_REPEATS) - steps, Dim::from(i64::from(context.character().cores) / 2) - sequences];
-    let shares =
-        bytes >= crate::knob("RNN", FEWEST_SHARED_BYTES) && when.iter().all(|condition| condition.range().1 >= 0);
+    let shares = bytes >= FEWEST_SHARED_BYTES && when.iter().all(|condition| condition.range().1 >= 0);
     let shared = shares.then(|| variant(context, cell, true).only(when));
     shared.into_iter().chain([variant(context, cell, false)]).collect()
 }

@@ -30,12 +30,12 @@ pub fn variants(context: &mut Context, rows: &Rows) -> Vec<Variant> {
 
     let (plenty, registers) = (context.busy_threads() / 2, i64::from(context.character().registers_per_thread));
     let (results, most_members) = (rows.kept.len().hint() / lanes, ceil_power(others.hint()).min(8));
-    let longest = floor_power((4 * registers / (taps * lanes)).min(registers / 32).min(taps).min(width.hint()));
-    let run = floor_power(results * most_members / plenty).min(longest);
+    // The longest run that the registers hold is the quickest, even where it leaves threads idle.
+    let run = floor_power((3 * registers / (taps * lanes)).min((registers + 1) / 32).min(taps + 1).min(width.hint()));
     let best = [run, floor_power(plenty * run / results.max(1)).min(most_members)];
     let timed = [1, 2, 4, 8].into_iter().flat_map(|run| [1, 2, 4, 8].map(|team| [run, team]));
-    let timed = timed.filter(|&[run, team]| {
-        context.is_tunable() && run <= 2 * longest.min(width.hint() / 2) && team <= most_members
+    let timed = timed.filter(|&[other, team]| {
+        context.is_tunable() && other <= 2 * run.min(width.hint() / 2) && team <= most_members
     });
     let ways = Vec::from_iter([best].into_iter().chain(timed.filter(|way| *way != best)));
     let variant = |[run, team]: [i64; 2]| {

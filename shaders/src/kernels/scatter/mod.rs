@@ -23,11 +23,9 @@ pub fn variants(context: &mut Context) -> Vec<Variant> {
     let per_word = (32 / format.bits()).max(1);
     let lanes = if inner.common_factor() % per_word == 0 { per_word } else { 1 };
     let inner = inner.floor_div(&lanes.into());
-    // Where threads are plenty, each has several atomics under way, and eight neighbours still share a line of memory.
+    // Where threads are plenty, each has two atomics under way. More would collide more often than they overlap.
     let is_busy = combine.is_some() && !serial && (&outer * &updates * &inner).hint() > 4 * context.busy_threads();
-    let divides =
-        |parts: &i64| is_busy && inner.common_factor() % (8 * parts) == 0 && *parts <= crate::knob("PARTS", 4);
-    let parts = [4, 2].into_iter().find(divides).unwrap_or(1);
+    let parts = if is_busy && inner.common_factor() % 16 == 0 { 2 } else { 1 };
     let inner = inner.floor_div(&parts.into());
     let threads = context.threads(128);
     let mut shader = context.shader();

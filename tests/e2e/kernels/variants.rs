@@ -247,7 +247,7 @@ fn large_four_bit_row(setup: Setup, tunable: bool) {
 /// The longest rows pass through shared memory in parts.
 fn other_quantized_rows(setup: Setup, tunable: bool) {
     quantized_rows(setup, tunable, 6, [171, 24_608], &[1]);
-    quantized_rows(setup, tunable, 4, [8203, 544], &[1, 3]);
+    [1, 3].into_iter().for_each(|rows| quantized_rows(setup, tunable, 4, [8203, 544], &[rows]));
     quantized_rows(setup, tunable, 5, [131, 8224], &[2, 7]);
 }
 

@@ -307,6 +307,23 @@ def test_loops_whose_shapes_only_a_pass_knows():
         run(cases["frames"].model, [{"count": np.array(3), "x": x[:3]}])
 
 
+def test_a_loop_appends_members_of_differing_lengths_that_are_then_joined():
+    repeated = """g (float[n, 3] x, int64[n] counts) => (float[m, 3] y) {
+        shape = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(shape)
+        each = SplitToSequence(counts, ones)  rows = SplitToSequence(x, ones)  none = SequenceEmpty()
+        all = Loop(shape, yes, none) <body = step (int64 i, bool going, seq(float[]) old)
+            => (bool more, seq(float[]) new) {
+            more = Identity(going)  count = SequenceAt(each, i)  row = SequenceAt(rows, i)
+            wanted = Concat<axis = 0>(count, three)  copies = Expand(row, wanted)  new = SequenceInsert(old, copies)
+        }>
+        y = ConcatFromSequence<axis = -2>(all)
+    }"""
+    model, x = parsed(repeated, yes=np.array(True), three=np.array([3])), Data().normal(5, 3)
+    runs = [{"x": x[: len(counts)], "counts": np.array(counts)} for counts in ([2, 0, 5, 1, 3], [4], [0, 1])]
+    wanted = [{"y": run["x"].repeat(run["counts"], 0)} for run in runs]
+    check({"repeated": Case(model, runs, wanted)}, "--strict")
+
+
 def test_a_chain_of_branches_that_each_change_an_extent():
     def link(j):
         choice = sides(f"t = Concat<axis = 0>(x{j}, tail)", f"e = Neg(x{j})")

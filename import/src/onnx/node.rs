@@ -20,6 +20,8 @@ pub(super) enum Item {
     Sequence(Vec<Value>),
     /// A sequence whose length only a run knows. Its members have one shape, and are the rows of this tensor.
     Stacked(Value),
+    /// A sequence that a loop appends to, whose members differ along this axis and lie end to end along it.
+    Joined(Value, usize),
     /// A tensor that lacks each of these axes in the runs where it has extent 1. No op's importer sees one.
     Squeezed(Value, Vec<usize>),
     /// An input that is left out, or an empty optional.
@@ -35,7 +37,9 @@ impl From<Value> for Item {
 impl Item {
     pub fn tensors(&self) -> &[Value] {
         match self {
-            Self::Tensor(value) | Self::Squeezed(value, _) | Self::Stacked(value) => std::slice::from_ref(value),
+            Self::Tensor(value) | Self::Squeezed(value, _) | Self::Stacked(value) | Self::Joined(value, _) => {
+                std::slice::from_ref(value)
+            }
             Self::Sequence(values) => values,
             Self::Absent => &[],
         }
@@ -44,7 +48,9 @@ impl Item {
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) | Self::Squeezed(value, _) => Ok(*value),
-            Self::Sequence(_) | Self::Stacked(_) => Err(Error::malformed("a sequence stands where a tensor must")),
+            Self::Sequence(_) | Self::Stacked(_) | Self::Joined(..) => {
+                Err(Error::malformed("a sequence stands where a tensor must"))
+            }
             Self::Absent => Err(Error::malformed("a tensor that is needed is absent")),
         }
     }

@@ -37,6 +37,7 @@ pub(super) struct Scope<'a> {
     /// Initializers of a type that is refused only if a node uses them.
     unusable: HashMap<&'a str, String>,
     declared: HashMap<&'a str, &'a proto::TensorType>,
+    nodes: &'a [proto::Node],
 }
 
 pub(super) fn is_default_domain(domain: &str) -> bool {
@@ -66,6 +67,7 @@ impl<'a> Scope<'a> {
             items: HashMap::new(),
             unusable: HashMap::new(),
             declared: HashMap::new(),
+            nodes: &[],
         })
     }
 
@@ -105,6 +107,12 @@ impl<'a> Scope<'a> {
         self.declared.get(name).copied()
     }
 
+    /// The one node of this graph that takes `name`, if there is just one.
+    pub fn sole_reader(&self, name: &str) -> Option<&proto::Node> {
+        let mut readers = self.nodes.iter().filter(|node| node.inputs.iter().any(|input| input == name));
+        readers.next().filter(|_| readers.next().is_none())
+    }
+
     pub fn lookup(&self, name: &str) -> Result<Item> {
         match (self.items.get(name), self.unusable.get(name), self.outer) {
             _ if name.is_empty() => Ok(Item::Absent),
@@ -139,6 +147,7 @@ impl<'a> Scope<'a> {
     fn run(mut self, b: &mut Builder, nodes: &'a [proto::Node], outputs: &[&str]) -> Result<Vec<Item>> {
         let earlier = self.context.options.recorder.begin_graph();
         let needed = order::needed(nodes, outputs)?;
+        self.nodes = nodes;
         for (&node, remaining) in needed.iter().zip(tail::distances(&needed, self.remaining)) {
             self.remaining = remaining;
             let origin = Arc::new(self.origin(node));

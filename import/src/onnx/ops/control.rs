@@ -3,11 +3,11 @@
 use latite_ir::{Builder, DType, Dim, Value};
 
 use super::Import::Items;
-use super::sequence::stacked;
+use super::sequence::{joined, stacked};
 use super::{Item, Node, Table};
 use crate::compose::branch::{Branch, flag, known};
 use crate::compose::index::stack;
-use crate::compose::repeat::{self, ENDLESS, Pass, SHORT, is_found};
+use crate::compose::repeat::{self, ENDLESS, ONE_SHAPE, Pass, SHORT, is_found};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
 use crate::{Error, Result};
@@ -71,7 +71,9 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false: Vec<Item>) -> Result<Vec<Item>> {
     for (first, second) in if_true.iter_mut().zip(&mut if_false) {
         match (&*first, &*second) {
-            (Item::Tensor(_), Item::Tensor(_)) | (Item::Absent, Item::Absent) => {}
+            (Item::Tensor(_), Item::Tensor(_))
+            | (Item::Joined(..), Item::Joined(..))
+            | (Item::Absent, Item::Absent) => {}
             (Item::Sequence(one), Item::Sequence(other)) if one.len() == other.len() => {}
             (Item::Sequence(_) | Item::Stacked(_), Item::Sequence(_) | Item::Stacked(_)) => {
                 let [one, other] = [(true, &*first, &*second), (false, second, first)].map(|(side, own, other)| {
@@ -98,6 +100,7 @@ fn shaped_like(items: &[Item], mut values: &[Value]) -> Vec<Item> {
     let like = |item: &Item| match (item, values.split_off(..item.tensors().len()).unwrap_or_default()) {
         (Item::Sequence(_), own) => Item::Sequence(own.to_vec()),
         (Item::Stacked(_), &[value]) => Item::Stacked(value),
+        (&Item::Joined(_, axis), &[value]) => Item::Joined(value, axis),
         (_, own) => own.first().map_or(Item::Absent, |&value| value.into()),
     };
     items.iter().map(like).collect()
@@ -210,7 +213,7 @@ fn unrolled(
 fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec<Item>) -> Result<Vec<Item>> {
     let (guards, mark, mut exits) = (b.guards.len(), n.recorder().mark(), known(b, going) != Some(true));
     loop {
-        let mut surprise = None;
+        let (mut surprise, first) = (None, b.nodes.len());
         let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
             n.recorder().rewind(&mark);
             let mut next = step(b, n, number, shaped_like(&initial, carried))?;
@@ -219,6 +222,9 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
                 match (old, &*new) {
                     (Item::Stacked(_), Item::Sequence(_)) => *new = Item::Stacked(stacked(b, new, old)?),
                     (Item::Sequence(old), Item::Sequence(new)) if old.len() == new.len() => {}
+                    (Item::Joined(..), Item::Sequence(_) | Item::Stacked(_)) => {
+                        return Err(Error::unsupported(ONE_SHAPE));
+                    }
                     (Item::Sequence(_), _) => changed.push((at, new.clone())),
                     _ => {}
                 }
@@ -242,7 +248,11 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
         b.forget_guards(guards);
         exits |= may_end;
         for (at, grown) in changed {
-            initial[at] = Item::Stacked(stacked(b, &initial[at], &grown)?);
+            let reader = n.proto.outputs.get(at).and_then(|name| n.scope.sole_reader(name));
+            initial[at] = match joined(b, reader, &initial[at], &grown, first)? {
+                Some(joined) => joined,
+                None => Item::Stacked(stacked(b, &initial[at], &grown)?),
+            };
         }
     }
 }

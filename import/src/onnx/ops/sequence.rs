@@ -1,15 +1,17 @@
 //! Sequences and optionals, which exist only while importing: a sequence is a list of values, or if its length varies,
 //! the rows of one.
 
-use latite_ir::{Bounds, Builder, DType, Dim, Type, Value};
+use latite_ir::{Bounds, Builder, DType, Dim, Op, Type, Value};
 
 use super::Import::{Items, One};
 use super::control::MAX_STEPS;
 use super::slice::cut;
 use super::{Item, Node, Table};
 use crate::compose::index::{stack, take};
-use crate::compose::move_axis;
 use crate::compose::repeat::{ONE_SHAPE, as_rows_like, is_found};
+use crate::compose::{axis_of, move_axis};
+use crate::onnx::node::constant;
+use crate::onnx::proto;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -38,6 +40,7 @@ fn members(n: &Node) -> Result<Vec<Value>> {
     match n.item(0) {
         Item::Sequence(values) => Ok(values.clone()),
         Item::Stacked(_) => Err(Error::unsupported("this needs a sequence whose length is known when lowering")),
+        Item::Joined(..) => Err(Error::unsupported(ONE_SHAPE)),
         _ => Err(Error::malformed("input 0 must be a sequence")),
     }
 }
@@ -60,8 +63,34 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
             b.guard(1.into(), PROBLEM)?;
             Err(Error::malformed(PROBLEM))
         }
+        (Item::Joined(..), ..) => Err(Error::unsupported(ONE_SHAPE)),
         _ => Err(Error::malformed("a tensor stands where a sequence must")),
     }
+}
+
+/// A loop's `initial` sequence as one tensor, if `reader` concatenates it along the one axis whose extent the pass from
+/// node `first` on has found for its new member. PyTorch exports `repeat_interleave` so.
+pub fn joined(
+    b: &mut Builder,
+    reader: Option<&proto::Node>,
+    initial: &Item,
+    grown: &Item,
+    first: usize,
+) -> Result<Option<Item>> {
+    let reader = reader.filter(|reader| reader.op == "ConcatFromSequence");
+    let (Some(reader), Item::Sequence(members), Item::Sequence(_), &[.., new]) =
+        (reader, initial, grown, grown.tensors())
+    else {
+        return Ok(None);
+    };
+    let int = |name: &str| reader.attributes.iter().find(|it| it.name == name).and_then(|it| it.int).unwrap_or(0);
+    let Type { dtype, mut shape } = b.ty(new).clone();
+    let found = Vec::from_iter((0..shape.len()).filter(|&axis| is_found(&b.nodes[first..], &shape[axis])));
+    let axis = axis_of(int("axis"), shape.len()).ok().filter(|&axis| int("new_axis") == 0 && found == [axis]);
+    let Some(axis) = axis else { return Ok(None) };
+    shape[axis] = 0.into();
+    let all = if members.is_empty() { b.full(dtype, &shape, 0)? } else { b.concat(members, axis)? };
+    Ok(Some(Item::Joined(all, axis)))
 }
 
 fn length(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -87,6 +116,9 @@ fn position(b: &Builder, n: &Node, index: usize, beyond: i128) -> Result<usize> 
 }
 
 fn insert(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
+    if let (&Item::Joined(all, axis), None) = (n.item(0), n.optional(2)?) {
+        return Ok(vec![Item::Joined(b.concat(&[all, n.input(1)?], axis)?, axis)]);
+    }
     if let Item::Stacked(all) = *n.item(0) {
         let (length, row) = (b.extent(all, 0)?, b.unsqueeze(n.input(1)?, 0)?);
         if b.rank(row) != b.rank(all) {
@@ -126,14 +158,23 @@ fn map(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     Ok(results.into_iter().map(Item::Sequence).collect())
 }
 
+fn are_all_one(b: &Builder, lens: Value) -> bool {
+    let is_one = |&x: &Value| constant(b, x).is_some_and(|x| x.values().all(|len| len.to_i128() == 1));
+    matches!(b.op(lens), Op::Expand(_)) && b.node(lens).inputs.iter().all(is_one)
+}
+
 fn split(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let x = n.input(0)?;
     let axis = n.axis(0, b.rank(x))?;
     let is_unbound = match n.optional(1)? {
-        Some(len) => b.rank(len) == 0 && n.size(b, 1)?.is(1),
+        Some(len) if b.rank(len) == 0 => n.size(b, 1)?.is(1),
+        Some(lens) => are_all_one(b, lens) && b.ty(lens).elements().as_const().is_none(),
         None => true,
     };
     if is_unbound && b.extent(x, axis)?.as_const().is_none() {
+        if let Some(lens) = n.optional(1)?.filter(|&lens| b.rank(lens) > 0) {
+            b.guard(b.ty(lens).elements() - b.extent(x, axis)?, "the parts must add up to the whole")?;
+        }
         let (rows, keeps) = (move_axis(b, x, axis, 0)?, n.optional(1)?.is_some() || n.int("keepdims") != Some(0));
         return Ok(vec![Item::Stacked(if keeps { b.unsqueeze(rows, axis + 1)? } else { rows })]);
     }
@@ -158,6 +199,12 @@ fn split(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 }
 
 fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
+    if let Item::Joined(all, axis) = *n.item(0)
+        && !n.flag("new_axis")
+        && n.axis(0, b.rank(all))? == axis
+    {
+        return Ok(all);
+    }
     if let Item::Stacked(all) = *n.item(0) {
         let axis = n.axis(0, b.rank(all) - usize::from(!n.flag("new_axis")))?;
         let moved = move_axis(b, all, 0, axis)?;

@@ -19,6 +19,8 @@ const PROOF_RANGES: u32 = 512;
 pub(super) struct Bounds {
     least: HashMap<Symbol, i64>,
     guards: usize,
+    /// Whether a size is 0 throughout a range of its one symbol. Each layer of a model asks about the same sizes.
+    proofs: HashMap<(Dim, (i64, i64)), bool>,
 }
 
 impl Builder {
@@ -33,7 +35,11 @@ impl Builder {
         let symbols = Vec::from_iter(size.symbols());
         let unclamped = without_clamps(size);
         let is_equal = |form: &Dim| match &symbols[..] {
-            [symbol] => is_zero(&(form - size), symbol, self.range_of(symbol), &mut { PROOF_RANGES }),
+            [symbol] => {
+                let claim = (form - size, self.range_of(symbol));
+                let prove = |(gap, range): &(Dim, _)| is_zero(gap, symbol, *range, &mut { PROOF_RANGES });
+                *self.bounds.proofs.entry(claim).or_insert_with_key(prove)
+            }
             _ => (form - size).substitute(&|symbol| Some(within(symbol, self.range_of(symbol)))).is(0),
         };
         let forms = [unclamped.clone(), unclamped.maximum(&0.into())];

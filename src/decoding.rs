@@ -13,7 +13,9 @@ const MAX_TOKEN_RANK: usize = 3;
 /// They are the sizes that most of the work on each token has. A mask's length, a cache's and an encoder's are not.
 pub(crate) fn step_sizes(graph: &Graph) -> Vec<Symbol> {
     let quantized = graph.nodes.iter().any(|node| matches!(node.op, Op::Dequantize { .. }));
-    if graph.states.is_empty() && !quantized && graph.nodes.iter().all(|node| cache_entry(graph, node).is_none()) {
+    // A lone number, such as the counter of a random op, remembers no token.
+    let remembers = graph.nodes.iter().any(|node| matches!(node.op, Op::State(_)) && node.ty.rank() > 0);
+    if !remembers && !quantized && graph.nodes.iter().all(|node| cache_entry(graph, node).is_none()) {
         return Vec::new();
     }
     let inputs = graph.inputs.iter().filter(|input| input.ty.rank() <= MAX_TOKEN_RANK);

@@ -84,5 +84,5 @@ EXTRAS: dict[str, Runner] = {
     "baseline-arithmetic": partial(ARITHMETIC, baseline=True),
 }
 MODELS = Suite(list(networks.MODELS), RUNNERS, EXTRAS)
-OPS = Suite(list(networks.OPS), RUNNERS, EXTRAS)
-BATCH = Suite(["resnet50:32"], RUNNERS | {"latite-in-place": partial(latite, flags=("--in-place",))}, EXTRAS)
+OPS = Suite(list(networks.OPS), RUNNERS, {"baseline": EXTRAS["baseline"]})
+BATCH = Suite(["resnet50:32"], RUNNERS | {"latite-in-place": partial(latite, flags=("--in-place",))}, OPS.extras)

@@ -171,7 +171,8 @@ def cases_of(rows: Results, suite: str) -> dict[str, Runners]:
 
 
 def markdown(lines: list[Line]) -> str:
-    cells = [list(lines[0]), ["---"] + ["---:"] * (len(lines[0]) - 1), *(line.values() for line in lines)]
+    columns = [name for name in lines[0] if any(line[name] not in ("", "not timed") for line in lines)]
+    cells = [columns, ["---"] + ["---:"] * (len(columns) - 1), *([line[name] for name in columns] for line in lines)]
     return "\n".join("| " + " | ".join(row) + " |" for row in cells)
 
 

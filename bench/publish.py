@@ -69,7 +69,7 @@ def details(case: str, runners: Runners) -> list[Line]:
         line["in place"] = cell(runners, "latite-in-place", "median_ms")
     line |= {
         "CUDA": cell(runners, "cuda", "median_ms"),
-        "dispatches": cell(runners, "latite", "dispatches", ".0f"),
+        "kernels": cell(runners, "latite", "dispatches", ".0f"),
         "activations, MB": cell(runners, "latite", "activation_bytes", ".1f", 1e6),
         "cosine": cell(runners, "latite", "cosine", ".5f"),
         "cosine, f16 arithmetic": cell(runners, "latite-arithmetic", "cosine", ".5f"),
@@ -104,7 +104,7 @@ def matmul(case: str, runners: Runners) -> list[Line]:
 
 def bitwise(case: str, runners: Runners) -> list[Line]:
     rates = beside_cuda(runners, "gb_per_s", "latite, GB/s", "device copy, GB/s", ",.0f")
-    return [{"case": case, "dispatches": cell(runners, "latite", "dispatches", ".0f")} | rates]
+    return [{"case": case, "kernels": cell(runners, "latite", "dispatches", ".0f")} | rates]
 
 
 # latite's runner and llama.cpp's.

@@ -321,7 +321,16 @@ def test_a_loop_appends_members_of_differing_lengths_that_are_then_joined():
     model, x = parsed(repeated, yes=np.array(True), three=np.array([3])), Data().normal(5, 3)
     runs = [{"x": x[: len(counts)], "counts": np.array(counts)} for counts in ([2, 0, 5, 1, 3], [4], [0, 1])]
     wanted = [{"y": run["x"].repeat(run["counts"], 0)} for run in runs]
-    check({"repeated": Case(model, runs, wanted)}, "--strict")
+    # A body that looks at the sequence keeps its members apart.
+    looking = repeated.replace("SequenceAt(rows, i)", "SequenceAt(rows, at)").replace(
+        "more = I", "at = SequenceLength(old) more = I"
+    )
+    even = Case(
+        parsed(looking, yes=np.array(True), three=np.array([3])),
+        [{"x": x, "counts": np.full(5, 2)}],
+        [{"y": x.repeat(2, 0)}],
+    )
+    check({"repeated": Case(model, runs, wanted), "even": even}, "--strict")
 
 
 def test_a_chain_of_branches_that_each_change_an_extent():

@@ -37,7 +37,7 @@ pub(super) struct Scope<'a> {
     /// Initializers of a type that is refused only if a node uses them.
     unusable: HashMap<&'a str, String>,
     declared: HashMap<&'a str, &'a proto::TensorType>,
-    nodes: &'a [proto::Node],
+    pub nodes: &'a [proto::Node],
 }
 
 pub(super) fn is_default_domain(domain: &str) -> bool {
@@ -105,12 +105,6 @@ impl<'a> Scope<'a> {
 
     pub fn declared(&self, name: &str) -> Option<&proto::TensorType> {
         self.declared.get(name).copied()
-    }
-
-    /// The one node of this graph that takes `name`, if there is just one.
-    pub fn sole_reader(&self, name: &str) -> Option<&proto::Node> {
-        let mut readers = self.nodes.iter().filter(|node| node.inputs.iter().any(|input| input == name));
-        readers.next().filter(|_| readers.next().is_none())
     }
 
     pub fn lookup(&self, name: &str) -> Result<Item> {

@@ -7,9 +7,11 @@ use super::sequence::{joined, stacked};
 use super::{Item, Node, Table};
 use crate::compose::branch::{Branch, flag, known};
 use crate::compose::index::stack;
-use crate::compose::repeat::{self, ENDLESS, ONE_SHAPE, Pass, SHORT, is_found};
+use crate::compose::repeat::{self, ENDLESS, Pass, SHORT, is_found};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
+use crate::onnx::order::reads;
+use crate::onnx::proto;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[("If", Items(branch)), ("Loop", Items(repeat)), ("Scan", Items(scan))];
@@ -71,9 +73,7 @@ fn branch(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
 fn merge(b: &mut Builder, branch: &Branch, mut if_true: Vec<Item>, mut if_false: Vec<Item>) -> Result<Vec<Item>> {
     for (first, second) in if_true.iter_mut().zip(&mut if_false) {
         match (&*first, &*second) {
-            (Item::Tensor(_), Item::Tensor(_))
-            | (Item::Joined(..), Item::Joined(..))
-            | (Item::Absent, Item::Absent) => {}
+            (Item::Tensor(_), Item::Tensor(_)) | (Item::Absent, Item::Absent) => {}
             (Item::Sequence(one), Item::Sequence(other)) if one.len() == other.len() => {}
             (Item::Sequence(_) | Item::Stacked(_), Item::Sequence(_) | Item::Stacked(_)) => {
                 let [one, other] = [(true, &*first, &*second), (false, second, first)].map(|(side, own, other)| {
@@ -163,11 +163,12 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
     let has_found_rows = |(at, item): (usize, &Item)| {
         let is_stack = at >= carried.len() || matches!(item, Item::Stacked(_));
-        is_stack
-            && item
-                .tensors()
-                .iter()
-                .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
+        matches!(item, Item::Joined(..))
+            || is_stack
+                && item
+                    .tensors()
+                    .iter()
+                    .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
     };
     let may_unroll = fixed.is_some_and(|count| count <= MAX_STEPS);
     if results.as_ref().is_ok_and(|results| !may_unroll || !results.iter().enumerate().any(has_found_rows)) {
@@ -222,9 +223,6 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
                 match (old, &*new) {
                     (Item::Stacked(_), Item::Sequence(_)) => *new = Item::Stacked(stacked(b, new, old)?),
                     (Item::Sequence(old), Item::Sequence(new)) if old.len() == new.len() => {}
-                    (Item::Joined(..), Item::Sequence(_) | Item::Stacked(_)) => {
-                        return Err(Error::unsupported(ONE_SHAPE));
-                    }
                     (Item::Sequence(_), _) => changed.push((at, new.clone())),
                     _ => {}
                 }
@@ -248,13 +246,31 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
         b.forget_guards(guards);
         exits |= may_end;
         for (at, grown) in changed {
-            let reader = n.proto.outputs.get(at).and_then(|name| n.scope.sole_reader(name));
+            let reader = n.proto.outputs.get(at).and_then(|name| sole_reader(n.scope.nodes, name));
+            let reader = reader.filter(|_| only_appends(n, at));
             initial[at] = match joined(b, reader, &initial[at], &grown, first)? {
                 Some(joined) => joined,
                 None => Item::Stacked(stacked(b, &initial[at], &grown)?),
             };
         }
     }
+}
+
+/// The one node that reads `name`, if there is just one.
+fn sole_reader<'m>(nodes: &'m [proto::Node], name: &str) -> Option<&'m proto::Node> {
+    let mut readers = nodes.iter().filter(|node| reads(node).contains(&name));
+    readers.next().filter(|_| readers.next().is_none())
+}
+
+/// Whether all that a loop's body does with a carried sequence is to add a member at its end.
+fn only_appends(n: &Node, at: usize) -> bool {
+    let appends = |body: &proto::Graph| {
+        let (old, new) = (&body.inputs.get(2 + at)?.name, &body.outputs.get(1 + at)?.name);
+        let insert = sole_reader(&body.nodes, old).filter(|node| node.op == "SequenceInsert")?;
+        let is_unread = body.nodes.iter().all(|node| !reads(node).contains(&new.as_str()));
+        Some(insert.inputs.len() == 2 && insert.outputs.contains(new) && is_unread)
+    };
+    n.attribute("body").and_then(|body| appends(body.graph.as_ref()?)) == Some(true)
 }
 
 fn scan(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {

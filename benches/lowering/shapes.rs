@@ -203,7 +203,7 @@ fn states(nodes: usize) -> Source {
     g.finish([x])
 }
 
-/// Many CPU segments, and a size from each.
+/// Many stages, and a size from each.
 fn segments(nodes: usize) -> Source {
     let (mut g, mut x) = Draft::new();
     for _ in 0..nodes / 10 {

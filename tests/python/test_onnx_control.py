@@ -307,30 +307,72 @@ def test_loops_whose_shapes_only_a_pass_knows():
         run(cases["frames"].model, [{"count": np.array(3), "x": x[:3]}])
 
 
+REPEATED = """g (float[n, 3] x, int64[n] counts) => (float[m, 3] y) {
+    shape = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(shape)
+    each = SplitToSequence(counts, ones)  rows = SplitToSequence(x, ones)  none = SequenceEmpty()
+    all = Loop(shape, yes, none) <body = step (int64 i, bool going, seq(float[]) old) => (bool more, seq(float[]) new) {
+        more = Identity(going)  count = SequenceAt(each, i)  row = SequenceAt(rows, i)
+        wanted = Concat<axis = 0>(count, three)  copies = Expand(row, wanted)  new = SequenceInsert(old, copies)
+    }>
+    y = ConcatFromSequence<axis = -2>(all)
+}"""
+
+
+def repeated(*changes):
+    text = REPEATED
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    return parsed(text, yes=np.array(True), three=np.array([3]))
+
+
 def test_a_loop_appends_members_of_differing_lengths_that_are_then_joined():
-    repeated = """g (float[n, 3] x, int64[n] counts) => (float[m, 3] y) {
-        shape = Shape(counts)  ones = ConstantOfShape<value = int64[1] {1}>(shape)
-        each = SplitToSequence(counts, ones)  rows = SplitToSequence(x, ones)  none = SequenceEmpty()
-        all = Loop(shape, yes, none) <body = step (int64 i, bool going, seq(float[]) old)
-            => (bool more, seq(float[]) new) {
-            more = Identity(going)  count = SequenceAt(each, i)  row = SequenceAt(rows, i)
-            wanted = Concat<axis = 0>(count, three)  copies = Expand(row, wanted)  new = SequenceInsert(old, copies)
+    x, append = Data().normal(300, 3), "new = SequenceInsert(old, copies)"
+
+    def case(model, counts=([2, 0, 5, 1, 3], [4], [0, 1]), times=1):
+        runs = [{"x": x[: len(each)], "counts": np.array(each)} for each in counts]
+        return Case(model, runs, [{"y": run["x"].repeat(run["counts"] * times, 0)} for run in runs])
+
+    twice = "one = SequenceInsert(old, copies)  new = SequenceInsert(one, copies)"
+    cases = {
+        "plain": case(repeated()),
+        "no position": case(repeated((append, 'one = SequenceInsert(old, copies, "")  new = Identity(one)'))),
+        "twice": case(repeated((append, twice)), times=2),
+        "fixed": case(repeated(("[n", "[300")), [np.arange(300) % 4]),
+    }
+    check(cases, "--strict")
+
+
+def test_a_loop_appends_to_a_prompt_or_appends_what_grows():
+    text = """g (int64 count, float[1, n] x) => (float[1, m] y) {
+        start = SequenceConstruct(x)
+        all, last = Loop(count, "", start, x) <body = step (int64 i, bool going, seq(float[]) old, float[1, a] so_far)
+            => (bool more, seq(float[]) new, float[1, b] longer) {
+            more = Identity(going)  token = ReduceSum(so_far)  longer = Concat<axis = 1>(so_far, token)
+            new = SequenceInsert(old, MEMBER)
         }>
-        y = ConcatFromSequence<axis = -2>(all)
+        y = ConcatFromSequence<axis = 1>(all)
     }"""
-    model, x = parsed(repeated, yes=np.array(True), three=np.array([3])), Data().normal(5, 3)
-    runs = [{"x": x[: len(counts)], "counts": np.array(counts)} for counts in ([2, 0, 5, 1, 3], [4], [0, 1])]
-    wanted = [{"y": run["x"].repeat(run["counts"], 0)} for run in runs]
-    # A body that looks at the sequence keeps its members apart.
-    looking = repeated.replace("SequenceAt(rows, i)", "SequenceAt(rows, at)").replace(
-        "more = I", "at = SequenceLength(old) more = I"
+    runs = [{"count": np.array(count), "x": Data().normal(1, length)} for count, length in [(4, 3), (0, 2), (2, 1)]]
+    check({it: Case(parsed(text.replace("MEMBER", it)), runs) for it in ("token", "longer")}, "--strict")
+
+
+def test_members_stay_apart_in_a_sequence_that_is_read_or_given_out():
+    x = Data().normal(3, 3)
+    runs, y = [{"x": x, "counts": np.full(3, 2)}], x.repeat(2, 0)
+    looking = repeated(("(rows, i)", "(rows, at)"), ("more = I", "at = SequenceLength(old) more = I"))
+    lagging = repeated(
+        ("(float[m, 3] y)", "(float[m, 3] y, int64 length)"),
+        ("all = Loop(shape, yes, none)", "all, before = Loop(shape, yes, none, none)"),
+        ("seq(float[]) old)", "seq(float[]) old, seq(float[]) unread)"),
+        ("seq(float[]) new)", "seq(float[]) new, seq(float[]) old)"),
+        ("y = C", "length = SequenceLength(before)  y = C"),
     )
-    even = Case(
-        parsed(looking, yes=np.array(True), three=np.array([3])),
-        [{"x": x, "counts": np.full(5, 2)}],
-        [{"y": x.repeat(2, 0)}],
-    )
-    check({"repeated": Case(model, runs, wanted), "even": even}, "--strict")
+    cases = {
+        "looking": Case(looking, runs, [{"y": y}]),
+        "lagging": Case(lagging, runs, [{"y": y, "length": np.array(2)}]),
+    }
+    check(cases, "--strict")
 
 
 def test_a_chain_of_branches_that_each_change_an_extent():

@@ -20,7 +20,7 @@ pub(super) enum Item {
     Sequence(Vec<Value>),
     /// A sequence whose length only a run knows. Its members have one shape, and are the rows of this tensor.
     Stacked(Value),
-    /// A sequence that a loop appends to, whose members differ along this axis and lie end to end along it.
+    /// A sequence that a loop appends to, whose members may differ along this axis and lie end to end along it.
     Joined(Value, usize),
     /// A tensor that lacks each of these axes in the runs where it has extent 1. No op's importer sees one.
     Squeezed(Value, Vec<usize>),

@@ -38,6 +38,7 @@ pub(super) struct Scope<'a> {
     unusable: HashMap<&'a str, String>,
     declared: HashMap<&'a str, &'a proto::TensorType>,
     pub nodes: &'a [proto::Node],
+    pub outputs: Vec<&'a str>,
 }
 
 pub(super) fn is_default_domain(domain: &str) -> bool {
@@ -68,6 +69,7 @@ impl<'a> Scope<'a> {
             unusable: HashMap::new(),
             declared: HashMap::new(),
             nodes: &[],
+            outputs: Vec::new(),
         })
     }
 
@@ -138,10 +140,10 @@ impl<'a> Scope<'a> {
         self.run(b, &graph.nodes, &graph.outputs.iter().map(|output| &*output.name).collect::<Vec<_>>())
     }
 
-    fn run(mut self, b: &mut Builder, nodes: &'a [proto::Node], outputs: &[&str]) -> Result<Vec<Item>> {
+    fn run(mut self, b: &mut Builder, nodes: &'a [proto::Node], outputs: &[&'a str]) -> Result<Vec<Item>> {
         let earlier = self.context.options.recorder.begin_graph();
         let needed = order::needed(nodes, outputs)?;
-        self.nodes = nodes;
+        (self.nodes, self.outputs) = (nodes, outputs.to_vec());
         for (&node, remaining) in needed.iter().zip(tail::distances(&needed, self.remaining)) {
             self.remaining = remaining;
             let origin = Arc::new(self.origin(node));

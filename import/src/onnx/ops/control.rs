@@ -10,8 +10,6 @@ use crate::compose::index::stack;
 use crate::compose::repeat::{self, ENDLESS, Pass, SHORT, is_found};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
-use crate::onnx::order::reads;
-use crate::onnx::proto;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[("If", Items(branch)), ("Loop", Items(repeat)), ("Scan", Items(scan))];
@@ -163,12 +161,11 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
     let has_found_rows = |(at, item): (usize, &Item)| {
         let is_stack = at >= carried.len() || matches!(item, Item::Stacked(_));
-        matches!(item, Item::Joined(..))
-            || is_stack
-                && item
-                    .tensors()
-                    .iter()
-                    .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
+        is_stack
+            && item
+                .tensors()
+                .iter()
+                .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
     };
     let may_unroll = fixed.is_some_and(|count| count <= MAX_STEPS);
     if results.as_ref().is_ok_and(|results| !may_unroll || !results.iter().enumerate().any(has_found_rows)) {
@@ -246,31 +243,12 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
         b.forget_guards(guards);
         exits |= may_end;
         for (at, grown) in changed {
-            let reader = n.proto.outputs.get(at).and_then(|name| sole_reader(n.scope.nodes, name));
-            let reader = reader.filter(|_| only_appends(n, at));
-            initial[at] = match joined(b, reader, &initial[at], &grown, first)? {
+            initial[at] = match joined(b, n, at, &initial[at], &grown, first)? {
                 Some(joined) => joined,
                 None => Item::Stacked(stacked(b, &initial[at], &grown)?),
             };
         }
     }
-}
-
-/// The one node that reads `name`, if there is just one.
-fn sole_reader<'m>(nodes: &'m [proto::Node], name: &str) -> Option<&'m proto::Node> {
-    let mut readers = nodes.iter().filter(|node| reads(node).contains(&name));
-    readers.next().filter(|_| readers.next().is_none())
-}
-
-/// Whether all that a loop's body does with a carried sequence is to add a member at its end.
-fn only_appends(n: &Node, at: usize) -> bool {
-    let appends = |body: &proto::Graph| {
-        let (old, new) = (&body.inputs.get(2 + at)?.name, &body.outputs.get(1 + at)?.name);
-        let insert = sole_reader(&body.nodes, old).filter(|node| node.op == "SequenceInsert")?;
-        let is_unread = body.nodes.iter().all(|node| !reads(node).contains(&new.as_str()));
-        Some(insert.inputs.len() == 2 && insert.outputs.contains(new) && is_unread)
-    };
-    n.attribute("body").and_then(|body| appends(body.graph.as_ref()?)) == Some(true)
 }
 
 fn scan(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {

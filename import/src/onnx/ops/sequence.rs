@@ -1,6 +1,8 @@
 //! Sequences and optionals, which exist only while importing: a sequence is a list of values, or if its length varies,
 //! the rows of one.
 
+use std::iter::successors;
+
 use latite_ir::{Bounds, Builder, DType, Dim, Op, Type, Value};
 
 use super::Import::{Items, One};
@@ -11,7 +13,9 @@ use crate::compose::index::{stack, take};
 use crate::compose::repeat::{ONE_SHAPE, as_rows_like, is_found};
 use crate::compose::{axis_of, move_axis};
 use crate::onnx::node::constant;
+use crate::onnx::order::reads;
 use crate::onnx::proto;
+use crate::onnx::scope::is_default_domain;
 use crate::{Error, Result};
 
 pub const OPS: Table = &[
@@ -68,29 +72,53 @@ pub fn stacked(b: &mut Builder, sequence: &Item, other: &Item) -> Result<Value> 
     }
 }
 
-/// A loop's `initial` sequence as one tensor, if `reader` concatenates it along the one axis whose extent the pass from
-/// node `first` on has found for its new member. PyTorch exports `repeat_interleave` so.
+/// The `initial` sequence that loop `n` carries in place `at`, as one tensor, if the body only appends to it and it is
+/// then only concatenated. PyTorch exports `repeat_interleave` so. The pass from node `first` on has made it `grown`.
 pub fn joined(
     b: &mut Builder,
-    reader: Option<&proto::Node>,
+    n: &Node,
+    at: usize,
     initial: &Item,
     grown: &Item,
     first: usize,
 ) -> Result<Option<Item>> {
-    let reader = reader.filter(|reader| reader.op == "ConcatFromSequence");
-    let (Some(reader), Item::Sequence(members), Item::Sequence(_), &[.., new]) =
-        (reader, initial, grown, grown.tensors())
-    else {
+    let (Item::Sequence(members), &[.., new], Some(axis)) = (initial, grown.tensors(), concatenated_axis(n, at)) else {
         return Ok(None);
     };
-    let int = |name: &str| reader.attributes.iter().find(|it| it.name == name).and_then(|it| it.int).unwrap_or(0);
     let Type { dtype, mut shape } = b.ty(new).clone();
-    let found = Vec::from_iter((0..shape.len()).filter(|&axis| is_found(&b.nodes[first..], &shape[axis])));
-    let axis = axis_of(int("axis"), shape.len()).ok().filter(|&axis| int("new_axis") == 0 && found == [axis]);
-    let Some(axis) = axis else { return Ok(None) };
+    let axis = axis_of(axis, shape.len())?;
     shape[axis] = 0.into();
+    if only_appends(n, at) != Some(true) || shape.iter().any(|extent| is_found(&b.nodes[first..], extent)) {
+        return Ok(None);
+    }
     let all = if members.is_empty() { b.full(dtype, &shape, 0)? } else { b.concat(members, axis)? };
     Ok(Some(Item::Joined(all, axis)))
+}
+
+/// The standard op that alone reads `name`, unless its graph gives that out too.
+fn sole_reader<'m>(nodes: &'m [proto::Node], outputs: &[&str], name: &str) -> Option<&'m proto::Node> {
+    let mut readers = nodes.iter().filter(|node| reads(node).contains(&name));
+    let reader = readers.next().filter(|reader| is_default_domain(&reader.domain))?;
+    (readers.next().is_none() && !outputs.contains(&name)).then_some(reader)
+}
+
+fn concatenated_axis(n: &Node, at: usize) -> Option<i64> {
+    let reader = sole_reader(n.scope.nodes, &n.scope.outputs, n.proto.outputs.get(at)?)?;
+    let int = |name: &str| reader.attributes.iter().find(|it| it.name == name).map_or(Some(0), |it| it.int);
+    int("axis").filter(|_| reader.op == "ConcatFromSequence" && int("new_axis") == Some(0))
+}
+
+fn only_appends(n: &Node, at: usize) -> Option<bool> {
+    let body = n.attribute("body")?.graph.as_ref()?;
+    let outputs = Vec::from_iter(body.outputs.iter().map(|output| &*output.name));
+    let next = |name: &&String| {
+        let node = sole_reader(&body.nodes, &outputs, name)?;
+        let appends = node.op == "SequenceInsert" && node.inputs.get(2).is_none_or(String::is_empty);
+        node.outputs.first().filter(|_| appends || node.op == "Identity")
+    };
+    let last = successors(Some(&body.inputs.get(2 + at)?.name), next).take(body.nodes.len() + 1).last()?;
+    let uses = body.nodes.iter().flat_map(reads).chain(outputs.iter().copied()).filter(|name| name == last);
+    Some(uses.count() == 1 && outputs.get(1 + at)? == last)
 }
 
 fn length(b: &mut Builder, n: &Node) -> Result<Value> {

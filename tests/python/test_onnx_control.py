@@ -357,6 +357,28 @@ def test_a_loop_appends_to_a_prompt_or_appends_what_grows():
     check({it: Case(parsed(text.replace("MEMBER", it)), runs) for it in ("token", "longer")}, "--strict")
 
 
+def test_a_fixed_count_of_appends_gives_a_fixed_length():
+    text = """g (float[20, 3] x) => (float[m] y) {
+        none = SequenceEmpty()
+        all = Loop(twenty, "", none) <body = step (int64 i, bool go, seq(float[]) old) => (bool on, seq(float[]) new) {
+            on = Identity(go)  end = Unsqueeze(i, front)  row = Gather(x, i)  prefix = Slice(flat, front, end)
+            new = SequenceInsert(old, MEMBER)
+        }>
+        whole = ConcatFromSequence<axis = 0, new_axis = STACKS>(all)
+        pairs = SplitToSequence(whole, two)  rest = SequenceErase(pairs)  z = ConcatFromSequence<axis = 0>(rest)
+        y = Reshape(z, any)
+    }"""
+    weights = {"twenty": np.array(20), "front": np.array([0]), "two": np.array(2), "any": np.array([-1])}
+    cases = {
+        f"{member} {stacks}": Case(
+            parsed(text.replace("MEMBER", member).replace("STACKS", stacks), flat=Data().normal(20), **weights),
+            [{"x": Data().normal(20, 3)}],
+        )
+        for member, stacks in [("row", "0"), ("row", "1"), ("prefix", "0")]
+    }
+    check(cases, "--strict")
+
+
 def test_members_stay_apart_in_a_sequence_that_is_read_or_given_out():
     x = Data().normal(3, 3)
     runs, y = [{"x": x, "counts": np.full(3, 2)}], x.repeat(2, 0)
@@ -368,8 +390,19 @@ def test_members_stay_apart_in_a_sequence_that_is_read_or_given_out():
         ("seq(float[]) new)", "seq(float[]) new, seq(float[]) old)"),
         ("y = C", "length = SequenceLength(before)  y = C"),
     )
+    body = REPEATED.split("{", 1)[1]
+    side = "() => (seq(float[]) all, float[m, 3] y) {" + body
+    given_out = parsed(
+        f"""g (bool go, float[n, 3] x, int64[n] counts) => (float[m, 3] z) {{
+            members, whole = If(go) <then_branch = a {side}, else_branch = b {side}>
+            z = ConcatFromSequence<axis = 0>(members)
+        }}""",
+        yes=np.array(True),
+        three=np.array([3]),
+    )
     cases = {
         "looking": Case(looking, runs, [{"y": y}]),
+        "given out": Case(given_out, [runs[0] | {"go": np.array(True)}], [{"z": y}]),
         "lagging": Case(lagging, runs, [{"y": y, "length": np.array(2)}]),
     }
     check(cases, "--strict")

@@ -188,15 +188,19 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A node's attributes by name, with a function's arguments in place of references to them.
+    pub fn attributes<'n>(&'n self, node: &'n proto::Node) -> impl Iterator<Item = (&'n str, &'n proto::Attribute)> {
+        node.attributes.iter().filter_map(|attribute| match &*attribute.reference {
+            "" => Some((&*attribute.name, attribute)),
+            wanted => self.arguments.iter().find(|(name, _)| *name == wanted).map(|given| (&*attribute.name, given.1)),
+        })
+    }
+
     fn import(&self, b: &mut Builder, proto: &proto::Node) -> Result<Vec<Item>> {
         self.visit()?;
         let inputs = proto.inputs.iter().map(|name| self.lookup(name)).collect::<Result<Vec<_>>>()?;
         let (inputs, open) = squeezed::admit(b, proto, inputs)?;
-        let attributes = proto.attributes.iter().filter_map(|attribute| match &*attribute.reference {
-            "" => Some((&*attribute.name, attribute)),
-            wanted => self.arguments.iter().find(|(name, _)| *name == wanted).map(|given| (&*attribute.name, given.1)),
-        });
-        let node = Node::new(self, proto, inputs, attributes.collect());
+        let node = Node::new(self, proto, inputs, self.attributes(proto).collect());
         let function = self.context.functions.get(&(&*proto.domain, &*proto.op, &*proto.overload));
         let first_new = b.nodes.len();
         let results = match (function, ops::find(&proto.domain, &proto.op)) {

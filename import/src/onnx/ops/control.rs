@@ -1,6 +1,6 @@
 //! Branches and loops.
 
-use latite_ir::{Builder, DType, Dim, Value};
+use latite_ir::{Builder, DType, Dim, Value, check_shape};
 
 use super::Import::Items;
 use super::sequence::{joined, stacked};
@@ -158,22 +158,31 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         return Ok(results);
     }
     let (first, results) = (b.nodes.len(), looped(b, n, &count, going, carried.to_vec()));
-    // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
-    let has_found_rows = |(at, item): (usize, &Item)| {
-        let is_stack = at >= carried.len() || matches!(item, Item::Stacked(_));
-        is_stack
-            && item
-                .tensors()
-                .iter()
-                .any(|&all| b.shape(all)[1..].iter().any(|extent| is_found(&b.nodes[first..], extent)))
+    let has_found = |b: &Builder, item: &Item, from: usize| {
+        item.tensors().iter().flat_map(|&all| &b.shape(all)[from..]).any(|extent| is_found(&b.nodes[first..], extent))
     };
+    // Unrolled, rows keep a fixed shape, and the members of a sequence may differ in theirs.
+    let (mut has_found_rows, mut uneven) = (false, Vec::new());
+    for (at, item) in results.iter().flatten().enumerate() {
+        has_found_rows |= (at >= carried.len() || matches!(item, Item::Stacked(_))) && has_found(b, item, 1);
+        if let &Item::Joined(_, axis) = item
+            && has_found(b, item, axis)
+        {
+            uneven.push((at, axis));
+        }
+    }
     let may_unroll = fixed.is_some_and(|count| count <= MAX_STEPS);
-    if results.as_ref().is_ok_and(|results| !may_unroll || !results.iter().enumerate().any(has_found_rows)) {
+    if results.is_ok() && !(may_unroll && (has_found_rows || !uneven.is_empty())) {
         return results;
     }
     give_up(b);
+    // Members that each have a size of their own can add up to too many terms.
+    let can_concat = |b: &Builder, members: &[Value], axis: usize| {
+        let extents = members.iter().filter_map(|&member| b.shape(member).get(axis));
+        check_shape(&[extents.fold(Dim::from(0), |total, extent| total + extent)]).is_ok()
+    };
     match unroll(b, MAX_STEPS) {
-        Ok(Some(results)) => Ok(results),
+        Ok(Some(all)) if uneven.iter().all(|&(at, axis)| can_concat(b, all[at].tensors(), axis)) => Ok(all),
         _ => results.and_then(|_| {
             give_up(b);
             looped(b, n, &count, going, carried.to_vec())
@@ -211,10 +220,11 @@ fn unrolled(
 fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec<Item>) -> Result<Vec<Item>> {
     let (guards, mark, mut exits) = (b.guards.len(), n.recorder().mark(), known(b, going) != Some(true));
     loop {
-        let (mut surprise, first) = (None, b.nodes.len());
+        let (mut surprise, mut growth, first) = (None, Vec::new(), b.nodes.len());
         let mut body = |b: &mut Builder, number: Value, carried: &[Value]| {
             n.recorder().rewind(&mark);
-            let mut next = step(b, n, number, shaped_like(&initial, carried))?;
+            let before = shaped_like(&initial, carried);
+            let mut next = step(b, n, number, before.clone())?;
             let mut changed = Vec::new();
             for (at, (old, new)) in initial.iter().zip(&mut next.carried).enumerate() {
                 match (old, &*new) {
@@ -229,16 +239,23 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
                 surprise = Some((may_end, changed));
                 return Err(Error::unsupported("the body is tried again"));
             }
+            let grown = |(old, new)| Some(length(b, new)? - length(b, old)?);
+            growth = before.iter().zip(&next.carried).map(grown).collect();
             Ok(Pass { goes_on: exits.then_some(next.goes_on), carried: flattened(&next.carried), rows: next.rows })
         };
         let start = Pass { goes_on: exits.then_some(going), carried: flattened(&initial), rows: Vec::new() };
         let last = repeat::repeat(b, count, start, &mut body);
         let Some((may_end, changed)) = surprise else {
             let last = last?;
-            return Ok(shaped_like(&initial, &last.carried)
-                .into_iter()
-                .chain(last.rows.into_iter().map(Item::from))
-                .collect());
+            let mut results = shaped_like(&initial, &last.carried);
+            // What grows evenly in a fixed number of passes ends at a length that is known when lowering.
+            for ((result, start), growth) in results.iter_mut().zip(&initial).zip(growth) {
+                let even = growth.filter(|growth| !exits && !is_found(&b.nodes[first..], growth));
+                if let (Some(growth), Some(start), Some(_)) = (even, length(b, start), count.as_const()) {
+                    set_length(b, result, start + count * growth)?;
+                }
+            }
+            return Ok(results.into_iter().chain(last.rows.into_iter().map(Item::from)).collect());
         };
         b.forget_guards(guards);
         exits |= may_end;
@@ -249,6 +266,27 @@ fn looped(b: &mut Builder, n: &Node, count: &Dim, going: Value, mut initial: Vec
             };
         }
     }
+}
+
+/// The extent along which a sequence that is one tensor grows.
+fn length(b: &Builder, item: &Item) -> Option<Dim> {
+    match *item {
+        Item::Stacked(all) => b.shape(all).first().cloned(),
+        Item::Joined(all, axis) => b.shape(all).get(axis).cloned(),
+        _ => None,
+    }
+}
+
+fn set_length(b: &mut Builder, item: &mut Item, length: Dim) -> Result<()> {
+    let (all, axis) = match item {
+        Item::Stacked(all) => (all, 0),
+        Item::Joined(all, axis) => (all, *axis),
+        _ => return Ok(()),
+    };
+    let mut shape = b.shape(*all).to_vec();
+    shape[axis] = length;
+    *all = b.reshape(*all, &shape)?;
+    Ok(())
 }
 
 fn scan(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {

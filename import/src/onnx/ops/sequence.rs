@@ -104,8 +104,8 @@ fn sole_reader<'m>(nodes: &'m [proto::Node], outputs: &[&str], name: &str) -> Op
 
 fn concatenated_axis(n: &Node, at: usize) -> Option<i64> {
     let reader = sole_reader(n.scope.nodes, &n.scope.outputs, n.proto.outputs.get(at)?)?;
-    let int = |name: &str| reader.attributes.iter().find(|it| it.name == name).map_or(Some(0), |it| it.int);
-    int("axis").filter(|_| reader.op == "ConcatFromSequence" && int("new_axis") == Some(0))
+    let int = |name: &str| n.scope.attributes(reader).find(|it| it.0 == name).and_then(|it| it.1.int).unwrap_or(0);
+    (reader.op == "ConcatFromSequence" && int("new_axis") == 0).then(|| int("axis"))
 }
 
 fn only_appends(n: &Node, at: usize) -> Option<bool> {

@@ -340,6 +340,11 @@ def test_a_loop_appends_members_of_differing_lengths_that_are_then_joined():
         "twice": case(repeated((append, twice)), times=2),
         "fixed": case(repeated(("[n", "[300")), [np.arange(300) % 4]),
     }
+    squared = "j = ConcatFromSequence<axis = 0>(all)  t = Transpose(j)  y = MatMul(j, t)"
+    few = {"x": x[:200], "counts": np.arange(200) % 3}
+    rows = few["x"].repeat(few["counts"], 0)
+    pairs = repeated(("[n", "[200"), ("[m, 3] y", "[m, m] y"), ("y = ConcatFromSequence<axis = -2>(all)", squared))
+    cases["pairs"] = Case(pairs, [few], [{"y": rows @ rows.T}])
     check(cases, "--strict")
 
 

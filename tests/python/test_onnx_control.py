@@ -340,12 +340,11 @@ def test_a_loop_appends_members_of_differing_lengths_that_are_then_joined():
         "twice": case(repeated((append, twice)), times=2),
         "fixed": case(repeated(("[n", "[300")), [np.arange(300) % 4]),
     }
-    squared = "j = ConcatFromSequence<axis = 0>(all)  t = Transpose(j)  y = MatMul(j, t)"
-    few = {"x": x[:200], "counts": np.arange(200) % 3}
-    rows = few["x"].repeat(few["counts"], 0)
-    pairs = repeated(("[n", "[200"), ("[m, 3] y", "[m, m] y"), ("y = ConcatFromSequence<axis = -2>(all)", squared))
-    cases["pairs"] = Case(pairs, [few], [{"y": rows @ rows.T}])
     check(cases, "--strict")
+    squared = "j = ConcatFromSequence<axis = 0>(all)  t = Transpose(j)  y = MatMul(j, t)"
+    pairs = repeated(("[n", "[200"), ("[m, 3] y", "[m, m] y"), ("y = ConcatFromSequence<axis = -2>(all)", squared))
+    with pytest.raises(Refused, match=r"`y` \(MatMul\).*over 16384 terms"):
+        run(pairs, [{"x": x[:200], "counts": np.arange(200) % 3}])
 
 
 def test_a_loop_appends_to_a_prompt_or_appends_what_grows():
@@ -380,6 +379,32 @@ def test_a_fixed_count_of_appends_gives_a_fixed_length():
             [{"x": Data().normal(20, 3)}],
         )
         for member, stacks in [("row", "0"), ("row", "1"), ("prefix", "0")]
+    }
+    check(cases, "--strict")
+
+
+def test_a_fixed_count_of_appends_keeps_what_follows_from_input_sizes():
+    def case(member, after):
+        text = f"""g (float[24] x, float[n] d) => (float[m] y, float[k] z) {{
+            none = SequenceEmpty()  prompt = SequenceConstruct(d)
+            all, others = Loop(count, "", prompt, none) <body = step (int64 i, bool go, seq(float[]) a, seq(float[]) b)
+                => (bool on, seq(float[]) more_a, seq(float[]) more_b) {{
+                on = Identity(go)  at = Unsqueeze(i, front)  end = Add(at, single)  member = {member}
+                prefix = Slice(x, front, end)  more_a = SequenceInsert(a, member)  more_b = SequenceInsert(b, prefix)
+            }}>
+            y = ConcatFromSequence<axis = 0>(all)  {after}
+        }}"""
+        weights = {"count": 17, "front": [0], "single": [1], "two": 2, "four": 4, "five": 5}
+        model = parsed(text, **{name: np.array(value) for name, value in weights.items()})
+        return Case(model, [{"x": Data().normal(24), "d": Data().normal(length)} for length in (24, 5)])
+
+    pairs = "pairs = SplitToSequence(w, two)  rest = SequenceErase(pairs)  z = ConcatFromSequence<axis = 0>(rest)"
+    fifth = "size = Size(y)  up = Add(size, four)  each = Div(up, five)  chunks = SplitToSequence(y, each)"
+    cases = {
+        "read": case("Slice(d, front, end)", "z = SequenceAt(others, five)"),
+        "joined": case("Slice(d, front, end)", f"w = ConcatFromSequence<axis = 0>(others)  {pairs}"),
+        "prompt": case("Slice(x, front, end)", f"start = Shape(d)  stop = Shape(y)  w = Slice(y, start, stop) {pairs}"),
+        "chunks": case("Tile(d, end)", f"{fifth}  z = SequenceAt(chunks, four)"),
     }
     check(cases, "--strict")
 

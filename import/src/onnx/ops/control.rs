@@ -1,6 +1,6 @@
 //! Branches and loops.
 
-use latite_ir::{Builder, DType, Dim, Value};
+use latite_ir::{Builder, DType, Dim, Value, check_shape};
 
 use super::Import::Items;
 use super::sequence::{joined, stacked};
@@ -176,12 +176,13 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         return results;
     }
     give_up(b);
-    // Extents that are not fixed would add up to a long expression, where the loop finds one size.
-    let are_fixed = |b: &Builder, members: &[Value], axis: usize| {
-        members.iter().all(|&member| b.shape(member).get(axis).and_then(Dim::as_const).is_some())
+    // Members that each have a size of their own can add up to too many terms.
+    let can_concat = |b: &Builder, members: &[Value], axis: usize| {
+        let extents = members.iter().filter_map(|&member| b.shape(member).get(axis));
+        check_shape(&[extents.fold(Dim::from(0), |total, extent| total + extent)]).is_ok()
     };
     match unroll(b, MAX_STEPS) {
-        Ok(Some(all)) if uneven.iter().all(|&(at, axis)| are_fixed(b, all[at].tensors(), axis)) => Ok(all),
+        Ok(Some(all)) if uneven.iter().all(|&(at, axis)| can_concat(b, all[at].tensors(), axis)) => Ok(all),
         _ => results.and_then(|_| {
             give_up(b);
             looped(b, n, &count, going, carried.to_vec())

@@ -18,6 +18,8 @@ pub enum Error {
     Checksum,
     #[error("the program is malformed: {0}")]
     Malformed(String),
+    #[error("the model passes a limit of the program format: {0}; fix some of its sizes, or lower it in parts")]
+    Limit(String),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;

@@ -48,7 +48,11 @@ pub fn write<B: AsRef<[u8]>, E: From<Error>>(
     mut blob: impl FnMut(u32) -> std::result::Result<B, E>,
 ) -> std::result::Result<(), E> {
     program.verify()?;
-    let body = encode::program(program)?;
+    // A program that has been verified can be at fault only by its size.
+    let body = encode::program(program).map_err(|error| match error {
+        Error::Malformed(fault) => Error::Limit(fault),
+        other => other,
+    })?;
     let (starts, length) = lay_out(body.len() as u64, &program.blobs)?;
     let mut header = [0; HEADER_BYTES];
     header[..VERSION.start].copy_from_slice(IDENTIFIER);

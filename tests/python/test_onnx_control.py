@@ -409,6 +409,18 @@ def test_a_fixed_count_of_appends_keeps_what_follows_from_input_sizes():
     check(cases, "--strict")
 
 
+def test_a_size_that_no_program_can_hold_is_refused_as_a_limit():
+    slices = " ".join(f"e{i} = Constant<value_ints = [{i + 1}]>()  p{i} = Slice(d, front, e{i})" for i in range(128))
+    text = f"""g (float[n] d) => (float[k] z) {{
+        {slices}  y = Concat<axis = 0>({", ".join(f"p{i}" for i in range(128))})
+        size = Size(y)  up = Add(size, four)  each = Div(up, five)  chunks = SplitToSequence(y, each)
+        z = SequenceAt(chunks, four)
+    }}"""
+    model = parsed(text, front=np.array([0]), four=np.array(4), five=np.array(5))
+    with pytest.raises(Refused, match="passes a limit of the program format: a size expression has over 16384 parts"):
+        run(model, [{"d": Data().normal(24)}])
+
+
 def test_members_stay_apart_in_a_sequence_that_is_read_or_given_out():
     x = Data().normal(3, 3)
     runs, y = [{"x": x, "counts": np.full(3, 2)}], x.repeat(2, 0)

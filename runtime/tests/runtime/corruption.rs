@@ -144,7 +144,7 @@ fn size_expressions_are_bounded() {
     let mut kit = increment(&1.into());
     for (dim, expected) in [(deep, "deep"), (wide, "parts")] {
         kit.first_partition().sizes = vec![dim];
-        assert!(matches!(kit.try_bytes(), Err(Error::Malformed(message)) if message.ends_with(expected)));
+        assert!(matches!(kit.try_bytes(), Err(Error::Limit(message)) if message.ends_with(expected)));
     }
 }
 

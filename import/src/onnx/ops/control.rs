@@ -179,7 +179,7 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     // Members that each have a size of their own can add up to too many terms.
     let can_concat = |b: &Builder, members: &[Value], axis: usize| {
         let extents = members.iter().filter_map(|&member| b.shape(member).get(axis));
-        check_shape(&[extents.fold(Dim::from(0), |total, extent| total + extent)]).is_ok()
+        check_shape(&[extents.cloned().sum()]).is_ok()
     };
     match unroll(b, MAX_STEPS) {
         Ok(Some(all)) if uneven.iter().all(|&(at, axis)| can_concat(b, all[at].tensors(), axis)) => Ok(all),

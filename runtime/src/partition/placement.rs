@@ -1,10 +1,11 @@
 //! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
 
+use latite_ir::DType;
 use latite_schema::{ALIGNMENT, Partition, Place, Relay};
 
 use super::Context;
-use super::prepared::{Prepared, Role};
-use crate::vulkan::{Buffer, Location, Purpose, Texture, TextureShape, Textures};
+use super::prepared::{Port, Prepared, Role};
+use crate::vulkan::{Buffer, Location, Purpose, Range, Texture, TextureShape, Textures};
 use crate::{Error, Result};
 
 /// The start of the inbox is the uniform buffer, as large as every device allows.
@@ -13,6 +14,8 @@ pub(super) const UNIFORM_BYTES: u64 = 16384;
 pub(super) const INDIRECT_STRIDE: u64 = 16;
 /// What a tensor of varying size starts with. Below this, growing would cost more than the memory is worth.
 const LEAST_CAPACITY: u64 = 4096;
+/// A smaller import is copied from a host buffer in less time than a recording for its address would take.
+const FEWEST_LENT_BYTES: usize = 1 << 18;
 
 /// The room to give something that has been seen to grow to `bytes`.
 pub(super) fn roomy(bytes: u64) -> u64 {
@@ -149,6 +152,16 @@ impl Placement {
     pub fn mailbox(&self, port: usize) -> Location {
         let Mailbox { in_inbox, offset, .. } = self.mailboxes[port];
         if in_inbox { self.inbox.at(offset) } else { self.staging.at(offset) }
+    }
+
+    /// Where shaders should read an import whose `bytes` lie in a host buffer, if that is as good as its mailbox.
+    pub fn lendable(&self, Context { loaded, prepared, .. }: Context, port: usize, bytes: &[u8]) -> Option<Range> {
+        let &Port { tensor, dtype, read_only, .. } = &prepared.ports[port];
+        let is_near = loaded.gpu.policy.unified && self.mailboxes[port].direct;
+        let suits = is_near && read_only && dtype != DType::Bool && bytes.len() >= FEWEST_LENT_BYTES;
+        let (buffer, offset) = suits.then(|| loaded.gpu.host_buffer_of(bytes))??;
+        let room = self.capacities[tensor].next_multiple_of(ALIGNMENT);
+        Some(Range { start: buffer.at(offset), bytes: room.min(buffer.padded_bytes() - offset) })
     }
 
     /// The first bytes of a port's mailbox.

@@ -33,6 +33,8 @@ pub(super) struct Port {
     pub shape: Vec<Expression>,
     /// Whether only one dispatch touches it. Such an export is written and never read.
     pub used_once: bool,
+    /// Whether it is an import that no dispatch writes to.
+    pub read_only: bool,
 }
 
 impl Port {
@@ -248,7 +250,7 @@ impl Prepared {
         prepared.sizes = partition.sizes.iter().map(&mut intern).collect();
         prepared.optional = optional(partition);
 
-        let mut uses = vec![0_usize; partition.tensors.len()];
+        let (mut uses, mut written) = (vec![0_usize; partition.tensors.len()], vec![false; partition.tensors.len()]);
         for (number, kernel) in partition.kernels.iter().enumerate() {
             prepared
                 .lacks
@@ -264,6 +266,7 @@ impl Prepared {
                     let repeats = dispatch.repeats.as_ref().map(&mut intern);
                     launches.push(Launch { groups, repeats, pipeline: pipeline_key(partition, dispatch) });
                 }
+                variant.slots().for_each(|slot| written[slot.tensor as usize] |= slot.written);
                 let mut tensors: Vec<_> = variant.slots().map(|slot| slot.tensor as usize).collect();
                 tensors.sort_unstable();
                 for same in tensors.chunk_by(PartialEq::eq) {
@@ -299,6 +302,7 @@ impl Prepared {
                     dtype: value.dtype,
                     shape,
                     used_once: uses[tensor] == 1,
+                    read_only: role == Role::Import && !written[tensor],
                 });
             }
         }
@@ -307,7 +311,8 @@ impl Prepared {
             for tensor in stage.readbacks.iter().map(|readback| readback.tensor as usize) {
                 let (role, stage, dtype) =
                     (Role::Readback, Some(number), partition.tensors[tensor].dtype.unwrap_or(DType::U8));
-                prepared.ports.push(Port { role, stage, tensor, dtype, shape: Vec::new(), used_once: false });
+                let shape = Vec::new();
+                prepared.ports.push(Port { role, stage, tensor, dtype, shape, used_once: false, read_only: false });
             }
             prepared.readbacks.push(first..prepared.ports.len());
             prepared.relays.extend(stage.relay.as_ref().map(|_| (stage.end as usize - 1, number)));
@@ -316,7 +321,8 @@ impl Prepared {
         for (tensor, words) in [(partition.status, 1), (partition.overflow, partition.kernels.len())] {
             let (Some(tensor), role) = (tensor.map(|tensor| tensor as usize), Role::Status) else { continue };
             let shape = vec![intern(&words.into())];
-            prepared.ports.push(Port { role, stage: None, tensor, dtype: DType::U32, shape, used_once: true });
+            let dtype = DType::U32;
+            prepared.ports.push(Port { role, stage: None, tensor, dtype, shape, used_once: true, read_only: false });
         }
         let varies = |&index: &usize| prepared.expressions[index].as_const().is_none();
         prepared.varying = (0..prepared.expressions.len()).filter(varies).collect();

@@ -36,6 +36,8 @@ pub(super) struct Key {
     pub timing: Timing,
     /// The kernel to stop after, if not the last.
     pub stop: Option<usize>,
+    /// The imported tensors that shaders should read in the caller's host buffers.
+    pub lent: Vec<(usize, Range)>,
 }
 
 /// Where shaders find a tensor.
@@ -95,7 +97,7 @@ impl Recording {
             let dispatches = kernel.variants[variant].dispatches.iter().zip(&candidate.launches);
             chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, variant, dispatch, launch }));
         }
-        let homes = homes(context, placement, arena, &chosen);
+        let homes = homes(context, placement, arena, &key, &chosen);
         let uniform = Range { start: placement.inbox.at(0), bytes: UNIFORM_BYTES };
         let bound = chosen.iter().map(|chosen| bind(context, &homes, uniform, chosen)).collect::<Result<Vec<_>>>()?;
 
@@ -216,8 +218,9 @@ fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
     ends
 }
 
-/// Each tensor's home: its mailbox if that is direct and no binding ties it to another tensor, and else its spot.
-fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chosen]) -> Vec<Home> {
+/// Each tensor's home: what is lent for it, its mailbox if that is direct, or its spot. It is always the spot if a
+/// binding ties it to another tensor.
+fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key, chosen: &[Chosen]) -> Vec<Home> {
     let mut tied = vec![false; placement.spots.len()];
     for Chosen { dispatch, .. } in chosen {
         for binding in &dispatch.bindings {
@@ -247,6 +250,9 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, chosen: &[Chos
         {
             range.start = placement.mailbox(number);
         }
+    }
+    for &(tensor, range) in key.lent.iter().filter(|&&(tensor, _)| !tied[tensor]) {
+        homes[tensor] = Home::Buffer(range);
     }
     homes
 }

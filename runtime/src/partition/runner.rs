@@ -197,6 +197,7 @@ impl Runner {
         self.key.choices.clear();
         self.key.repeats.clear();
         self.key.stop = None;
+        self.key.lent.clear();
         for index in self.key.leg.kernels(partition) {
             let is_waited_for = prepared.relays.get(&index) == Some(&self.key.leg.last);
             if is_waited_for || prepared.when[index].iter().any(|&condition| values[condition] < 0) {
@@ -350,13 +351,32 @@ impl Runner {
         Ok(())
     }
 
+    /// Turns to the recording that reads these imports where they lie.
+    fn borrow<'a>(&mut self, context: Context, arena: &Buffer, import: impl Fn(usize) -> Source<'a>) -> Result<()> {
+        let placement = self.placement.as_ref().expect(PLACED);
+        let lend = |(number, port): (usize, &Port)| match import(number) {
+            Source::Host(bytes) => Some((port.tensor, placement.lendable(context, number, bytes)?)),
+            Source::Device(_) => None,
+        };
+        let ports = context.prepared.ports.iter().enumerate();
+        let lent: Vec<_> =
+            ports.filter(|(_, port)| port.read_only && port.is_used_in(self.key.leg)).filter_map(lend).collect();
+        if lent == self.key.lent {
+            return Ok(());
+        }
+        (self.key.lent, self.ready) = (lent, false);
+        self.record(context, arena)
+    }
+
     /// Runs a leg, once it is ready. `import` gives the bytes and shape of each import.
     pub fn run<'a>(
         &mut self,
         context: Context,
+        arena: &Buffer,
         fence: &mut Fence,
         import: impl Fn(usize) -> (Source<'a>, &'a [usize]),
     ) -> Result<()> {
+        self.borrow(context, arena, |port| import(port).0)?;
         let gpu = &context.loaded.gpu;
         let (placement, recording) = (self.placement.as_mut().expect(PLACED), &self.recordings[0]);
         self.before.wanted.clear();
@@ -364,7 +384,8 @@ impl Runner {
         let ports = context.prepared.ports.iter().zip(&self.extents).enumerate();
         for (number, (port, extent)) in ports.filter(|(_, (port, _))| port.is_used_in(self.key.leg)) {
             let (home, mailbox) = (recording.homes[port.tensor], placement.mailbox(number));
-            let copied = !matches!(home, Home::Buffer(range) if range.start == mailbox);
+            let is_at = |location: Location| matches!(home, Home::Buffer(range) if range.start == location);
+            let copied = !is_at(mailbox);
             let (exact, rounded) = (extent.room as u64, rounded(extent.room as u64, placement.capacities[port.tensor]));
             if port.role == Role::Import {
                 let (source, shape) = import(number);
@@ -379,7 +400,8 @@ impl Runner {
                     Source::Host(bytes) => match gpu.host_buffer_of(bytes).filter(|_| port.dtype != DType::Bool) {
                         Some((buffer, offset)) => {
                             buffer.flush()?;
-                            self.before.wanted.push(to_home(buffer.at(offset), home, exact));
+                            let start = buffer.at(offset);
+                            self.before.wanted.extend((!is_at(start)).then(|| to_home(start, home, exact)));
                             self.fetched.push(buffer);
                         }
                         None => {

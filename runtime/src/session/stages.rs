@@ -136,12 +136,12 @@ impl Run<'_> {
         if leg.last == leg.stage {
             self.make_ready(leg, &Reach::only(leg.stage))?;
         }
-        let Session { methods, method, fence, .. } = &mut *self.session;
-        let state = &mut methods[*method];
+        let Session { methods, method, fence, arena, .. } = &mut *self.session;
+        let (state, arena) = (&mut methods[*method], arena.as_ref().expect(READY));
         let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
         let (earlier, rest) = runners.split_at_mut(segment);
         let (places, runner) = (Places { arguments: self.arguments, runners: earlier }, rest[0].as_mut().expect(READY));
-        runner.run(context, fence, |port| places.find(&values[partition.imports[port].0 as usize]))?;
+        runner.run(context, arena, fence, |port| places.find(&values[partition.imports[port].0 as usize]))?;
         for (number, time) in runner.times(partition)? {
             let choice = number.and_then(|kernel| runner.choice(context, kernel));
             let (kernel, rank) = (number.zip(choice.map(|it| it.0)), choice.map_or(0, |it| it.1));

@@ -187,6 +187,29 @@ fn the_caller_fills_inputs_and_reads_outputs_in_place() {
 }
 
 #[test]
+fn shaders_read_a_large_input_where_it_lies_if_memory_is_unified() {
+    const LENGTH: i32 = 70_000;
+    let kit = increment(&size("n", 0, None));
+    for (discrete, copies) in [(false, 0), (true, 1)] {
+        let driver = Driver::new(discrete);
+        let device = driver.open(&routes()[0]).unwrap();
+        let mut session = kit.load(&device).session().unwrap();
+        // Each buffer is gone before the next run, which must not touch it.
+        for (first, skipped, length) in [(5, 0, LENGTH), (-7, 64, LENGTH), (9, 128, LENGTH - 1), (3, 0, 3 * LENGTH)] {
+            let mut buffer = HostBuffer::new(&device, 4 * (skipped + length) as usize).unwrap();
+            buffer.copy_from_slice(ints(first - skipped..first + length).bytes());
+            let input =
+                TensorView { dtype: DType::I32, shape: &[length as usize], bytes: &buffer[4 * skipped as usize..] };
+            let expected = ints(first + 1..=first + length);
+            let run = || assert!(session.call(&[input.into()]).unwrap().view(0).unwrap() == (&expected).into());
+            assert_eq!(driver.count(["vkCmdCopyBuffer"], run), [copies]);
+            drop(buffer);
+            assert!(session.run(&[ints(0..length)]).unwrap() == [ints(1..=length)]);
+        }
+    }
+}
+
+#[test]
 fn methods_share_state_and_an_arena_and_sessions_share_neither() {
     let n = size("n", 1, None);
     let mut kit = lookup(&n, false);

@@ -1,6 +1,6 @@
 //! Symbolic coordinates, and how views move them.
 
-use latite_ir::{Dim, Node, Op, Type};
+use latite_ir::{Dim, Graph, Node, Op, Type, Value};
 
 pub type Coords = Vec<Dim>;
 
@@ -92,4 +92,17 @@ pub fn follow(node: &Node, operand: &Type, coords: &[Dim]) -> Coords {
         Op::Slice { axis, .. } => with_axis(coords, *axis, coords[*axis].floor_div(&2.into())),
         _ => reshape(coords, &operand.shape, &node.ty.shape, |flat, _| flat),
     }
+}
+
+/// The axis of `operand` whose coordinate is that of `axis` in `value`.
+pub(crate) fn operand_axis(graph: &Graph, value: Value, operand: Value, axis: usize) -> Option<usize> {
+    let (from, to) = (graph.shape(operand), graph.shape(value));
+    let before = |shape: &[Dim], axis: usize| shape[..axis].iter().product::<Dim>();
+    let found = match graph.op(value) {
+        Op::Permute(order) => Some(order[axis]),
+        Op::Reshape(_) => (0..from.len()).rfind(|&old| before(from, old) == before(to, axis)),
+        op if op.is_elementwise() || matches!(op, Op::Expand(_)) => (axis + from.len()).checked_sub(to.len()),
+        _ => None,
+    };
+    found.filter(|&old| from[old] == to[axis])
 }

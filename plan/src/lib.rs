@@ -28,7 +28,7 @@ pub use fusion::is_anchor;
 pub use kernel::{Kernel, MOST_UNTILED_ROWS};
 pub use legalize::{finds_survivors, widened};
 pub use memory::{Bindings, KEYS_PAST_LIMIT, Memory, Resource, Scratch};
-pub use plan::{CopyKind, Plan, Role, Scoring, Settings};
+pub use plan::{CopyKind, Newest, Plan, Role, Scoring, Settings};
 pub use routing::Route;
 pub use stages::{Readback, Stage};
 pub use storage::Storage;

@@ -58,6 +58,17 @@ pub struct Scoring {
     pub limit: Option<Value>,
     /// One more score for each query, which has no value.
     pub sinks: Option<Value>,
+    pub newest: Option<Newest>,
+}
+
+/// A key and its value that stand in for those at one place, where they are stored only later.
+#[derive(Debug, Clone, Copy)]
+pub struct Newest {
+    /// One i32.
+    pub place: Value,
+    /// These have the shapes of all the keys and values, and are the same at every place.
+    pub key: Value,
+    pub value: Value,
 }
 
 /// Each step fills in the next fields.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use latite_ir::{Dim, Op, Symbol, Value};
 use latite_schema::MAX_SLOTS;
 
-use super::{MayFuse, is_anchor, passes_on, takes_epilogue};
+use super::{MayFuse, is_anchor, passes_on, scattered_state, takes_epilogue};
 use crate::coords::{Coords, follow, pair_half};
 use crate::{Kernel, Plan, Role};
 
@@ -55,9 +55,12 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
     let mut last_read: HashMap<Value, (usize, usize)> = HashMap::new();
     for Growing { kernel, .. } in &grouper.kernels {
         let time = (plan.stage(kernel.head), kernel.level);
-        for &read in &kernel.reads {
+        for &read in kernel.reads.iter().filter(|&&read| scattered_state(plan, kernel.head) != Some(read)) {
             last_read.entry(read).and_modify(|last| *last = time.max(*last)).or_insert(time);
         }
+    }
+    for (number, Growing { kernel, has_readers, .. }) in grouper.kernels.iter().enumerate() {
+        updates.extend(scattered_state(plan, kernel.head).filter(|_| !has_readers).map(|state| (number, state)));
     }
     for (update, state) in updates {
         let Kernel { head, level, .. } = &mut grouper.kernels[update].kernel;
@@ -68,7 +71,8 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
     let finish =
         |Growing { kernel, members, .. }| Kernel { stores: members.into_iter().filter(needed).collect(), ..kernel };
     let mut kernels: Vec<Kernel> = grouper.kernels.into_iter().map(finish).collect();
-    kernels.sort_by_key(|kernel| (plan.stage(kernel.head), kernel.level));
+    // A scatter into a state is short, and best starts once the rest of its level is under way.
+    kernels.sort_by_key(|kernel| (plan.stage(kernel.head), kernel.level, scattered_state(plan, kernel.head).is_some()));
     kernels
 }
 

@@ -51,6 +51,12 @@ fn takes_epilogue(op: &Op) -> bool {
     ) && op.control().is_none()
 }
 
+/// The state that `value` writes straight into, if it is such a scatter.
+fn scattered_state(plan: &Plan, value: Value) -> Option<Value> {
+    let data = *plan.node(value).inputs.first()?;
+    matches!((plan.graph.op(value), plan.graph.op(data)), (Op::Scatter { .. }, Op::State(_))).then_some(data)
+}
+
 /// Whether each element of `operand` goes to at most one element of `user`, at a place that is easy to find.
 fn passes_on(graph: &Graph, user: Value, operand: Value) -> bool {
     let (node, operand) = (graph.node(user), graph.ty(operand));

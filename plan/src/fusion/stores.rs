@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use latite_ir::{Binary, NormKind, Op, Unary, Value};
 
-use super::{MayFuse, is_anchor, passes_on, takes_epilogue};
+use super::{MayFuse, is_anchor, passes_on, scattered_state, takes_epilogue};
 use crate::{MOST_UNTILED_ROWS, Plan, Role, Route, coded_operands};
 
 /// The most tensors that one head reads, which leaves slots for its epilogue.
@@ -237,6 +237,8 @@ impl Chooser<'_> {
                 let rereads = node.ty.shape[node.ty.rank() - 1 - position].hint();
                 if rereads <= FEW_REREADS { 1 } else { 0 }
             }
+            // Storing these first would be the dispatch that reading the newest key apart saves.
+            (Op::Attention { .. }, _) if self.is_of_newest_token(user, position, input) => return false,
             (Op::Attention { .. }, 0) => CHEAP,
             (Op::Attention { .. }, 1 | 2) if node.ty.shape[2].hint() > FEW_REREADS => 0,
             (Op::Attention { .. }, _) => CHEAP,
@@ -246,6 +248,12 @@ impl Chooser<'_> {
             _ => return false,
         };
         summary.work > allowed_work
+    }
+
+    /// Whether `input` is the query of a decoding step, or the key or value that the step adds.
+    fn is_of_newest_token(&self, attention: Value, position: usize, input: Value) -> bool {
+        let newest = self.plan.scorings[&attention].newest;
+        newest.is_some_and(|newest| position == 0 || [newest.place, newest.key, newest.value].contains(&input))
     }
 
     /// Stores what several kernels would each compute, unless that is cheap.
@@ -263,6 +271,8 @@ impl Chooser<'_> {
             }
             let reader = match self.plan.role(value) {
                 Role::Inline => readers[value.index()],
+                // Nothing waits for it, so it may as well compute its row again.
+                Role::Stored if readers[value.index()] == Readers::None && self.stores_one_row(value) => continue,
                 Role::Stored => Readers::One(value),
                 _ => continue,
             };
@@ -271,6 +281,11 @@ impl Chooser<'_> {
                 *held = if *held == Readers::None || *held == reader { reader } else { Readers::Several };
             }
         }
+    }
+
+    fn stores_one_row(&self, value: Value) -> bool {
+        let is_one = |&index: &Value| self.plan.graph.ty(index).elements().is(1);
+        scattered_state(self.plan, value).is_some() && self.plan.node(value).inputs[2..].iter().all(is_one)
     }
 
     fn is_cheap_to_repeat(&self, value: Value) -> bool {

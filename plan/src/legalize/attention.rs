@@ -28,6 +28,7 @@ impl Legalizer<'_> {
             mask: inputs.get(3).copied().filter(|&mask| b.dtype(mask) != DType::Bool || !is_all(b, mask, 1.0)),
             limit: None,
             sinks: inputs.get(4).copied().filter(|&sinks| !is_all(b, sinks, f64::NEG_INFINITY)),
+            newest: None,
         };
         let narrow = |&x: &Value| b.shape(x)[3].as_usize().is_some_and(|d| (1..=WIDEST_HEAD).contains(&d));
         if !inputs[..3].iter().all(narrow) {
@@ -38,7 +39,9 @@ impl Legalizer<'_> {
         if let Some(limit) = searched.and_then(|mask| key_limit(b, mask, &mut { SEARCH_STEPS })) {
             (scoring.mask, scoring.limit) = (scoring.mask.filter(|_| !limit.exact), Some(clamped(b, limit, &keys)?));
         }
-        let result = b.add(Op::Attention { scale, empty_is_nan }, &[&inputs[..3], scoring.mask.as_slice()].concat())?;
+        let mut inputs = [&inputs[..3], scoring.mask.as_slice()].concat();
+        scoring.newest = self.split_off_newest(&mut inputs)?;
+        let result = self.builder.add(Op::Attention { scale, empty_is_nan }, &inputs)?;
         self.scorings.insert(result, scoring);
         Ok(result)
     }

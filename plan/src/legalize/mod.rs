@@ -6,6 +6,7 @@ mod control;
 mod conv;
 mod found;
 mod in_place;
+mod newest;
 mod winograd;
 
 use std::collections::HashMap;
@@ -97,7 +98,9 @@ pub fn run(source: &Graph, half: bool) -> Result<Plan> {
     let mut graph = this.builder.finish();
     let scorings = this.scorings;
     for (value, scoring) in &scorings {
-        graph.nodes[value.index()].inputs.extend([scoring.limit, scoring.slope, scoring.sinks].into_iter().flatten());
+        let inputs = &mut graph.nodes[value.index()].inputs;
+        inputs.extend([scoring.limit, scoring.slope, scoring.sinks].into_iter().flatten());
+        inputs.extend(scoring.newest.into_iter().flat_map(|newest| [newest.place, newest.key, newest.value]));
     }
     let (orders, copies, places, stages) = (this.orders, this.copies, this.places, this.schedule.stages);
     let mut plan = Plan { graph, origins, orders, copies, scorings, places, stages, ..Plan::default() };

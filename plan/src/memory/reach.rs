@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use latite_ir::{Binary, Dim, Graph, Op, Value};
 
+use crate::coords::operand_axis;
 use crate::{Kernel, Plan, Role};
 
 /// Attention may read whole tiles of keys, and so up to this many past its limit.
@@ -64,19 +65,6 @@ fn bounded(plan: &Plan, kernel: &Kernel) -> Option<(Dim, HashSet<Value>)> {
         }
     }
     Some((rows, &within - &beyond))
-}
-
-/// The axis of `operand` whose coordinate is that of `axis` in `value`.
-fn operand_axis(graph: &Graph, value: Value, operand: Value, axis: usize) -> Option<usize> {
-    let (from, to) = (graph.shape(operand), graph.shape(value));
-    let before = |shape: &[Dim], axis: usize| shape[..axis].iter().product::<Dim>();
-    let found = match graph.op(value) {
-        Op::Permute(order) => Some(order[axis]),
-        Op::Reshape(_) => (0..from.len()).rfind(|&old| before(from, old) == before(to, axis)),
-        op if op.is_elementwise() || matches!(op, Op::Expand(_)) => (axis + from.len()).checked_sub(to.len()),
-        _ => None,
-    };
-    found.filter(|&old| from[old] == to[axis])
 }
 
 /// The least and the greatest that an element of an integer tensor can be.

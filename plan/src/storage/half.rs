@@ -59,8 +59,8 @@ fn is_half_product(plan: &Plan, value: Value, limits: &Limits) -> bool {
         DType::F16 => true,
         dtype => dtype == DType::F32 && !limits.wide[factor.index()] && !limits.kept[value.index()],
     };
-    let factors = factors(plan, value);
-    !factors.is_empty() && factors.iter().all(fits)
+    let (factors, newest) = (factors(plan, value), plan.scorings.get(&value).and_then(|scoring| scoring.newest));
+    !factors.is_empty() && factors.iter().all(fits) && newest.is_none_or(|it| fits(&it.key) && fits(&it.value))
 }
 
 /// False for a constant, or a state's initial value, outside the range of f16.

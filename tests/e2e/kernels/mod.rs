@@ -82,6 +82,13 @@ fn minimum_target() -> Target {
     Target::built_in("vulkan-1.1-minimum").unwrap()
 }
 
+/// A tensor in the text form of graphs.
+fn literal(tensor: &Tensor) -> String {
+    let mut digits = String::new();
+    tensor.bytes().iter().for_each(|byte| write!(digits, "{byte:02x}").unwrap());
+    format!("{}{:?} \"{digits}\"", tensor.dtype(), tensor.shape())
+}
+
 /// Many small cases in one graph, since loading a program costs more than running it.
 #[derive(Default)]
 struct Suite {
@@ -128,9 +135,7 @@ impl Suite {
     }
 
     fn constant(&mut self, tensor: &Tensor) -> String {
-        let mut digits = String::new();
-        tensor.bytes().iter().for_each(|byte| write!(digits, "{byte:02x}").unwrap());
-        self.node(format!("const {}{:?} \"{digits}\"", tensor.dtype(), tensor.shape()))
+        self.node(format!("const {}", literal(tensor)))
     }
 
     fn random_constant(&mut self, dtype: DType, shape: &[usize]) -> String {

@@ -11,7 +11,7 @@ use latite::ir::{DType, Dim, Graph, Tensor};
 use latite::runtime::{Device, DeviceKind, Error, Program, ProgramFile};
 use latite_schema::{Kernel, Segment, Shader, Specialization, Variant};
 
-use super::{Setup, Suite, compiles_only, differences};
+use super::{Setup, Suite, compiles_only, differences, literal};
 use crate::support::{device, device_options, graph, run_cpu};
 
 /// Inputs, with the sizes that they give the symbols and the CPU's outputs.
@@ -142,6 +142,7 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) -> Vec<Strin
             loaded => loaded?.session()?,
         };
         for run in suitable {
+            session.reset()?;
             if let Some(wrong) = differences(&graph, &session.run(&run.inputs)?, &run.outputs, setup, scale).first() {
                 return Ok(Verdict::Fails(format!("at {:?}, {wrong}", run.sizes)));
             }
@@ -286,6 +287,37 @@ fn prefill(setup: Setup, tunable: bool) {
 
 fn decoding(setup: Setup, tunable: bool) {
     attention(setup, tunable, "symbol s 1.. hint 4096", "1", &[[1, 3], [1, 700], [1, 4099]]);
+}
+
+/// A step that writes its key and value over NaN, and attends to them: up to its place, or all round a ring.
+fn cached(setup: Setup, tunable: bool) {
+    const ROWS: usize = 1030;
+    for (stale, width, places) in [(0, 32, &[0][..]), (700, 32, &[700]), (0, 136, &[-1030]), (257, 32, &[257, -773])] {
+        let suite = |&place: &i64| {
+            let row = |at: usize| if at / width == stale { f32::NAN } else { (at * at % 23) as f32 / 8.0 - 1.0 };
+            let cache = Tensor::from_values(DType::F32, [1, 1, ROWS, width], (0..ROWS * width).map(row)).unwrap();
+            let states = ["keys", "values"].map(|name| format!("state {name} = {}", literal(&cache)));
+            let mut suite = Suite::with_symbols(&states.join("\n"));
+            let q = suite.random_input(DType::F32, &[1, 2, 1, width]);
+            let at = suite.input(Tensor::from_values(DType::I64, [1], [place]).unwrap());
+            let [k, v] = ["keys", "values"].map(|name| {
+                let (old, new) =
+                    (suite.node(format!("state {name}")), suite.random_input(DType::F32, &[1, 1, 1, width]));
+                let written = suite.node(format!("scatter {old}, {new}, {at} axis=2 bounds=signed"));
+                suite.statements.push(format!("update {name} = {written}"));
+                written
+            });
+            let seen = if places.iter().all(|&place| place >= 0) {
+                let all = suite.node(format!("iota len={ROWS}"));
+                suite.node(format!("le {all}, {at}"))
+            } else {
+                suite.input(Tensor::from_values(DType::Bool, [ROWS], (0..ROWS).map(|at| at % 257 < 2)).unwrap())
+            };
+            suite.case(format!("attention {q}, {k}, {v}, {seen} scale=0.0625 empty_is_nan=false"));
+            suite
+        };
+        check(setup, tunable, 4.0, &Vec::from_iter(places.iter().map(suite)));
+    }
 }
 
 /// Soft caps and sinks, with no mask to look through, for many queries and for one.
@@ -437,6 +469,7 @@ cases! {
         linear_in_f16_arithmetic: linear in HalfArithmetic,
         spread_in_f16: spread in Half,
         capped_in_f16: capped in Half,
+        cached_in_f32: cached in Default,
         quantized_rows: other_quantized_rows in Half,
         recurrent_in_f32: recurrent in Default,
     }

@@ -92,7 +92,7 @@ impl Heads {
         let graph = &shader.plan.graph;
         let node = graph.node(shader.kernel.head);
         let Op::Attention { scale, empty_is_nan } = node.op else { unreachable!("the head is an attention") };
-        let Scoring { slope, mask, limit, sinks } = shader.plan.scorings[&shader.kernel.head];
+        let Scoring { slope, mask, limit, sinks, newest } = shader.plan.scorings[&shader.kernel.head];
         assert!(key_tile <= KEYS_PAST_LIMIT, "a cache that grows has memory for only so many keys past the limit");
         let mask_kind = mask.map_or(0, |mask| if graph.dtype(mask) == DType::Bool { 1 } else { 2 });
         shader.define_ints(&[("KEY_WIDTH", self.key_width), ("VALUE_WIDTH", self.value_width)]);
@@ -100,6 +100,7 @@ impl Heads {
             ("MASK", mask_kind),
             ("LIMITED", limit.is_some().into()),
             ("SINKS", sinks.is_some().into()),
+            ("NEWEST", newest.is_some().into()),
         ]);
         if let Some(Role::Literal(slope)) = slope.map(|slope| shader.plan.role(slope)) {
             shader.define("capped(product)", format!("tanh_f32((product) * {})", literal(DType::F32, slope)));
@@ -133,7 +134,8 @@ impl Heads {
             form,
             locate,
         });
-        for (name, &value) in ["load_k", "load_v"].into_iter().zip(&node.inputs[1..]) {
+        let apart = newest.into_iter().flat_map(|it| [("load_newest_k", it.key), ("load_newest_v", it.value)]);
+        for (name, value) in [("load_k", node.inputs[1]), ("load_v", node.inputs[2])].into_iter().chain(apart) {
             let (axes, locate) = (axes(graph.shape(value), key_tile), &<[Dim]>::to_vec);
             shader.reader(Reader { name, value, axes, lanes, form, locate });
         }
@@ -148,6 +150,7 @@ impl Heads {
         mask.filter(|_| self.skips).inspect(|&mask| per_score("load_mask_run", mask, &scores, 8));
         limit.inspect(|&limit| per_score("load_limit", limit, &self.lines, 1));
         sinks.inspect(|&sinks| per_score("load_sink", sinks, &self.lines, 1));
+        newest.inspect(|newest| per_score("load_newest_place", newest.place, &self.lines, 1));
         shader.finisher(&axes(&per_query(self.value_width), queries_each), result_lanes, locate);
     }
 }

@@ -39,6 +39,76 @@ bool ends_last(int group, int spans, int thread) {
 }
 #endif
 
+float q[ROWS][KEY_PARTS][LANES], sums[ROWS][VALUE_PARTS][LANES], best[ROWS], weight_sum[ROWS];
+int limits[ROWS], newest[1];
+
+#if NEWEST
+#define LOAD(x, d, p) { if (is_newest) load_newest_##x(batch, key_head, 0, p * CLUSTER + part, x[d][p]); \
+    else load_##x(batch, key_head, places[d], p * CLUSTER + part, x[d][p]); }
+#else
+#define LOAD(x, d, p) load_##x(batch, key_head, places[d], p * CLUSTER + part, x[d][p])
+#endif
+#define FOR_KEYS UNROLLED(d, DEPTH) if (d == 0 || !is_newest)
+
+// One step: DEPTH keys for each cluster, from `start` on. Or, if `is_newest`, which is a literal: the one key that is not
+// in the cache yet.
+void take_keys(int batch, int head, int first, int start, int limit, int thread, bool is_newest) {
+    int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, key_head = head / (HEADS / KEY_HEADS), places[DEPTH];
+    float scores[ROWS][DEPTH], k[DEPTH][KEY_PARTS][LANES], v[DEPTH][VALUE_PARTS][LANES];
+    FOR_KEYS {
+        places[d] = is_newest ? clamp(newest[0], 0, KEYS - 1) : min(start + turn + d * SPLIT, limit - 1);
+        // Where the newest key will go, the cache may hold even what no weight of zero hides.
+        if (NEWEST == 1 && !is_newest && places[d] == newest[0]) places[d] = int(places[d] == 0);
+        UNROLLED(p, KEY_PARTS) LOAD(k, d, p);
+        if (LATE_VALUES == 0) UNROLLED(p, VALUE_PARTS) LOAD(v, d, p);
+    }
+    UNROLLED(r, ROWS) FOR_KEYS {
+        scores[r][d] = 0.0;
+        UNROLLED(p, KEY_PARTS) UNROLLED(lane, LANES) scores[r][d] += q[r][p][lane] * k[d][p][lane];
+    }
+#if EXCHANGES
+    barrier();
+    UNROLLED(r, ROWS) FOR_KEYS shares[r][d][thread] = scores[r][d];
+    barrier();
+#endif
+    UNROLLED(r, ROWS) FOR_KEYS {
+        int key = is_newest ? places[d] : start + turn + d * SPLIT;
+        bool counts = NEWEST == 0 || (is_newest ? turn == 0 : key != newest[0]);
+        float score = scores[r][d];
+#if EXCHANGES
+        score = 0.0;
+        UNROLLED(other, CLUSTER) score += shares[r][d][thread - part + other];
+#elif CLUSTER > 1
+        [[unroll]] for (uint mask = 1u; mask < CLUSTER; mask *= 2u) score += subgroupShuffleXor(score, mask);
+#endif
+#ifdef capped
+        score = capped(score);
+#endif
+        score *= SCALE;
+#if MASK
+        Mask mask[1];
+        load_mask(batch, head, min(first + r, QUERIES - 1), places[d], mask);
+        score = masked(score, mask[0]);
+#endif
+        scores[r][d] = counts && key < limits[r] ? score : HIDDEN;
+    }
+    UNROLLED(r, ROWS) {
+        float earlier = best[r];
+        FOR_KEYS best[r] = max(best[r], scores[r][d]);
+        float from = reference(best[r]), fade = weight_of(earlier - from);
+        weight_sum[r] *= fade;
+        UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] *= fade;
+        FOR_KEYS {
+            float weight = weight_of(gap_of(scores[r][d], from));
+            weight_sum[r] += weight;
+            UNROLLED(p, VALUE_PARTS) {
+                if (LATE_VALUES == 1) LOAD(v, d, p);
+                UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
+            }
+        }
+    }
+}
+
 void run(int group, int thread) {
     int batch, head, first, first_key = 0, span = 0, spans = 1;
 #if SPANS > 1
@@ -46,16 +116,20 @@ void run(int group, int thread) {
     group %= GROUPS / SPANS;
 #endif
     find_queries(group, THREADS / TEAM * ROWS, batch, head, first);
-    int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, key_head = head / (HEADS / KEY_HEADS), limit = 0;
-    int longest = 0;
+    int part = thread % CLUSTER, turn = thread / CLUSTER % SPLIT, limit = 0, longest = 0;
 #if SPANS > 1 || EXCHANGES || SKIPPED
     for (int r = 0; r < THREADS / TEAM * ROWS; r++) longest = max(longest, key_limit(batch, head, min(first + r, QUERIES - 1)));
+#endif
+#if SPANS > 1
+    int steps = (longest + SPANS * DEPTH * SPLIT - 1) / (SPANS * DEPTH * SPLIT);
+    int each = longest <= MOST_ALONE ? MOST_ALONE : steps * DEPTH * SPLIT;
+    first_key = span * each;
+    if (span > 0 && first_key >= longest) return;
+    if (longest > each) spans = (longest + each - 1) / each;
 #endif
     survey_mask(batch, head, first, THREADS / TEAM * ROWS, longest, thread);
     first += thread / TEAM * ROWS;
 
-    float q[ROWS][KEY_PARTS][LANES], sums[ROWS][VALUE_PARTS][LANES], best[ROWS], weight_sum[ROWS];
-    int limits[ROWS];
     UNROLLED(r, ROWS) {
         int query = min(first + r, QUERIES - 1);
         UNROLLED(p, KEY_PARTS) load_q(batch, head, query, p * CLUSTER + part, q[r][p]);
@@ -67,65 +141,16 @@ void run(int group, int thread) {
     }
 
     if (EXCHANGES) limit = longest;
+#if NEWEST
+    load_newest_place(batch, head, 0, newest);
+    if (newest[0] == limit - 1) limit--;
+#endif
 #if SPANS > 1
-    int each = max((longest + SPANS * DEPTH * SPLIT - 1) / (SPANS * DEPTH * SPLIT), FEWEST_STEPS) * DEPTH * SPLIT;
-    first_key = span * each;
-    if (span > 0 && first_key >= longest) return;
-    if (longest > each) spans = (longest + each - 1) / each;
     limit = min(limit, first_key + each);
 #endif
-    int start = next_shown(first_key) + turn;
-    for (; start - (EXCHANGES ? turn : 0) < limit; start = next_shown(start - turn + DEPTH * SPLIT) + turn) {
-        float scores[ROWS][DEPTH], k[DEPTH][KEY_PARTS][LANES], v[DEPTH][VALUE_PARTS][LANES];
-        UNROLLED(d, DEPTH) {
-            int key = min(start + d * SPLIT, limit - 1);
-            UNROLLED(p, KEY_PARTS) load_k(batch, key_head, key, p * CLUSTER + part, k[d][p]);
-            if (LATE_VALUES == 0) UNROLLED(p, VALUE_PARTS) load_v(batch, key_head, key, p * CLUSTER + part, v[d][p]);
-        }
-        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
-            scores[r][d] = 0.0;
-            UNROLLED(p, KEY_PARTS) UNROLLED(lane, LANES) scores[r][d] += q[r][p][lane] * k[d][p][lane];
-        }
-#if EXCHANGES
-        barrier();
-        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) shares[r][d][thread] = scores[r][d];
-        barrier();
-#endif
-        UNROLLED(r, ROWS) UNROLLED(d, DEPTH) {
-            int key = start + d * SPLIT;
-            float score = scores[r][d];
-#if EXCHANGES
-            score = 0.0;
-            UNROLLED(other, CLUSTER) score += shares[r][d][thread - part + other];
-#elif CLUSTER > 1
-            [[unroll]] for (uint mask = 1u; mask < CLUSTER; mask *= 2u) score += subgroupShuffleXor(score, mask);
-#endif
-#ifdef capped
-            score = capped(score);
-#endif
-            score *= SCALE;
-#if MASK
-            Mask mask[1];
-            load_mask(batch, head, min(first + r, QUERIES - 1), min(key, limit - 1), mask);
-            score = masked(score, mask[0]);
-#endif
-            scores[r][d] = key < limits[r] ? score : HIDDEN;
-        }
-        UNROLLED(r, ROWS) {
-            float earlier = best[r];
-            UNROLLED(d, DEPTH) best[r] = max(best[r], scores[r][d]);
-            float from = reference(best[r]), fade = weight_of(earlier - from);
-            weight_sum[r] *= fade;
-            UNROLLED(p, VALUE_PARTS) UNROLLED(lane, LANES) sums[r][p][lane] *= fade;
-            UNROLLED(d, DEPTH) {
-                float weight = weight_of(gap_of(scores[r][d], from));
-                weight_sum[r] += weight;
-                UNROLLED(p, VALUE_PARTS) {
-                    if (LATE_VALUES == 1) load_v(batch, key_head, min(start + d * SPLIT, limit - 1), p * CLUSTER + part, v[d][p]);
-                    UNROLLED(lane, LANES) sums[r][p][lane] += weight * v[d][p][lane];
-                }
-            }
-        }
+    if (NEWEST == 1 && span == 0) take_keys(batch, head, first, 0, 0, thread, true);
+    for (int start = next_shown(first_key); start < limit; start = next_shown(start + DEPTH * SPLIT)) {
+        take_keys(batch, head, first, start, limit, thread, false);
     }
 
 #if SPLIT == 1

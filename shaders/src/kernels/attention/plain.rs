@@ -10,8 +10,8 @@ use crate::kernels::{Context, Variant, ceil_div, ceil_power, floor_power};
 
 /// From this many keys, a decoding step gains by more threads than it loses in merging their sums.
 const LONG_CONTEXT: i64 = 2048;
-/// Fewer keys than this take less time than merging spans does.
-const SHORTEST_SPAN: i64 = 256;
+/// One workgroup takes so many keys in less time than merging spans does.
+const MOST_ALONE: i64 = 256;
 /// Up to this many queries for each head, workgroups can share the keys of a cache that holds at least so many.
 const SPANNED: (i64, i64) = (8, 1024);
 
@@ -148,7 +148,7 @@ fn variant(context: &mut Context, heads: &Heads, shape: Plain) -> Variant {
         shader.scratch_reader("load_span", messages, &sums, lanes);
         shader.counter(counters, messages);
     }
-    shader.define_ints(&[("SPANS", spans), ("FEWEST_STEPS", ceil_div(SHORTEST_SPAN, split * depth))]);
+    shader.define_ints(&[("SPANS", spans), ("MOST_ALONE", MOST_ALONE)]);
     let reading = Reading { form: Form::Scalars, lanes, tiles: [1, 1, lanes * cluster], mask_lanes: 1 };
     heads.begin(&mut shader, reading, queries_each, if split == 1 { lanes } else { 1 });
     shader.define_ints(&[("LANES", lanes), ("CLUSTER", cluster), ("SPLIT", split), ("ROWS", rows), ("DEPTH", depth)]);

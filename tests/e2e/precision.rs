@@ -170,3 +170,21 @@ fn an_infinity_does_not_hide_an_overflow_beside_it() {
     let error = session.run(&inputs(-1e5)).unwrap_err().to_string();
     assert!(error.contains("overflowed f16"), "{error}");
 }
+
+#[test]
+fn an_erf_between_products_is_exact_near_zero_unless_one_is_added_to_it() {
+    let values = [-5.0, -2.0, -0.5, -1e-3, 0.0, 2e-6, 0.25, 3.0, f32::NAN].map(|x| [x; 16]).concat();
+    let inputs = [
+        Tensor::from_vec(DType::F32, [9, 16], values).unwrap(),
+        Tensor::from_values(DType::F32, [16, 16], (0..256).map(|at| at % 17 == 0)).unwrap(),
+    ];
+    for (factor, then) in [("1.0", "add %e, 1.0"), ("1e-7", "mul %e, 1e7")] {
+        let model = graph(&format!(
+            "graph(%x: f32[9, 16], %w: f32[16, 16]) {{
+                %h = matmul %x, %w; %s = mul %h, {factor}; %e = erf %s; %a = {then}; %y = matmul %a, %w; return %y
+            }}"
+        ));
+        let outputs = session(model.clone(), &in_half(|_| {})).run(&inputs).unwrap();
+        assert_close(&outputs, &run_cpu(&model, &inputs), 1e-3);
+    }
+}

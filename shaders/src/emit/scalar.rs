@@ -3,8 +3,10 @@
 //! Small integers live in 32 bits, extended by their sign; 64-bit ones in a `uvec2`, low word first; f16 and bf16 in a
 //! float that is rounded after each op.
 
-use latite_ir::{Binary, Combine, DType, Op, Scalar, Tensor, Unary, Value};
+use latite_ir::{Binary, Combine, DType, Node, Op, Scalar, Tensor, Unary, Value};
+use latite_plan::Role;
 
+use super::Shader;
 use super::function::Function;
 
 pub fn glsl_type(dtype: DType) -> &'static str {
@@ -162,6 +164,17 @@ impl Function<'_, '_> {
         self.bind(&format!("{precise}{}", glsl_type(dtype)), expression)
     }
 
+    /// Whether an epilogue only adds 1 to `value`, as GELU does, and rounds what follows. Then only its absolute error
+    /// matters.
+    fn is_beside_one(&self, value: Value) -> bool {
+        let Shader { plan, kernel, exact, .. } = &*self.shader;
+        let is_one = |&term: &Value| matches!(plan.role(term), Role::Literal(number) if number.to_f64() == 1.0);
+        let adds_one = |user: &Node| user.op == Op::Binary(Binary::Add) && user.inputs.iter().any(is_one);
+        let mut users = kernel.epilogue.iter().map(|&user| plan.node(user)).filter(|user| user.inputs.contains(&value));
+        let stays_here = kernel.epilogue.contains(&value) && plan.role(value) == Role::Inline;
+        stays_here && !exact.contains(&value) && users.all(adds_one)
+    }
+
     /// One element of an elementwise op.
     pub fn apply(&mut self, value: Value, operands: &[(DType, &str)]) -> String {
         let node = self.shader.plan.node(value);
@@ -170,6 +183,7 @@ impl Function<'_, '_> {
             (Op::Cast(to), &[(from, x)]) if from == *to => return x.to_owned(),
             (Op::Cast(to), &[(from, x)]) => cast(from, *to, x),
             (Op::Bitcast(to), &[(from, x)]) => bitcast(from, *to, x),
+            (Op::Unary(Unary::Erf), &[(DType::F32, x)]) if self.is_beside_one(value) => format!("erf_beside_one({x})"),
             (Op::Unary(op), &[(dtype, x)]) => unary(*op, dtype, x),
             (Op::Binary(op), &[(left, a), (right, b)]) if op.is_logical() => {
                 binary(*op, DType::Bool, &is_nonzero(left, a), &is_nonzero(right, b))

@@ -39,12 +39,18 @@ float tanh_f32(float x) {
     return abs(x) >= 0.35 ? with_sign_of(1.0 - 2.0 * small / (1.0 + small), x) : x * series;
 }
 
-// Away from zero, formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
-float erf_f32(float x) {
-    float size = min(abs(x), 8.0), s = size * size, t = 1.0 / (1.0 + 0.3275911 * size);
-    float series = 1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216 - s / 1320))));
+// Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
+float erf_beside_one(float x) {
+    float size = min(abs(x), 8.0), t = 1.0 / (1.0 + 0.3275911 * size);
     float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
-    return abs(x) >= 0.5 ? with_sign_of(1.0 - tail * exp(-s), x) : 1.1283791671 * x * series;
+    return is_nan_f32(x) ? x : with_sign_of(1.0 - tail * exp(-size * size), x);
+}
+
+// Near zero, a series keeps the error small beside the result itself.
+float erf_f32(float x) {
+    float size = min(abs(x), 8.0), s = size * size;
+    float series = 1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216 - s / 1320))));
+    return abs(x) >= 0.5 ? erf_beside_one(x) : 1.1283791671 * x * series;
 }
 
 // 32 bits of 2 / pi, the first of them `skipped` places after the point. There are zeros before the point.

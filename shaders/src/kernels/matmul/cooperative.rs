@@ -41,13 +41,19 @@ impl Tile {
         [32, 32, 128, 2, 2, 1, 1],
         [32, 32, 256, 1, 1, 8, 1],
         [32, 64, 128, 1, 2, 4, 1],
+        [32, 64, 128, 2, 2, 2, 1],
+        [32, 128, 128, 1, 4, 2, 1],
+        [48, 32, 256, 1, 1, 8, 1],
         [64, 32, 64, 2, 1, 2, 1],
         [64, 32, 64, 2, 1, 2, 2],
         [64, 64, 64, 2, 2, 2, 2],
+        [64, 96, 128, 2, 3, 2, 1],
         [64, 128, 64, 2, 4, 1, 1],
         [128, 64, 32, 2, 2, 1, 2],
         [128, 64, 32, 4, 2, 1, 2],
+        [128, 96, 64, 4, 3, 1, 1],
         [128, 128, 32, 2, 2, 1, 2],
+        [128, 128, 64, 4, 4, 1, 1],
         [192, 128, 64, 4, 2, 1, 1],
         [256, 128, 32, 4, 2, 1, 1],
         // For matrices of eight rows.
@@ -152,7 +158,8 @@ impl tiled::Tile for Tile {
         let (end_wait, end_work) = (410 + 32 * sums / threads, sums / 11 + bm * bn / 4);
         let shared_bytes = 16 * self.shared_words(problem.along_k);
         let resident = problem.resident(threads, self.registers(), shared_bytes);
-        problem.cycles(self.sides, resident, [step_wait, end_wait], [step_work, end_work])
+        let by_cores = problem.cycles(self.sides, resident, [step_wait, end_wait], [step_work, end_work]);
+        (by_cores as f64).hypot(problem.cache_cycles(self.sides)) as i64
     }
 
     fn name(&self) -> String {

@@ -36,11 +36,22 @@ impl Problem {
         4500 + 8 * spans * self.results() / (16 * i64::from(self.character.cores))
     }
 
+    fn groups(self, [bm, bn, _]: [i64; 3]) -> i64 {
+        self.batches.saturating_mul(ceil_div(self.m, bm)).saturating_mul(ceil_div(self.n, bn))
+    }
+
+    /// What it takes the cache that all cores share to give every tile its operands, at 22 halves a cycle for each core.
+    /// Windows overlap, and so come mostly from a core's own cache.
+    pub fn cache_cycles(self, sides @ [bm, bn, bk]: [i64; 3]) -> f64 {
+        let halves = self.groups(sides) as f64 * ceil_div(self.k, bk) as f64 * ((bm + bn) * bk) as f64;
+        if self.windowed { 0.0 } else { halves / (22.0 * f64::from(self.character.cores)) }
+    }
+
     /// A core holds `resident` workgroups at once. Each waits, and occupies the core, for so many cycles in each step
     /// and so many at its end.
-    pub fn cycles(self, [bm, bn, bk]: [i64; 3], resident: i64, waits: [i64; 2], works: [i64; 2]) -> i64 {
-        let groups = self.batches.saturating_mul(ceil_div(self.m, bm)).saturating_mul(ceil_div(self.n, bn));
-        let (per_core, steps) = (ceil_div(groups, self.character.cores.into()), ceil_div(self.k, bk) as f64);
+    pub fn cycles(self, sides: [i64; 3], resident: i64, waits: [i64; 2], works: [i64; 2]) -> i64 {
+        let per_core = ceil_div(self.groups(sides), self.character.cores.into());
+        let steps = ceil_div(self.k, sides[2]) as f64;
         let total = |turns: i64, [step, end]: [i64; 2]| turns as f64 * (steps * step as f64 + end as f64);
         total(ceil_div(per_core, resident), waits).hypot(total(per_core, works)) as i64
     }

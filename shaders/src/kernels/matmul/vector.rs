@@ -181,7 +181,8 @@ fn dotted_shapes(context: &Context, product: &Product, rows: i64) -> Vec<Shape> 
         (_, true) if groups <= 128 && (n < 4 * enough || !has_one_plane) => [1, 8, steps],
         _ => [columns, 8, steps],
     };
-    let first = shape(best).or_else(|| shape([columns, 8, steps]));
+    // Several rows may fit shared memory only if fewer threads share a column.
+    let first = [best, [columns, 8, steps], [columns, 8, steps.max(2)]].into_iter().find_map(shape);
     let others = [[1, 8], [2, 8], [4, 8], [8, 8], [2, 16], [4, 16], [2, 32], [4, 32]]
         .into_iter()
         .filter(|_| context.is_tunable());

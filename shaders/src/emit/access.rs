@@ -196,6 +196,8 @@ impl Function<'_, '_> {
     pub fn store_elements(&mut self, elements: &Elements, names: &[String]) {
         let Format::Plain(dtype) = elements.format else { unreachable!("only weights are packed") };
         let (bits, offsets) = (i64::from(dtype.bits()), &elements.offsets);
+        let plan = self.shader.plan;
+        let is_texture = matches!(elements.resource, Resource::Tensor(value) if plan.storage(value).texture.is_some());
         let mut lane = 0;
         while let Some(first) = offsets.get(lane) {
             let fills = |&width: &i64| {
@@ -205,7 +207,9 @@ impl Function<'_, '_> {
             };
             let width = [128, 64, 32].into_iter().find(fills).unwrap_or(bits);
             let group = &names[lane..lane + (width / bits) as usize];
-            let word = |names| if dtype == elements.dtype { encode(dtype, names) } else { self.rounded_halves(names) };
+            let word = |names| {
+                if dtype == elements.dtype { encode(dtype, names) } else { self.rounded_halves(names, is_texture) }
+            };
             let words: Vec<String> = group.chunks((32 / bits).max(1) as usize).map(word).collect();
             let write = self.accessor(elements.resource, Accessor::Write(width));
             let unit = self.index(&first.floor_div(&(width / bits).into()));
@@ -214,10 +218,12 @@ impl Function<'_, '_> {
         }
     }
 
-    /// The word that holds one or two floats, each rounded to the nearest half.
-    pub fn rounded_halves(&mut self, names: &[String]) -> String {
-        self.shader.interface.converts_halves = self.shader.profile.rounds_halves;
-        let round = if self.shader.profile.rounds_halves { "convert_to_halves" } else { "round_to_halves" };
+    /// The word that holds one or two floats, each rounded to the nearest half. A texel takes them as floats again, so
+    /// a driver may leave out a conversion, and let the image store round as it likes.
+    pub fn rounded_halves(&mut self, names: &[String], for_texel: bool) -> String {
+        let converts = self.shader.profile.rounds_halves && !for_texel;
+        self.shader.interface.converts_halves |= converts;
+        let round = if converts { "convert_to_halves" } else { "round_to_halves" };
         format!("{round}(vec2({}, {}))", names[0], names.get(1).map_or("0.0", String::as_str))
     }
 

@@ -195,6 +195,29 @@ fn stored_halves_are_rounded_to_the_nearest() {
     suite.check(Setup::Default, 0.0);
 }
 
+/// A product with the identity shows what was stored between two convolutions.
+#[test]
+fn activations_are_rounded_to_the_nearest_half_in_either_storage() {
+    let model = |rounding: &str| {
+        let conv = "axes=[(stride=1 dilation=1 spread=1 before=0 after=0)] groups=1";
+        crate::support::graph(&format!(
+            "graph(%x: f32[1, 16, 64], %w: f32[16, 16, 1], %fine: f32[64]) {{
+                %a = conv %x, %w {conv}; %b = add %a, %fine; {rounding}; %y = conv %h, %w {conv}; return %y
+            }}"
+        ))
+    };
+    let inputs = [
+        Tensor::from_values(DType::F32, [1, 16, 64], (0..1024).map(|at| [1, -2, 1][at % 3])).unwrap(),
+        Tensor::from_values(DType::F32, [16, 16, 1], (0..256).map(|at| at % 17 == 0)).unwrap(),
+        Tensor::from_values(DType::F32, [64], (0..64).map(|at| at as f32 / 5000.0)).unwrap(),
+    ];
+    let expected = crate::support::run_cpu(&model("%c = cast %b to=f16; %h = cast %c to=f32"), &inputs);
+    for setup in [Setup::Half, Setup::HalfTextures] {
+        let outputs = setup.session(&model("%h = cast %b to=f32")).unwrap().run(&inputs).unwrap();
+        assert!(outputs == expected, "{setup:?}");
+    }
+}
+
 macro_rules! rows {
     ($($name:ident: $dtype:ident in $setup:ident),* $(,)?) => {$(
         #[test]

@@ -61,7 +61,8 @@ pub struct Scoring {
     pub newest: Option<Newest>,
 }
 
-/// A key and its value that stand in for those at one place, where they are stored only later.
+/// A key and its value that stand in for those at one place. The attention never uses what the cache holds there, so
+/// they may be stored before it, beside it or after it.
 #[derive(Debug, Clone, Copy)]
 pub struct Newest {
     /// One i32.

@@ -1,8 +1,8 @@
 //! Checks what each step promises to the next, so that a fault is blamed on the step that made it.
 //!
 //! - After legalization, every node is well typed and has a kernel, and has an order of axes. Outputs are dense copies.
-//! - After fusion, each stored node has one kernel. What a kernel reads is written at an earlier level, and a state is
-//!   overwritten only after its last reader.
+//! - After fusion, each stored node has one kernel. What a kernel reads is written at an earlier level, and a copy
+//!   overwrites a state only after its last reader.
 //! - After storage, only weights are packed, only f32 is narrowed, and dense copies are as their type says.
 //! - After allocation, every tensor has a place while it is in use, and no two that are alive together overlap.
 

@@ -51,23 +51,13 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
         }
         grouper.start(plan, value, &behind);
     }
-    // A stage and a level.
-    let mut last_read: HashMap<Value, (usize, usize)> = HashMap::new();
-    for Growing { kernel, .. } in &grouper.kernels {
-        let time = (plan.stage(kernel.head), kernel.level);
-        for &read in kernel.reads.iter().filter(|&&read| scattered_state(plan, kernel.head) != Some(read)) {
-            last_read.entry(read).and_modify(|last| *last = time.max(*last)).or_insert(time);
-        }
-    }
-    for (number, Growing { kernel, has_readers, .. }) in grouper.kernels.iter().enumerate() {
-        updates.extend(scattered_state(plan, kernel.head).filter(|_| !has_readers).map(|state| (number, state)));
-    }
-    for (update, state) in updates {
-        let Kernel { head, level, .. } = &mut grouper.kernels[update].kernel;
-        let read = last_read.get(&state).filter(|(stage, _)| *stage == plan.stage(*head));
-        *level = read.map_or(0, |(_, read)| read + 1).max(*level);
-    }
-    let needed = |value: &Value| last_read.contains_key(value) || results.contains(value);
+    let scatters = grouper.kernels.iter().enumerate().filter(|(_, growing)| !growing.has_readers);
+    let scatters = scatters.filter_map(|(number, it)| Some((number, scattered_state(plan, it.kernel.head)?)));
+    // These go first, since they may read a state that is updated.
+    grouper.delay(plan, scatters.collect());
+    grouper.delay(plan, updates);
+    results.extend(grouper.kernels.iter().flat_map(|growing| &growing.kernel.reads));
+    let needed = |value: &Value| results.contains(value);
     let finish =
         |Growing { kernel, members, .. }| Kernel { stores: members.into_iter().filter(needed).collect(), ..kernel };
     let mut kernels: Vec<Kernel> = grouper.kernels.into_iter().map(finish).collect();
@@ -77,6 +67,23 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
 }
 
 impl Grouper {
+    /// Moves each of these kernels past the others of its stage that read the state that it writes.
+    fn delay(&mut self, plan: &Plan, writers: Vec<(usize, Value)>) {
+        // A stage and a level.
+        let mut last_read: HashMap<Value, (usize, usize)> = HashMap::new();
+        for Growing { kernel, .. } in &self.kernels {
+            let time = (plan.stage(kernel.head), kernel.level);
+            for &read in kernel.reads.iter().filter(|&&read| scattered_state(plan, kernel.head) != Some(read)) {
+                last_read.entry(read).and_modify(|last| *last = time.max(*last)).or_insert(time);
+            }
+        }
+        for (writer, state) in writers {
+            let Kernel { head, level, .. } = &mut self.kernels[writer].kernel;
+            let read = last_read.get(&state).filter(|(stage, _)| *stage == plan.stage(*head));
+            *level = read.map_or(0, |(_, read)| read + 1).max(*level);
+        }
+    }
+
     /// The first level of `stage` at which all of `reads` are ready.
     fn level_after(&self, plan: &Plan, stage: usize, reads: &[Value]) -> usize {
         let written = reads.iter().flat_map(|read| plan.assignments(*read).iter().chain([read]));

@@ -470,6 +470,7 @@ cases! {
         spread_in_f16: spread in Half,
         capped_in_f16: capped in Half,
         cached_in_f32: cached in Default,
+        cached_in_f16: cached in Half,
         quantized_rows: other_quantized_rows in Half,
         recurrent_in_f32: recurrent in Default,
     }

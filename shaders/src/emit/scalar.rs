@@ -164,8 +164,8 @@ impl Function<'_, '_> {
         self.bind(&format!("{precise}{}", glsl_type(dtype)), expression)
     }
 
-    /// Whether an epilogue only adds 1 to `value`, as GELU does, and rounds what follows. Then only its absolute error
-    /// matters.
+    /// Whether an epilogue only adds 1 to `value`, as GELU does, and no later op needs its last bit. Then only its
+    /// absolute error matters.
     fn is_beside_one(&self, value: Value) -> bool {
         let Shader { plan, kernel, exact, .. } = &*self.shader;
         let is_one = |&term: &Value| matches!(plan.role(term), Role::Literal(number) if number.to_f64() == 1.0);

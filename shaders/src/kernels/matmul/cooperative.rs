@@ -124,7 +124,7 @@ pub fn ranked(problem: Problem, unit: MatrixUnit) -> Vec<Tile> {
     };
     let (mut tiles, others) = (sorted(Tile::USUAL), sorted(Tile::FOR_TUNING));
     // Tuning tries only the first few, among which both tables must be.
-    let middle = tiles.len() / 2;
+    let middle = (tiles.len() / 2).min(tiled::RUNNERS_UP[0] * 2 / 3);
     tiles.splice(middle..middle, others);
     if problem.character.has(Fault::EmulatesMatrices) {
         let mut small = sorted(Tile::SMALL);

@@ -14,7 +14,7 @@ pub const WORDS: &str = include_str!("words.glsl");
 /// Where the number of rows is known only at run time, a tile is chosen for each of these.
 const ROW_CLASSES: [i64; 4] = [32, 128, 512, 4096];
 /// How many tiles a tunable program carries for each class, and how many ways to split K.
-const RUNNERS_UP: [usize; 2] = [16, 4];
+pub const RUNNERS_UP: [usize; 2] = [16, 4];
 /// A span of K is at least this long.
 const SHORTEST_SPAN: i64 = 128;
 /// The most matrices whose rows one workgroup can count in shared memory.

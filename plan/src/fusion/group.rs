@@ -53,7 +53,7 @@ pub fn kernels(plan: &Plan, may_fuse: MayFuse) -> Vec<Kernel> {
     }
     let scatters = grouper.kernels.iter().enumerate().filter(|(_, growing)| !growing.has_readers);
     let scatters = scatters.filter_map(|(number, it)| Some((number, scattered_state(plan, it.kernel.head)?)));
-    // These go first, since they may read a state that is updated.
+    // Scatters are delayed first, since they may read a state that is updated.
     grouper.delay(plan, scatters.collect());
     grouper.delay(plan, updates);
     results.extend(grouper.kernels.iter().flat_map(|growing| &growing.kernel.reads));

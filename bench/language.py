@@ -44,9 +44,9 @@ def export_pt2(case: Case) -> None:
     pytorch.export(case, model.cpu(), checked | timed, ({1: count}, {0: count}))
 
 
-def latite(case: Case, flags: tuple[str, ...] = ()) -> Timer:
+def latite(case: Case, flags: tuple[str, ...] = (), baseline: bool = False) -> Timer:
     case.once("pt2", export_pt2)
-    program = Program(case, "--precision", "f16", *flags)
+    program = Program(case, "--precision", "f16", *flags, baseline=baseline)
 
     def timer() -> Figures:
         steps = {name: program.bench(run=name) for name in (step_name(*step) for step in STEPS)}
@@ -137,4 +137,5 @@ SUITE = Suite(
         "latite-f16": latite,
         "llama.cpp-f16": partial(llama_bench, weights="f16"),
     },
+    extras={"baseline-q4": partial(latite, flags=("--quantize", "q4"), baseline=True)},
 )

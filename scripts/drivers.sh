@@ -88,6 +88,8 @@ on_driver() (
     lavapipe)
         # It offers its 8x8 matrices at every width, and crashes on them at 16.
         [ "$model" = 8 ] || export LATITE_DISABLE=cooperativeMatrix
+        # At 16 it also crashes on doubles.
+        [ "$model" != 16 ] || LATITE_DISABLE+=,shaderFloat64
         VK_DRIVER_FILES=$VK_ADD_DRIVER_FILES LP_NATIVE_VECTOR_WIDTH=$((32 * model)) exec "${@:2}"
         ;;
     swiftshader) VK_DRIVER_FILES=$(need_swiftshader) exec "${@:2}" ;;

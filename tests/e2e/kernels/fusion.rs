@@ -4,7 +4,7 @@ use latite::ir::{DType, Tensor};
 use latite::runtime::Argument;
 use pretty_assertions::assert_eq;
 
-use super::{Setup, Suite};
+use super::{Setup, Suite, has_subgroups, offers};
 
 /// Checks the results, and gives the kernels in the order that they ran.
 fn kernels(suite: &Suite, scale: f64) -> Vec<String> {
@@ -59,7 +59,8 @@ fn a_large_four_bit_product_of_one_row_uses_integer_dot_products() {
     let normed = suite.node(format!("norm {x} kind=rms axes=[1] epsilon=1e-5"));
     suite.case(format!("matmul {normed}, {weight}"));
     let variants = suite.check(Setup::Half, 1.0);
-    assert!(variants.iter().all(|name| name.contains("integer dot")), "{variants:?} ran");
+    let can_dot = has_subgroups() && offers(latite_schema::Feature::IntegerDot);
+    assert!(variants.iter().all(|name| name.contains("integer dot") == can_dot), "{variants:?} ran");
 }
 
 #[test]

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use latite::ir::{DType, Tensor};
 use latite_schema::Feature;
 
-use super::{Setup, Suite};
-use crate::support::device;
+use super::{Setup, Suite, compiles_only, offers};
 
 /// Tests would pass on the plain variants alone, so they also ask which ones ran.
 #[track_caller]
 fn assert_used_matrices(setup: Setup, variants: &BTreeSet<String>) {
-    if setup == Setup::Half && device().info().capabilities.has(Feature::CooperativeMatrix) {
+    if setup == Setup::Half && offers(Feature::CooperativeMatrix) && !compiles_only() {
         assert!(variants.iter().any(|name| name.contains("coop")), "only {variants:?} ran");
     }
 }

@@ -19,6 +19,7 @@ use latite::ir::{DType, Graph, Scalar, Tensor};
 use latite::runtime::{Argument, Device, Session};
 use latite::{Options, Precision, Storage};
 use latite_passes::Target;
+use latite_schema::Feature;
 use pretty_assertions::assert_eq;
 
 use crate::support::{device, device_options, graph, run_cpu, strict};
@@ -43,6 +44,10 @@ enum Setup {
 impl Setup {
     fn is_minimum(self) -> bool {
         matches!(self, Self::Minimum | Self::MinimumHalf | Self::MinimumTexturesUnfused)
+    }
+
+    fn has_f64(self) -> bool {
+        !self.is_minimum() && offers(Feature::Float64)
     }
 
     fn is_half(self) -> bool {
@@ -171,13 +176,24 @@ impl Suite {
         let graph = self.graph();
         let mut session = setup.session(&graph).unwrap_or_else(|error| panic!("{setup:?}: {error}"));
         let arguments: Vec<Argument> = self.inputs.iter().map(Argument::from).collect();
-        let variants = session.profile(&arguments).unwrap().0.into_iter().map(|step| step.variant).collect();
+        // A driver with no GPU never writes its timestamps.
+        let steps = if compiles_only() { Vec::new() } else { session.profile(&arguments).unwrap().0 };
+        let variants = steps.into_iter().map(|step| step.variant).collect();
         let (got, want) = (session.run(&self.inputs).unwrap(), run_cpu(&graph, &self.inputs));
         // A run survives a variant that the driver refuses, which would then go untested.
         let failures = [session.program().warnings(), differences(&graph, &got, &want, setup, scale)].concat();
         assert!(failures.is_empty(), "{setup:?}:\n{}", failures.join("\n"));
         variants
     }
+}
+
+fn offers(feature: Feature) -> bool {
+    device().info().capabilities.has(feature)
+}
+
+/// Whether the variants that need subgroups can run. Those take eight lanes at least.
+fn has_subgroups() -> bool {
+    offers(Feature::Subgroups) && device().info().capabilities.subgroup_sizes.iter().any(|&size| size >= 8)
 }
 
 /// `LATITE_COMPILE_ONLY` says that the driver has no GPU under it, so that only its errors mean anything.

@@ -54,7 +54,7 @@ fn check_seeds(setup: Setup, first: u64) {
     let asked = std::env::var("LATITE_RANDOM_GRAPHS").ok();
     let bounds = asked.map(|range| range.split("..").map(|seed| seed.parse().unwrap()).collect::<Vec<u64>>());
     let dtypes: Vec<DType> =
-        DType::ALL.iter().copied().filter(|&dtype| dtype != DType::F64 || !setup.is_minimum()).collect();
+        DType::ALL.iter().copied().filter(|&dtype| dtype != DType::F64 || setup.has_f64()).collect();
     for seed in bounds.map_or(first..first + 3, |bounds| first + bounds[0]..first + bounds[1]) {
         let random = RandomGraph::new(seed, 40, &dtypes, setup.is_half());
         if failure(&random, seed, setup).is_some() {

@@ -3,7 +3,7 @@
 use latite::ir::{Binary, Combine, DType, PadMode, Scalar, Tensor, Unary};
 use latite_passes::registry::REGISTRY;
 
-use super::{Setup, Suite};
+use super::{Setup, Suite, compiles_only};
 
 /// The values that break careless kernels.
 fn extremes(dtype: DType) -> Vec<Scalar> {
@@ -17,7 +17,7 @@ fn extremes(dtype: DType) -> Vec<Scalar> {
     integers.into_iter().map(|value| Scalar::Int(value.clamp(least, most))).collect()
 }
 
-fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
+fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str], has_f64: bool) {
     let values = extremes(dtype);
     let row = suite.input(Tensor::from_values(dtype, [values.len()], values.clone()).unwrap());
     let column = suite.node(format!("reshape {row} shape=[{}, 1]", values.len()));
@@ -30,7 +30,10 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
             _ if Unary::from_name(op).is_some() => vec![format!("{op} {row}")],
             _ if Binary::from_name(op).is_some() => vec![format!("{op} {column}, {row}")],
             "select" => vec![format!("select {truths}, {x}, {}", suite.random_input(dtype, &[7]))],
-            "cast" => DType::ALL.iter().map(|to| format!("cast {row} to={to}")).collect(),
+            "cast" => {
+                let held = DType::ALL.iter().filter(|&&to| has_f64 || to != DType::F64);
+                held.map(|to| format!("cast {row} to={to}")).collect()
+            }
             "bitcast" => {
                 let alike = DType::ALL.iter().filter(|to| to.size() == dtype.size() && to.is_int() && **to != dtype);
                 alike.take(1).map(|to| format!("bitcast {row} to={to}")).collect()
@@ -165,12 +168,12 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str]) {
 fn check_rows(dtype: DType, setup: Setup) {
     let claimed = REGISTRY.iter().filter(|row| row.dtypes().any(|claimed| claimed == dtype));
     let mut ops: Vec<&str> = claimed.flat_map(|row| row.ops).copied().collect();
-    if setup.is_minimum() {
-        // It has no f64 to cast to.
-        ops.retain(|&op| op != "cast");
+    if compiles_only() {
+        // The host would read their sizes from memory that nothing wrote.
+        ops.retain(|op| !["item", "nonzero", "suppress"].contains(op));
     }
     let mut suite = Suite::default();
-    add_cases(&mut suite, dtype, &ops);
+    add_cases(&mut suite, dtype, &ops, setup.has_f64());
     suite.check(setup, 1.0);
 }
 
@@ -214,7 +217,7 @@ fn activations_are_rounded_to_the_nearest_half_in_either_storage() {
     let expected = crate::support::run_cpu(&model("%c = cast %b to=f16; %h = cast %c to=f32"), &inputs);
     for setup in [Setup::Half, Setup::HalfTextures] {
         let outputs = setup.session(&model("%h = cast %b to=f32")).unwrap().run(&inputs).unwrap();
-        assert!(outputs == expected, "{setup:?}");
+        assert!(compiles_only() || outputs == expected, "{setup:?}");
     }
 }
 

@@ -2,13 +2,13 @@
 
 use latite::ir::{DType, Tensor};
 
-use super::{Setup, Suite, compiles_only, differences};
+use super::{Setup, Suite, compiles_only, differences, has_subgroups};
 use crate::support::{device, graph, run_cpu};
 
 #[track_caller]
 fn assert_ran(suite: &Suite, setup: Setup, scale: f64, wanted: &str) {
     let variants = suite.check(setup, scale);
-    assert!(variants.iter().any(|name| name.contains(wanted)), "only {variants:?} ran");
+    assert!(compiles_only() || variants.iter().any(|name| name.contains(wanted)), "only {variants:?} ran");
 }
 
 #[test]
@@ -64,8 +64,11 @@ fn transforms_take_any_length() {
         suite.case(format!("fourier {re} type=f32[2, {bins}, 2]"));
         suite.case(format!("fourier {re}, {im} inverse=1 type=f32[2, {bins}, 2]"));
     }
-    let (exact, varying) = (suite.random_input(DType::F64, &[37]), suite.random(DType::F32, &[3, 129]));
-    suite.case(format!("fourier {exact} type=f64[37, 2]"));
+    if Setup::Default.has_f64() {
+        let exact = suite.random_input(DType::F64, &[37]);
+        suite.case(format!("fourier {exact} type=f64[37, 2]"));
+    }
+    let varying = suite.random(DType::F32, &[3, 129]);
     let varying = suite.input_as(varying, "[3, n]");
     suite.case(format!("fourier {varying} type=f32[3, n, 2]"));
     assert_ran(&suite, Setup::Default, 4.0, "bluestein");
@@ -100,7 +103,8 @@ fn workgroups_share_the_filled_part_of_a_cache() {
         let seen = suite.node(format!("le {keys}, {last}"));
         suite.case(format!("attention {q}, {k}, {v}, {seen} scale=0.125"));
     }
-    assert_ran(&suite, Setup::Default, 4.0, "spans");
+    let can_share = has_subgroups() && ["discrete", "software"].contains(&device().info().class);
+    assert_ran(&suite, Setup::Default, 4.0, if can_share { "spans" } else { "plain" });
 }
 
 #[test]
@@ -133,7 +137,7 @@ fn rows_that_pick_the_same_matrix_are_grouped() {
         let variants = suite.check(setup, 4.0);
         assert!(
             variants.iter().all(|name| !name.contains("vector"))
-                && variants.iter().any(|name| name.contains("grouped")),
+                && (compiles_only() || variants.iter().any(|name| name.contains("grouped"))),
             "{variants:?}"
         );
     }
@@ -164,7 +168,7 @@ fn many_updates_are_added_in_parallel() {
         suite.case(format!("scatter {data}, {updates}, {at} axis=0 combine=sum"));
     }
     let variants = suite.check(Setup::Default, 0.0);
-    assert!(variants.contains("parallel") && !variants.contains("serial"), "{variants:?}");
+    assert!(compiles_only() || variants.contains("parallel") && !variants.contains("serial"), "{variants:?}");
 }
 
 #[test]

@@ -365,7 +365,7 @@ fn codes(setup: Setup, tunable: bool) {
             suite
         };
         let ran = check(setup, tunable, 0.0, &[45, 261].map(suite));
-        let has_dots = device().info().capabilities.has(latite_schema::Feature::IntegerDot);
+        let has_dots = super::offers(latite_schema::Feature::IntegerDot);
         assert!(!has_dots || ran.iter().any(|label| label.contains("integer dot")), "no variant has integer dots");
     }
 }

@@ -206,7 +206,12 @@ def tables_of(suite: str, cases: dict[str, Runners]) -> list[str]:
 
 def against_baseline(case: str, runners: Runners) -> Line:
     line = {"GPU time over the baseline's": title(case)}
-    for column, way in (("f16", ""), ("no matrix cores", "-plain"), ("and f16 arithmetic", "-arithmetic")):
+    for column, way in (
+        ("f16", ""),
+        ("no matrix cores", "-plain"),
+        ("and f16 arithmetic", "-arithmetic"),
+        ("4 bits", "-q4"),
+    ):
         line[column] = ratio(*(figure(runners, build + way, "gpu_ms") for build in ("latite", "baseline")))
     return line
 
@@ -217,7 +222,8 @@ def overview(rows: Results) -> str:
     for suite in TABLES:
         if cases := cases_of(rows, suite):
             parts += [tables_of(suite, cases)[0], *speeds(cases)]
-            compared += [against_baseline(case, runners) for case, runners in cases.items() if "baseline" in runners]
+            timed = {case: runners for case, runners in cases.items() if {"baseline", "baseline-q4"} & set(runners)}
+            compared += [against_baseline(case, runners) for case, runners in timed.items()]
     return "\n\n".join([*parts, *([markdown(compared)] if compared else [])])
 
 

@@ -191,9 +191,10 @@ fn offers(feature: Feature) -> bool {
     device().info().capabilities.has(feature)
 }
 
-/// Whether the variants that need subgroups can run. Those take eight lanes at least.
+/// Whether the variants that need subgroups can run.
 fn has_subgroups() -> bool {
-    offers(Feature::Subgroups) && device().info().capabilities.subgroup_sizes.iter().any(|&size| size >= 8)
+    let sizes = &device().info().capabilities.subgroup_sizes;
+    offers(Feature::Subgroups) && sizes.iter().any(|&size| size >= latite_schema::LEAST_SUBGROUP)
 }
 
 /// `LATITE_COMPILE_ONLY` says that the driver has no GPU under it, so that only its errors mean anything.

@@ -104,7 +104,8 @@ fn workgroups_share_the_filled_part_of_a_cache() {
         suite.case(format!("attention {q}, {k}, {v}, {seen} scale=0.125"));
     }
     let can_share = has_subgroups() && ["discrete", "software"].contains(&device().info().class);
-    assert_ran(&suite, Setup::Default, 4.0, if can_share { "spans" } else { "plain" });
+    let variants = suite.check(Setup::Default, 4.0);
+    assert!(compiles_only() || variants.iter().any(|name| name.contains("spans")) == can_share, "{variants:?} ran");
 }
 
 #[test]

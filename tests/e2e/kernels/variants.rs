@@ -142,7 +142,10 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) -> Vec<Strin
             loaded => loaded?.session()?,
         };
         for run in suitable {
-            session.reset()?;
+            // A reset also clears the counters, which a variant must leave at zero by itself.
+            if !graph.states.is_empty() {
+                session.reset()?;
+            }
             if let Some(wrong) = differences(&graph, &session.run(&run.inputs)?, &run.outputs, setup, scale).first() {
                 return Ok(Verdict::Fails(format!("at {:?}, {wrong}", run.sizes)));
             }

@@ -1,11 +1,10 @@
 //! Where a partition's tensors lie. It depends on their capacities and not their sizes, so that it seldom changes.
 
-use latite_ir::DType;
 use latite_schema::{ALIGNMENT, Partition, Place, Relay};
 
 use super::Context;
-use super::prepared::{Port, Prepared, Role};
-use crate::vulkan::{Buffer, Location, Purpose, Range, Texture, TextureShape, Textures};
+use super::prepared::{Prepared, Role};
+use crate::vulkan::{Buffer, Held, Location, Purpose, Range, Texture, TextureShape, Textures};
 use crate::{Error, Result};
 
 /// The start of the inbox is the uniform buffer, as large as every device allows.
@@ -154,14 +153,12 @@ impl Placement {
         if in_inbox { self.inbox.at(offset) } else { self.staging.at(offset) }
     }
 
-    /// Where shaders should read an import whose `bytes` lie in a host buffer, if that is as good as its mailbox.
-    pub fn lendable(&self, Context { loaded, prepared, .. }: Context, port: usize, bytes: &[u8]) -> Option<Range> {
-        let &Port { tensor, dtype, read_only, .. } = &prepared.ports[port];
+    /// Where shaders should read an import that lies in a host buffer, if that is as good as its mailbox.
+    pub fn lendable(&self, Context { loaded, prepared, .. }: Context, port: usize, held: &Held) -> Option<Range> {
+        let (tensor, &Held { ref buffer, offset, length }) = (prepared.ports[port].tensor, held);
         let is_near = loaded.gpu.policy.unified && self.mailboxes[port].direct;
-        let suits = is_near && read_only && dtype != DType::Bool && bytes.len() >= FEWEST_LENT_BYTES;
-        let (buffer, offset) = suits.then(|| loaded.gpu.host_buffer_of(bytes))??;
-        let room = self.capacities[tensor].next_multiple_of(ALIGNMENT);
-        Some(Range { start: buffer.at(offset), bytes: room.min(buffer.padded_bytes() - offset) })
+        let bytes = self.capacities[tensor].next_multiple_of(ALIGNMENT).min(buffer.padded_bytes() - offset);
+        (is_near && length >= FEWEST_LENT_BYTES).then(|| Range { start: buffer.at(offset), bytes })
     }
 
     /// The first bytes of a port's mailbox.

@@ -33,8 +33,6 @@ pub(super) struct Port {
     pub shape: Vec<Expression>,
     /// Whether only one dispatch touches it. Such an export is written and never read.
     pub used_once: bool,
-    /// Whether it is an import that no dispatch writes to.
-    pub read_only: bool,
 }
 
 impl Port {
@@ -50,6 +48,8 @@ pub(super) struct Candidate {
     /// For each dispatch.
     pub launches: Vec<Launch>,
     pub tensors: Vec<usize>,
+    /// Those that share a binding with another, and so must stay in their spots.
+    pub tied: Vec<usize>,
     /// Once this is set, no session chooses it.
     pub ruled_out: OnceLock<Ruling>,
 }
@@ -250,7 +250,7 @@ impl Prepared {
         prepared.sizes = partition.sizes.iter().map(&mut intern).collect();
         prepared.optional = optional(partition);
 
-        let (mut uses, mut written) = (vec![0_usize; partition.tensors.len()], vec![false; partition.tensors.len()]);
+        let mut uses = vec![0_usize; partition.tensors.len()];
         for (number, kernel) in partition.kernels.iter().enumerate() {
             prepared
                 .lacks
@@ -266,7 +266,6 @@ impl Prepared {
                     let repeats = dispatch.repeats.as_ref().map(&mut intern);
                     launches.push(Launch { groups, repeats, pipeline: pipeline_key(partition, dispatch) });
                 }
-                variant.slots().for_each(|slot| written[slot.tensor as usize] |= slot.written);
                 let mut tensors: Vec<_> = variant.slots().map(|slot| slot.tensor as usize).collect();
                 tensors.sort_unstable();
                 for same in tensors.chunk_by(PartialEq::eq) {
@@ -275,7 +274,8 @@ impl Prepared {
                 }
                 tensors.dedup();
                 let when = variant.when.iter().map(&mut intern).collect();
-                candidates.push(Candidate { variant: index, when, launches, tensors, ruled_out: OnceLock::new() });
+                let (tied, ruled_out) = (tied(variant), OnceLock::new());
+                candidates.push(Candidate { variant: index, when, launches, tensors, tied, ruled_out });
             }
             if let (true, Some(Some(lacking))) = (candidates.is_empty(), prepared.lacks[number].last()) {
                 return Err(refusal(device, program, &label(kernel), lacking));
@@ -302,7 +302,6 @@ impl Prepared {
                     dtype: value.dtype,
                     shape,
                     used_once: uses[tensor] == 1,
-                    read_only: role == Role::Import && !written[tensor],
                 });
             }
         }
@@ -312,7 +311,7 @@ impl Prepared {
                 let (role, stage, dtype) =
                     (Role::Readback, Some(number), partition.tensors[tensor].dtype.unwrap_or(DType::U8));
                 let shape = Vec::new();
-                prepared.ports.push(Port { role, stage, tensor, dtype, shape, used_once: false, read_only: false });
+                prepared.ports.push(Port { role, stage, tensor, dtype, shape, used_once: false });
             }
             prepared.readbacks.push(first..prepared.ports.len());
             prepared.relays.extend(stage.relay.as_ref().map(|_| (stage.end as usize - 1, number)));
@@ -322,7 +321,7 @@ impl Prepared {
             let (Some(tensor), role) = (tensor.map(|tensor| tensor as usize), Role::Status) else { continue };
             let shape = vec![intern(&words.into())];
             let dtype = DType::U32;
-            prepared.ports.push(Port { role, stage: None, tensor, dtype, shape, used_once: true, read_only: false });
+            prepared.ports.push(Port { role, stage: None, tensor, dtype, shape, used_once: true });
         }
         let varies = |&index: &usize| prepared.expressions[index].as_const().is_none();
         prepared.varying = (0..prepared.expressions.len()).filter(varies).collect();
@@ -332,4 +331,17 @@ impl Prepared {
         }
         Ok(prepared)
     }
+}
+
+fn tied(variant: &Variant) -> Vec<usize> {
+    let mut tied = Vec::new();
+    for dispatch in &variant.dispatches {
+        for binding in &dispatch.bindings {
+            let tensors = || binding.slots.iter().map(|&slot| dispatch.slots[slot as usize].tensor as usize);
+            if tensors().min() != tensors().max() {
+                tied.extend(tensors());
+            }
+        }
+    }
+    tied
 }

@@ -40,6 +40,14 @@ pub(super) struct Key {
     pub lent: Vec<(usize, Range)>,
 }
 
+impl Key {
+    /// The tensors that a chosen variant binds together with others.
+    pub fn tied<'a>(&'a self, Context { partition, prepared, .. }: Context<'a>) -> impl Iterator<Item = usize> {
+        let kernels = prepared.candidates[self.leg.kernels(partition)].iter().zip(&self.choices);
+        kernels.filter_map(|(candidates, &choice)| Some(&candidates[choice?].tied)).flatten().copied()
+    }
+}
+
 /// Where shaders find a tensor.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Home {
@@ -97,7 +105,7 @@ impl Recording {
             let dispatches = kernel.variants[variant].dispatches.iter().zip(&candidate.launches);
             chosen.extend(dispatches.map(|(dispatch, launch)| Chosen { kernel, number, variant, dispatch, launch }));
         }
-        let homes = homes(context, placement, arena, &key, &chosen);
+        let homes = homes(context, placement, arena, &key);
         let uniform = Range { start: placement.inbox.at(0), bytes: UNIFORM_BYTES };
         let bound = chosen.iter().map(|chosen| bind(context, &homes, uniform, chosen)).collect::<Result<Vec<_>>>()?;
 
@@ -220,16 +228,9 @@ fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
 
 /// Each tensor's home: what is lent for it, its mailbox if that is direct, or its spot. It is always the spot if a
 /// binding ties it to another tensor.
-fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key, chosen: &[Chosen]) -> Vec<Home> {
+fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key) -> Vec<Home> {
     let mut tied = vec![false; placement.spots.len()];
-    for Chosen { dispatch, .. } in chosen {
-        for binding in &dispatch.bindings {
-            let tensors = || binding.slots.iter().map(|&slot| dispatch.slots[slot as usize].tensor as usize);
-            if tensors().min() != tensors().max() {
-                tensors().for_each(|tensor| tied[tensor] = true);
-            }
-        }
-    }
+    key.tied(context).for_each(|tensor| tied[tensor] = true);
     let home = |(&spot, &capacity): (&Spot, &u64)| {
         let (buffer, offset, capacity) = match spot {
             Spot::Texture(texture) => return Home::Texture(texture),
@@ -251,7 +252,7 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key, cho
             range.start = placement.mailbox(number);
         }
     }
-    for &(tensor, range) in key.lent.iter().filter(|&&(tensor, _)| !tied[tensor]) {
+    for &(tensor, range) in &key.lent {
         homes[tensor] = Home::Buffer(range);
     }
     homes

@@ -15,7 +15,7 @@ use super::{Context, Leg, Mode, Timing, probe, relay};
 use crate::pipelines::PipelineKey;
 use crate::session::Symbols;
 use crate::tensor::dense_bytes;
-use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Location, Purpose, Transfer};
+use crate::vulkan::{Barrier, Buffer, Commands, Fence, Gpu, Held, Location, Purpose, Range, Transfer};
 use crate::{Error, Result, copy};
 
 /// Recordings beyond this many for each stage are dropped, the longest unused first.
@@ -98,8 +98,8 @@ pub(crate) struct Runner {
     kept: Vec<Option<Purpose>>,
     /// For each port that is kept, the buffers that it has gone to, the latest first.
     keepers: Vec<Vec<Arc<Buffer>>>,
-    /// The caller's host buffers, for as long as the device may be reading them.
-    fetched: Vec<Arc<Buffer>>,
+    /// For each import, the caller's host buffer that it lies in, for as long as the device may be reading it.
+    held: Vec<Option<Held>>,
     key: Key,
     /// For each kernel that the run has reached: its candidate, and how many usable ones it passed over.
     taken: Vec<Option<(usize, usize)>>,
@@ -131,7 +131,7 @@ impl Runner {
             extents: vec![Extent::default(); kept.len()],
             keepers: vec![Vec::new(); kept.len()],
             kept,
-            fetched: Vec::new(),
+            held: Vec::new(),
             key: Key::default(),
             taken: vec![None; partition.kernels.len()],
             recordings: Vec::new(),
@@ -142,8 +142,28 @@ impl Runner {
         }
     }
 
-    pub fn is_ready(&self, symbols: &Symbols, mode: Mode, leg: Leg) -> bool {
-        self.ready && self.mode == mode && self.key.leg == leg && self.symbols == *symbols
+    /// Starts a run, by finding which imports the device can fetch by itself.
+    pub fn hold_imports<'a>(&mut self, context: Context, imports: impl Iterator<Item = Source<'a>>) {
+        self.held.clear();
+        self.held.extend(imports.zip(&context.prepared.ports).map(|(source, port)| match source {
+            Source::Host(bytes) if port.dtype != DType::Bool => context.loaded.gpu.host_buffer_of(bytes),
+            _ => None,
+        }));
+    }
+
+    /// The imported tensors that the chosen variants can read where they lie.
+    fn lendable<'a>(&'a self, context: Context<'a>) -> impl Iterator<Item = (usize, Range)> {
+        let lend = move |(port, held): (usize, &Option<Held>)| {
+            let range = self.placement.as_ref()?.lendable(context, port, held.as_ref()?)?;
+            let tensor = context.prepared.ports[port].tensor;
+            self.key.tied(context).all(|tied| tied != tensor).then_some((tensor, range))
+        };
+        self.held.iter().enumerate().filter_map(lend)
+    }
+
+    pub fn is_ready(&self, context: Context, symbols: &Symbols, mode: Mode, leg: Leg) -> bool {
+        let is_alike = self.ready && self.mode == mode && self.key.leg == leg && self.symbols == *symbols;
+        is_alike && self.lendable(context).eq(self.key.lent.iter().copied())
     }
 
     /// Drops what names the arena, which is about to be replaced.
@@ -197,7 +217,6 @@ impl Runner {
         self.key.choices.clear();
         self.key.repeats.clear();
         self.key.stop = None;
-        self.key.lent.clear();
         for index in self.key.leg.kernels(partition) {
             let is_waited_for = prepared.relays.get(&index) == Some(&self.key.leg.last);
             if is_waited_for || prepared.when[index].iter().any(|&condition| values[condition] < 0) {
@@ -322,6 +341,7 @@ impl Runner {
     /// The last step: finds or makes the recording, and gives the sizes to the device. If the driver refuses a
     /// variant, the runner is still not ready, and starts again from the first step.
     pub fn record(&mut self, context: Context, arena: &Buffer) -> Result<()> {
+        self.key.lent = self.lendable(context).collect();
         let placement = self.placement.as_mut().expect(PLACED);
         if let Some(stash) = &self.stash {
             stash.put_back(placement, arena)?;
@@ -351,32 +371,13 @@ impl Runner {
         Ok(())
     }
 
-    /// Turns to the recording that reads these imports where they lie.
-    fn borrow<'a>(&mut self, context: Context, arena: &Buffer, import: impl Fn(usize) -> Source<'a>) -> Result<()> {
-        let placement = self.placement.as_ref().expect(PLACED);
-        let lend = |(number, port): (usize, &Port)| match import(number) {
-            Source::Host(bytes) => Some((port.tensor, placement.lendable(context, number, bytes)?)),
-            Source::Device(_) => None,
-        };
-        let ports = context.prepared.ports.iter().enumerate();
-        let lent: Vec<_> =
-            ports.filter(|(_, port)| port.read_only && port.is_used_in(self.key.leg)).filter_map(lend).collect();
-        if lent == self.key.lent {
-            return Ok(());
-        }
-        (self.key.lent, self.ready) = (lent, false);
-        self.record(context, arena)
-    }
-
     /// Runs a leg, once it is ready. `import` gives the bytes and shape of each import.
     pub fn run<'a>(
         &mut self,
         context: Context,
-        arena: &Buffer,
         fence: &mut Fence,
         import: impl Fn(usize) -> (Source<'a>, &'a [usize]),
     ) -> Result<()> {
-        self.borrow(context, arena, |port| import(port).0)?;
         let gpu = &context.loaded.gpu;
         let (placement, recording) = (self.placement.as_mut().expect(PLACED), &self.recordings[0]);
         self.before.wanted.clear();
@@ -395,20 +396,17 @@ impl Runner {
                         extent.shape
                     )));
                 }
-                match source {
-                    Source::Device(buffer) => self.before.wanted.push(to_home(buffer.at(0), home, exact)),
-                    Source::Host(bytes) => match gpu.host_buffer_of(bytes).filter(|_| port.dtype != DType::Bool) {
-                        Some((buffer, offset)) => {
-                            buffer.flush()?;
-                            let start = buffer.at(offset);
-                            self.before.wanted.extend((!is_at(start)).then(|| to_home(start, home, exact)));
-                            self.fetched.push(buffer);
-                        }
-                        None => {
-                            copy::elements(placement.write(number, extent.bytes), bytes, port.dtype);
-                            self.before.wanted.extend(copied.then(|| to_home(mailbox, home, rounded)));
-                        }
-                    },
+                match (source, &self.held[number]) {
+                    (Source::Device(buffer), _) => self.before.wanted.push(to_home(buffer.at(0), home, exact)),
+                    (Source::Host(_), Some(Held { buffer, offset, .. })) => {
+                        buffer.flush()?;
+                        let start = buffer.at(*offset);
+                        self.before.wanted.extend((!is_at(start)).then(|| to_home(start, home, exact)));
+                    }
+                    (Source::Host(bytes), None) => {
+                        copy::elements(placement.write(number, extent.bytes), bytes, port.dtype);
+                        self.before.wanted.extend(copied.then(|| to_home(mailbox, home, rounded)));
+                    }
                 }
             } else if let Some(purpose) = self.kept[number] {
                 let buffer = keeper(gpu, &mut self.keepers[number], exact, purpose)?;
@@ -434,7 +432,7 @@ impl Runner {
         let before = self.before.commands(gpu, Barrier::AfterUpload)?;
         fence.submit(before, &recording.parts, self.after.commands(gpu, Barrier::TransferToHost)?)?;
         fence.wait(gpu.policy.timeout)?;
-        self.fetched.clear();
+        self.held.clear();
         placement.staging.invalidate()?;
         let written = self.keepers.iter_mut().filter_map(|buffers| Arc::get_mut(buffers.first_mut()?));
         written.filter(|buffer| buffer.is_mapped()).try_for_each(Buffer::invalidate)?;

@@ -34,6 +34,7 @@ impl Run<'_> {
     /// Gives the times that the mode asks for.
     pub fn whole(mut self) -> Result<Vec<Sample>> {
         let partition = self.context.partition;
+        self.start_runner();
         let readbacks = partition.stages.iter().flat_map(|stage| &stage.readbacks);
         self.symbols().expect_later(readbacks.map(|readback| &readback.symbol));
         let _ = self.body(0..partition.stages.len().max(1))?;
@@ -44,6 +45,19 @@ impl Run<'_> {
         let mut samples = Vec::from_iter(self.samples.into_values());
         samples.sort_unstable_by_key(|sample| sample.kernel);
         Ok(samples)
+    }
+
+    fn start_runner(&mut self) {
+        let (context, state) = (self.context, &mut self.session.methods[self.session.method]);
+        let keeps = |value| {
+            let mut outputs = self.specialization.outputs.iter().zip(&state.kept);
+            outputs.find_map(|(&output, kept)| kept.filter(|_| output == value))
+        };
+        let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
+        let (earlier, rest) = runners.split_at_mut(self.segment);
+        let places = Places { arguments: self.arguments, runners: earlier };
+        let imports = context.partition.imports.iter().map(|&(value, _)| places.find(&values[value as usize]).0);
+        rest[0].get_or_insert_with(|| Runner::new(context, keeps)).hold_imports(context, imports);
     }
 
     fn symbols(&mut self) -> &mut Symbols {
@@ -136,12 +150,13 @@ impl Run<'_> {
         if leg.last == leg.stage {
             self.make_ready(leg, &Reach::only(leg.stage))?;
         }
-        let Session { methods, method, fence, arena, .. } = &mut *self.session;
-        let (state, arena) = (&mut methods[*method], arena.as_ref().expect(READY));
+        let Session { methods, method, fence, .. } = &mut *self.session;
+        let state = &mut methods[*method];
         let Workspace { values, runners } = &mut state.workspaces[state.sizes.specialization];
         let (earlier, rest) = runners.split_at_mut(segment);
-        let (places, runner) = (Places { arguments: self.arguments, runners: earlier }, rest[0].as_mut().expect(READY));
-        runner.run(context, arena, fence, |port| places.find(&values[partition.imports[port].0 as usize]))?;
+        let (places, runner) =
+            (Places { arguments: self.arguments, runners: earlier }, rest[0].as_mut().expect(STARTED));
+        runner.run(context, fence, |port| places.find(&values[partition.imports[port].0 as usize]))?;
         for (number, time) in runner.times(partition)? {
             let choice = number.and_then(|kernel| runner.choice(context, kernel));
             let (kernel, rank) = (number.zip(choice.map(|it| it.0)), choice.map_or(0, |it| it.1));
@@ -164,20 +179,12 @@ impl Run<'_> {
     }
 
     fn make_ready(&mut self, leg: Leg, reach: &Reach) -> Result<()> {
-        let (context, specialization, mode) = (self.context, self.specialization, self.mode);
+        let (context, mode) = (self.context, self.mode);
         // Each turn makes the runner ready, or rules out a variant that the driver refused.
         loop {
             let state = &mut self.session.methods[self.session.method];
-            let keeps = |value| {
-                specialization
-                    .outputs
-                    .iter()
-                    .zip(&state.kept)
-                    .find_map(|(&output, kept)| kept.filter(|_| output == value))
-            };
-            let runner = state.workspaces[state.sizes.specialization].runners[self.segment]
-                .get_or_insert_with(|| Runner::new(context, keeps));
-            if runner.is_ready(&state.sizes.symbols, mode, leg) {
+            let runner = state.workspaces[state.sizes.specialization].runners[self.segment].as_mut().expect(STARTED);
+            if runner.is_ready(context, &state.sizes.symbols, mode, leg) {
                 return Ok(());
             }
             runner.evaluate(context, &state.sizes.symbols, mode, leg, reach)?;
@@ -193,7 +200,7 @@ impl Run<'_> {
     }
 }
 
-const READY: &str = "the runner has evaluated its sizes";
+const STARTED: &str = "a run starts by making its runner";
 
 impl Session {
     fn workspace(&mut self) -> &mut Workspace {
@@ -204,7 +211,7 @@ impl Session {
     /// Partitions run one at a time, so all share one arena.
     fn place_and_record(&mut self, context: Context, segment: usize, tight: bool) -> Result<()> {
         let state = &mut self.methods[self.method];
-        let runner = state.workspaces[state.sizes.specialization].runners[segment].as_mut().expect(READY);
+        let runner = state.workspaces[state.sizes.specialization].runners[segment].as_mut().expect(STARTED);
         let bytes = runner.place(context, self.arena.as_ref(), tight)?;
         let arena = match self.arena.take().filter(|arena| arena.capacity() >= bytes) {
             Some(arena) => arena,
@@ -214,7 +221,7 @@ impl Session {
                 Buffer::new(&context.loaded.gpu, bytes, Purpose::Device)?
             }
         };
-        let recorded = self.workspace().runners[segment].as_mut().expect(READY).record(context, &arena);
+        let recorded = self.workspace().runners[segment].as_mut().expect(STARTED).record(context, &arena);
         self.arena = Some(arena);
         recorded
     }

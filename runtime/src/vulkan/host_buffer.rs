@@ -26,13 +26,21 @@ impl HostBuffer {
     }
 }
 
+/// Some bytes of a [`HostBuffer`].
+pub struct Held {
+    pub buffer: Arc<Buffer>,
+    pub offset: u64,
+    pub length: usize,
+}
+
 impl Gpu {
-    /// The [`HostBuffer`] that `bytes` lie in, and their offset, if a copy to any tensor can start there.
-    pub fn host_buffer_of(&self, bytes: &[u8]) -> Option<(Arc<Buffer>, u64)> {
+    /// Where `bytes` lie in a [`HostBuffer`], if a copy to any tensor can start there.
+    pub fn host_buffer_of(&self, bytes: &[u8]) -> Option<Held> {
         let (buffers, address) = (lock(&self.host_buffers), bytes.as_ptr().addr());
         let (start, buffer) = buffers.range(..=address).next_back()?;
         let (buffer, offset) = (buffer.upgrade()?, (address - start) as u64);
-        (offset % ALIGNMENT == 0 && offset + bytes.len() as u64 <= buffer.capacity()).then_some((buffer, offset))
+        let suits = offset % ALIGNMENT == 0 && offset + bytes.len() as u64 <= buffer.capacity();
+        suits.then_some(Held { buffer, offset, length: bytes.len() })
     }
 }
 

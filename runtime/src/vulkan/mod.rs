@@ -26,7 +26,7 @@ pub use external::ExternalDevice;
 pub(crate) use fence::Fence;
 pub(crate) use gpu::Gpu;
 use gpu::Owned;
-pub use host_buffer::HostBuffer;
+pub use host_buffer::{Held, HostBuffer};
 pub(crate) use image::{Texture, TextureShape, Textures};
 pub(crate) use instance::Instance;
 pub(crate) use memory::Purpose;

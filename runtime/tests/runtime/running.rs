@@ -210,6 +210,22 @@ fn shaders_read_a_large_input_where_it_lies_if_memory_is_unified() {
 }
 
 #[test]
+fn an_input_that_shares_a_binding_is_copied_and_needs_no_recording_for_its_address() {
+    const LENGTH: usize = 70_000;
+    let driver = Driver::new(false);
+    let device = driver.open(&routes()[2]).unwrap();
+    let mut session = increment(&LENGTH.into()).load(&device).session().unwrap();
+    let mut buffer = HostBuffer::new(&device, 4 * (LENGTH + 64)).unwrap();
+    buffer.copy_from_slice(ints(0..LENGTH as i32 + 64).bytes());
+    for (first, dispatches) in [(0, 1), (64, 0)] {
+        let input = TensorView { dtype: DType::I32, shape: &[LENGTH], bytes: &buffer[4 * first..][..4 * LENGTH] };
+        let expected = ints((first as i32 + 1..).take(LENGTH));
+        let run = || assert!(session.call(&[input.into()]).unwrap().view(0).unwrap() == (&expected).into());
+        assert_eq!(driver.count(["vkCmdDispatch"], run), [dispatches]);
+    }
+}
+
+#[test]
 fn methods_share_state_and_an_arena_and_sessions_share_neither() {
     let n = size("n", 1, None);
     let mut kit = lookup(&n, false);

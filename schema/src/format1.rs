@@ -9,9 +9,9 @@ use crate::{LEAST_SUBGROUP, Program, Segment, Shader};
 
 // Instructions of GLSL.std.450, the only extended set that format 1 uses.
 const ROUND_EVEN: u32 = 2;
-const ABS: u32 = 4;
 const INVERSE_SQRT: u32 = 32;
-const UNSIGNED_CLAMP: u32 = 44;
+const UNSIGNED_MIN: u32 = 38;
+const UNSIGNED_MAX: u32 = 41;
 const PACK_HALVES: u32 = 58;
 
 const OP_TYPE_BOOL: u32 = 20;
@@ -21,11 +21,16 @@ const OP_CONSTANT_COMPOSITE: u32 = 44;
 const OP_EXTENDED: u32 = 12;
 const OP_LOAD: u32 = 61;
 const OP_MEMBER_DECORATE: u32 = 72;
+const OP_EXTRACT: u32 = 81;
+const OP_TO_UNSIGNED: u32 = 109;
 const OP_BITCAST: u32 = 124;
+const OP_ADD: u32 = 128;
 const OP_SUBTRACT: u32 = 130;
 const OP_MULTIPLY: u32 = 133;
 const OP_SELECT: u32 = 169;
-const OP_GREATER: u32 = 186;
+const OP_GREATER: u32 = 172;
+const OP_SHIFT_RIGHT: u32 = 194;
+const OP_SHIFT_LEFT: u32 = 196;
 const OP_OR: u32 = 197;
 const OP_AND: u32 = 199;
 
@@ -62,7 +67,7 @@ impl Program {
         for shader in &mut self.shaders {
             shader.spirv = allow_aliases(&shader.spirv);
             if calls(shader, PACK_HALVES) {
-                shader.spirv = round_before_packing(&shader.spirv);
+                shader.spirv = replace_packing(&shader.spirv);
             }
         }
     }
@@ -151,11 +156,11 @@ impl Module {
         })
     }
 
-    /// A vector that holds `bits` twice.
-    fn pair(&mut self, [scalar, vector]: [u32; 2], bits: u32) -> u32 {
-        let (one, both) = (self.new_id(), self.new_id());
-        push(&mut self.declarations, OP_CONSTANT, &[scalar, one, bits]);
-        push(&mut self.declarations, OP_CONSTANT_COMPOSITE, &[vector, both, one, one]);
+    fn pair(&mut self, [scalar, vector]: [u32; 2], words: [u32; 2]) -> u32 {
+        let [first, second, both] = [(); 3].map(|()| self.new_id());
+        push(&mut self.declarations, OP_CONSTANT, &[scalar, first, words[0]]);
+        push(&mut self.declarations, OP_CONSTANT, &[scalar, second, words[1]]);
+        push(&mut self.declarations, OP_CONSTANT_COMPOSITE, &[vector, both, first, second]);
         both
     }
 
@@ -166,22 +171,22 @@ impl Module {
     }
 }
 
-/// Gives each `packHalf2x16`, which may truncate, values that are halves already, as `round_to_halves` does in today's
-/// shaders.
-fn round_before_packing(spirv: &[u32]) -> Vec<u32> {
+/// Replaces each `packHalf2x16`, which may truncate or lose an infinity, by the steps of today's `round_to_halves`.
+fn replace_packing(spirv: &[u32]) -> Vec<u32> {
     let mut module = Module { declarations: spirv[..HEADER_WORDS].to_vec(), functions: Vec::new() };
     let mut rest = instructions(spirv).peekable();
     while let Some((op, operands)) = rest.next_if(|&(op, _)| op != OP_FUNCTION) {
         push(&mut module.declarations, op, operands);
     }
     let scalars: [(u32, &[u32]); 3] = [(OP_TYPE_INT, &[32, 0]), (OP_TYPE_FLOAT, &[32]), (OP_TYPE_BOOL, &[])];
-    let [words @ [_, uvec2], floats @ [_, vec2], [_, bvec2]] = scalars.map(|(op, operands)| {
+    let [words @ [_, uvec2], [_, vec2], [_, bvec2]] = scalars.map(|(op, operands)| {
         let scalar = module.ty(op, operands);
         [scalar, module.ty(OP_TYPE_VECTOR, &[scalar, 2])]
     });
-    let [infinity, sign, least, most, to_whole, from_whole] =
-        [0x7f80_0000, 0x8000_0000, 0x3880_0000, 0x4700_0000, 0x8400_0000, 0x0500_0000].map(|it| module.pair(words, it));
-    let largest = module.pair(floats, 65504_f32.to_bits());
+    let [magnitude, infinity, beyond, nan, least, to_whole, sign, dropped] =
+        [0x7fff_ffff, 0x7f80_0000, 0x4780_0000, 0x47c0_0000, 0x3880_0000, 0x8400_0000, 0x8000_0000, 13]
+            .map(|word| module.pair(words, [word; 2]));
+    let [sign_places, places] = [[16, 16], [0, 16]].map(|shifts| module.pair(words, shifts));
 
     for (op, operands) in rest {
         let (OP_EXTENDED, &[ty, result, set, PACK_HALVES, pair]) = (op, operands) else {
@@ -190,23 +195,28 @@ fn round_before_packing(spirv: &[u32]) -> Vec<u32> {
         };
         let mut compute = |op, ty, operands: &[u32]| module.compute(op, ty, operands);
         let bits = compute(OP_BITCAST, uvec2, &[pair]);
-        let exponents = compute(OP_AND, uvec2, &[bits, infinity]);
-        let exponents = compute(OP_EXTENDED, uvec2, &[set, UNSIGNED_CLAMP, exponents, least, most]);
-        let [up, down] = [[to_whole, exponents], [exponents, from_whole]].map(|operands| {
-            let power = compute(OP_SUBTRACT, uvec2, &operands);
-            compute(OP_BITCAST, vec2, &[power])
-        });
-        let scaled = compute(OP_MULTIPLY, vec2, &[pair, up]);
-        let whole = compute(OP_EXTENDED, vec2, &[set, ROUND_EVEN, scaled]);
-        let rounded = compute(OP_MULTIPLY, vec2, &[whole, down]);
+        let sizes = compute(OP_AND, uvec2, &[bits, magnitude]);
+        let is_nan = compute(OP_GREATER, bvec2, &[sizes, infinity]);
+        let sizes = compute(OP_EXTENDED, uvec2, &[set, UNSIGNED_MIN, sizes, beyond]);
+        let sizes = compute(OP_SELECT, uvec2, &[is_nan, nan, sizes]);
+        let exponents = compute(OP_AND, uvec2, &[sizes, infinity]);
+        let exponents = compute(OP_EXTENDED, uvec2, &[set, UNSIGNED_MAX, exponents, least]);
 
-        let size = compute(OP_EXTENDED, vec2, &[set, ABS, rounded]);
-        let overflows = compute(OP_GREATER, bvec2, &[size, largest]);
+        let scales = compute(OP_SUBTRACT, uvec2, &[to_whole, exponents]);
+        let factors = [sizes, scales].map(|bits| compute(OP_BITCAST, vec2, &[bits]));
+        let scaled = compute(OP_MULTIPLY, vec2, &factors);
+        let whole = compute(OP_EXTENDED, vec2, &[set, ROUND_EVEN, scaled]);
+        let mantissas = compute(OP_TO_UNSIGNED, uvec2, &[whole]);
+
+        let exponents = compute(OP_SUBTRACT, uvec2, &[exponents, least]);
+        let exponents = compute(OP_SHIFT_RIGHT, uvec2, &[exponents, dropped]);
+        let halves = compute(OP_ADD, uvec2, &[mantissas, exponents]);
         let signs = compute(OP_AND, uvec2, &[bits, sign]);
-        let infinities = compute(OP_OR, uvec2, &[signs, infinity]);
-        let infinities = compute(OP_BITCAST, vec2, &[infinities]);
-        let halves = compute(OP_SELECT, vec2, &[overflows, infinities, rounded]);
-        push(&mut module.functions, OP_EXTENDED, &[ty, result, set, PACK_HALVES, halves]);
+        let signs = compute(OP_SHIFT_RIGHT, uvec2, &[signs, sign_places]);
+        let halves = compute(OP_OR, uvec2, &[halves, signs]);
+        let halves = compute(OP_SHIFT_LEFT, uvec2, &[halves, places]);
+        let [low, high] = [0, 1].map(|index| compute(OP_EXTRACT, ty, &[halves, index]));
+        push(&mut module.functions, OP_OR, &[ty, result, low, high]);
     }
     [module.declarations, module.functions].concat()
 }

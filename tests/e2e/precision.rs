@@ -76,7 +76,7 @@ fn squares_and_exponentials_stay_f32_until_they_are_brought_back() {
 
 /// AMD's packing truncates, which no driver on a CPU shows.
 #[test]
-fn a_shader_that_packs_halves_rounds_them_first() {
+fn shaders_round_halves_themselves_unless_the_device_promises_to() {
     const ROUND_EVEN: u32 = 2;
     const PACK_HALVES: u32 = 58;
     let graph = graph(
@@ -87,8 +87,8 @@ fn a_shader_that_packs_halves_rounds_them_first() {
     // An OpExtInst with one operand.
     let calls =
         |spirv: &[u32], function| spirv.windows(5).any(|words| words[0] == 6 << 16 | 12 && words[4] == function);
-    let packing = Vec::from_iter(lowered.program().shaders.iter().filter(|shader| calls(&shader.spirv, PACK_HALVES)));
-    assert!(!packing.is_empty() && packing.iter().all(|shader| calls(&shader.spirv, ROUND_EVEN)));
+    let any_calls = |function| lowered.program().shaders.iter().any(|shader| calls(&shader.spirv, function));
+    assert!(any_calls(ROUND_EVEN) && !any_calls(PACK_HALVES));
 }
 
 #[test]
@@ -178,13 +178,16 @@ fn an_erf_between_products_is_exact_near_zero_unless_one_is_added_to_it() {
         Tensor::from_vec(DType::F32, [9, 16], values).unwrap(),
         Tensor::from_values(DType::F32, [16, 16], (0..256).map(|at| at % 17 == 0)).unwrap(),
     ];
-    for (factor, then) in [("1.0", "add %e, 1.0"), ("1e-7", "mul %e, 1e7")] {
+    for (factor, then, needs_series) in [("1.0", "add %e, 1.0", false), ("1e-7", "mul %e, 1e7", true)] {
         let model = graph(&format!(
             "graph(%x: f32[9, 16], %w: f32[16, 16]) {{
                 %h = matmul %x, %w; %s = mul %h, {factor}; %e = erf %s; %a = {then}; %y = matmul %a, %w; return %y
             }}"
         ));
-        let outputs = session(model.clone(), &in_half(|_| {})).run(&inputs).unwrap();
-        assert_close(&outputs, &run_cpu(&model, &inputs), 1e-3);
+        let mut session = session(model.clone(), &in_half(|_| {}));
+        assert_close(&session.run(&inputs).unwrap(), &run_cpu(&model, &inputs), 1e-3);
+        let slope = std::f32::consts::FRAC_2_SQRT_PI.to_bits();
+        let shaders = &session.program().file().program().shaders;
+        assert_eq!(shaders.iter().any(|shader| shader.spirv.contains(&slope)), needs_series);
     }
 }

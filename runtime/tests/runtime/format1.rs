@@ -48,24 +48,16 @@ fn find(spirv: &[u32], op: u32, matches: impl Fn(&[u32]) -> bool) -> Vec<usize> 
 }
 
 #[test]
-fn what_is_packed_is_a_half_already_so_that_truncating_does_no_harm() {
+fn halves_are_rounded_to_the_nearest_and_not_left_to_the_driver() {
     // NumPy's float16 of each: ties, a value just past one, denormals, and both sides of the largest.
-    let given = "1.00048828125 1.00146484375 -1.0005 0.1 1e-7 -3e-8 65519 65520 -1e9 0";
-    let halves =
-        "1 1.001953125 -1.0009765625 0.0999755859375 1.1920928955078125e-7 -5.960464477539063e-8 65504 inf -inf 0";
-    let mut kit = mended(10, "B(i) = int(packHalf2x16(vec2(intBitsToFloat(A(i)), 0.0)));");
-    let run = |kit: &Kit| kit.load(&device()).session().unwrap().run(&[vector(DType::F32, given)]).unwrap().remove(0);
-    let packed: Vec<u8> = run(&kit).bytes().chunks(4).flat_map(|word| [word[0], word[1]]).collect();
-    assert_eq!(packed, vector(DType::F16, halves).bytes()[..]);
-
-    // In place of the packing, a float's own bits: the first of the pair, by OpCompositeExtract and OpBitcast.
-    for spirv in kit.program.shaders.iter_mut().map(|shader| &mut shader.spirv) {
-        let (at, float) = (find(spirv, 12, |it| it[3] == 58)[0], spirv[find(spirv, 22, |_| true)[0] + 1]);
-        let (uint, result, pair, first) = (spirv[at + 1], spirv[at + 2], spirv[at + 5], spirv[3]);
-        spirv[3] += 1;
-        spirv.splice(at..at + 6, [5 << 16 | 81, float, first, pair, 0, 4 << 16 | 124, uint, result, first]);
-    }
-    assert_eq!(run(&kit), vector(DType::F32, halves));
+    let given = "1.00048828125 1.00146484375 -1.0005 0.1 1e-7 -3e-8 65519 65520 -1e9 0 -inf nan";
+    let halves = "1 1.001953125 -1.0009765625 0.0999755859375 1.1920928955078125e-7 -5.960464477539063e-8 65504 inf -inf 0 -inf nan";
+    let kit = mended(12, "B(i) = int(packHalf2x16(intBitsToFloat(ivec2(A(i), A(11 - i)))));");
+    let packed = kit.load(&device()).session().unwrap().run(&[vector(DType::F32, given)]).unwrap().remove(0);
+    let halves = vector(DType::F16, halves);
+    let pairs = halves.bytes().chunks(2).zip(halves.bytes().chunks(2).rev());
+    assert_eq!(packed.bytes()[..], Vec::from_iter(pairs.flat_map(|(low, high)| [low, high].concat())));
+    assert!(kit.program.shaders.iter().all(|shader| find(&shader.spirv, 12, |it| it[3] == 58).is_empty()));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use latite_plan::{Format, Plane, Resource};
 
 use super::function::Function;
 use super::scalar::glsl_type;
+use super::texture;
 
 /// A function on one slot, which takes an index in units of its own width in bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -196,8 +197,7 @@ impl Function<'_, '_> {
     pub fn store_elements(&mut self, elements: &Elements, names: &[String]) {
         let Format::Plain(dtype) = elements.format else { unreachable!("only weights are packed") };
         let (bits, offsets) = (i64::from(dtype.bits()), &elements.offsets);
-        let plan = self.shader.plan;
-        let is_texture = matches!(elements.resource, Resource::Tensor(value) if plan.storage(value).texture.is_some());
+        let is_texture = texture::of(self.shader.plan, elements.resource).is_some();
         let mut lane = 0;
         while let Some(first) = offsets.get(lane) {
             let fills = |&width: &i64| {
@@ -207,9 +207,7 @@ impl Function<'_, '_> {
             };
             let width = [128, 64, 32].into_iter().find(fills).unwrap_or(bits);
             let group = &names[lane..lane + (width / bits) as usize];
-            let word = |names| {
-                if dtype == elements.dtype { encode(dtype, names) } else { self.rounded_halves(names, is_texture) }
-            };
+            let word = |names| self.word(dtype, names, is_texture);
             let words: Vec<String> = group.chunks((32 / bits).max(1) as usize).map(word).collect();
             let write = self.accessor(elements.resource, Accessor::Write(width));
             let unit = self.index(&first.floor_div(&(width / bits).into()));
@@ -218,13 +216,14 @@ impl Function<'_, '_> {
         }
     }
 
-    /// The word that holds one or two floats, each rounded to the nearest half. A texel takes them as floats again, so
-    /// a driver may leave out a conversion, and let the image store round as it likes.
-    pub fn rounded_halves(&mut self, names: &[String], for_texel: bool) -> String {
-        let converts = self.shader.profile.rounds_halves && !for_texel;
-        self.shader.interface.converts_halves |= converts;
-        let round = if converts { "convert_to_halves" } else { "round_to_halves" };
-        format!("{round}(vec2({}, {}))", names[0], names.get(1).map_or("0.0", String::as_str))
+    /// As [`encode`], by the device's own conversion to f16 if that rounds to the nearest. A texel takes halves as floats
+    /// again, so a driver may leave out a conversion, and let the image store round as it likes.
+    pub fn word(&mut self, dtype: DType, names: &[String], for_texel: bool) -> String {
+        if dtype != DType::F16 || !self.shader.profile.rounds_halves || for_texel {
+            return encode(dtype, names);
+        }
+        self.shader.interface.converts_halves = true;
+        format!("convert_to_halves({})", pair(names))
     }
 
     /// Replaces each group of elements by `change` of its number and them, atomically. A group is one element of at most
@@ -248,7 +247,8 @@ impl Function<'_, '_> {
             let ([seen, word, shift], lanes) = (&places[number], groups[number].len() as i64);
             let field = |lane: i64| Field { word: format!("({seen} >> {shift})"), bit: lane * bits };
             let old = (0..lanes).map(|lane| f.variable(glsl_type(dtype), decode(dtype, &field(lane)))).collect();
-            let new = encode(dtype, &change(f, number, old));
+            let new = change(f, number, old);
+            let new = f.word(dtype, &new, false);
             format!("{swap}({word}, {seen}, bitfieldInsert({seen}, {new}, {shift}, {}))", bits * lanes)
         };
         let first = |number| {
@@ -303,8 +303,12 @@ fn decode(dtype: DType, Field { word, bit }: &Field) -> String {
     }
 }
 
-/// The word, or pair of words, that holds these elements from its low end up. They are values of `dtype`, so
-/// nothing is rounded.
+fn pair(floats: &[String]) -> String {
+    format!("vec2({}, {})", floats[0], floats.get(1).map_or("0.0", String::as_str))
+}
+
+/// The word, or pair of words, that holds these elements from its low end up. They are values of `dtype`, or floats to
+/// be rounded to f16.
 pub fn encode(dtype: DType, elements: &[String]) -> String {
     let first = &elements[0];
     let field = |name: &String| match dtype {
@@ -312,7 +316,7 @@ pub fn encode(dtype: DType, elements: &[String]) -> String {
         _ => format!("uint({name})"),
     };
     match dtype {
-        DType::F16 => format!("packHalf2x16(vec2({first}, {}))", elements.get(1).map_or("0.0", String::as_str)),
+        DType::F16 => format!("round_to_halves({})", pair(elements)),
         DType::F32 => format!("floatBitsToUint({first})"),
         DType::F64 => format!("unpackDouble2x32({first})"),
         DType::I64 | DType::U64 => first.clone(),

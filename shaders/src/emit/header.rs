@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use latite_plan::{Plan, Resource};
+use latite_plan::Plan;
 use latite_schema::{Binding, Feature, PAGE_BYTES, Requirements, Slice};
 
 use super::access::{Accessor, words_type};
@@ -33,9 +33,7 @@ impl Dispatch {
             declarations: BTreeSet::new(),
             samples: false,
         };
-        let texture_of =
-            |(resource, _)| if let Resource::Tensor(value) = resource { plan.storage(value).texture } else { None };
-        let textures: Vec<Option<Slice>> = self.slots().map(texture_of).collect();
+        let textures = Vec::from_iter(self.slots().map(|(resource, _)| texture::of(plan, resource)));
         header.requires.limits.storage_buffers = bindings.iter().map(|binding| binding.pages).sum();
         header.declare_images(&textures);
         let mut functions = String::new();

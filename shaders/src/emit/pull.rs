@@ -156,7 +156,7 @@ impl Function<'_, '_> {
         let names = self.values(value, lanes);
         self.watch_operand(value, &names);
         let mut word = |pair| {
-            let rounded = self.rounded_halves(pair, false);
+            let rounded = self.word(DType::F16, pair, false);
             self.bind("uint", rounded)
         };
         names.chunks(2).map(&mut word).collect()

@@ -80,6 +80,7 @@ fn is_nonzero(dtype: DType, x: &str) -> String {
 }
 
 fn unary(op: Unary, dtype: DType, x: &str) -> String {
+    let if_finite = |function: &str| format!("is_finite_{}({x}) ? {function}({x}) : {x}", suffix(dtype));
     let wide = match op {
         Unary::LogicalNot => return format!("!{}", is_nonzero(dtype, x)),
         Unary::BitNot if dtype == DType::Bool => format!("!{x}"),
@@ -88,8 +89,9 @@ fn unary(op: Unary, dtype: DType, x: &str) -> String {
         Unary::Neg if is_long(dtype) => format!("neg_64({x})"),
         Unary::Neg => format!("-{x}"),
         Unary::Abs if is_long(dtype) => format!("abs_i64({x})"),
-        Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Trunc => format!("{op}({x})"),
-        Unary::Round if dtype != DType::F64 => format!("roundEven({x})"),
+        Unary::Abs => format!("abs({x})"),
+        Unary::Floor | Unary::Ceil | Unary::Trunc => if_finite(op.name()),
+        Unary::Round if dtype != DType::F64 => if_finite("roundEven"),
         _ => format!("{op}_{}({x})", suffix(dtype)),
     };
     narrowed(dtype, wide)

@@ -1,8 +1,13 @@
 //! Reaches a slot that is a texture, in the same words as one that is a buffer.
 
+use latite_plan::{Plan, Resource};
 use latite_schema::Slice;
 
 use super::access::{Accessor, words_type};
+
+pub fn of(plan: &Plan, resource: Resource) -> Option<Slice> {
+    if let Resource::Tensor(value) = resource { plan.storage(value).texture } else { None }
+}
 
 /// The image, and functions that fetch and put a texel's words by its number.
 pub fn declare(slot: usize, binding: u32, slice: Slice, written: bool) -> String {

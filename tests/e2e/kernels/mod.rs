@@ -7,6 +7,7 @@ mod random;
 #[path = "../../../passes/tests/passes/random_graph.rs"]
 mod random_graph;
 mod rows;
+mod special_values;
 mod spread;
 mod tuning;
 mod variants;

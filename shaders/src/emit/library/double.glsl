@@ -18,6 +18,7 @@ double two_to_the(int power) { return packDouble2x32(uvec2(0u, uint(power + 1023
 
 // Some drivers round a double's ties upward, even in `roundEven`.
 double round_f64(double x) {
+    if (!is_finite_f64(x)) return x;
     precise double below = floor(abs(x)), fraction = abs(x) - below;
     bool odd = floor(below * 0.5lf) * 2.0lf != below;
     return signed_like(fraction > 0.5lf || (fraction == 0.5lf && odd) ? below + 1.0lf : below, x);
@@ -29,7 +30,7 @@ double max_f64(double a, double b) { return a > b || is_nan_f64(a) ? a : b; }
 
 double div_f64(double a, double b) { return a / b; }
 
-double sqrt_f64(double x) { return x < 0.0lf ? nan_f64() : sqrt(x); }
+double sqrt_f64(double x) { return x < 0.0lf ? nan_f64() : is_finite_f64(x) ? sqrt(x) : x; }
 
 double rsqrt_f64(double x) { return 1.0lf / sqrt_f64(x); }
 
@@ -52,7 +53,7 @@ double floor_div_f64(double a, double b) {
     if (b == 0.0lf) return a / b;
     precise double remainder = rem_f64(a, b), quotient = (a - remainder) / b;
     if (remainder != 0.0lf && (remainder < 0.0lf) != (b < 0.0lf)) quotient -= 1.0lf;
-    precise double whole = floor(quotient);
+    precise double whole = is_finite_f64(quotient) ? floor(quotient) : quotient;
     return quotient == 0.0lf ? signed_like(0.0lf, a / b) : quotient - whole > 0.5lf ? whole + 1.0lf : whole;
 }
 
@@ -65,7 +66,7 @@ double small_expm1(double x) {
 
 double exp_f64(double x) {
     if (is_nan_f64(x)) return x;
-    precise double bounded = clamp(x, -800.0lf, 800.0lf), power = roundEven(bounded * 1.4426950408889634lf);
+    precise double bounded = abs(x) < 800.0lf ? x : signed_like(800.0lf, x), power = roundEven(bounded * 1.4426950408889634lf);
     precise double rest = bounded - power * 0.6931471803691238lf - power * 1.9082149292705877e-10lf;
     precise double result = (1.0lf + small_expm1(rest)) * two_to_the(int(power) / 2) * two_to_the(int(power) - int(power) / 2);
     return result;

@@ -1,4 +1,5 @@
-// Exact float ops. Special values are tested by their bits, which no driver may optimise away.
+// Exact float ops. Special values are tested by their bits, which no driver may optimise away. GLSL's own functions
+// are not promised to take or give an infinity or NaN, so their results for those are never used.
 
 uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
 
@@ -13,6 +14,9 @@ float nan_f32() { return uintBitsToFloat(0x7fc00000u); }
 float infinity_f32() { return uintBitsToFloat(0x7f800000u); }
 
 float with_sign_of(float x, float sign_source) { return uintBitsToFloat(magnitude_bits(x) | floatBitsToUint(sign_source) & 0x80000000u); }
+
+// NaN counts as beyond the limit.
+float size_up_to(float x, float limit) { return uintBitsToFloat(min(magnitude_bits(x), magnitude_bits(limit))); }
 
 float min_f32(float a, float b) { return a < b || is_nan_f32(a) ? a : b; }
 
@@ -32,13 +36,15 @@ float round_to_f16(float x) {
     return with_sign_of(abs(rounded) > 65504.0 ? infinity_f32() : rounded, x);
 }
 
-// packHalf2x16 may round either way, so it gets values that are halves already. Each is scaled until a half's last
-// place is 1, rounded, and scaled back. Truncation would also turn an overflow into the largest half.
+// packHalf2x16 may round either way, and lose an infinity. Here each size is scaled until a half's last place is 1,
+// rounded, and added to its exponent's bits. 65,536 then has the bits of infinity, and 98,304 those of NaN.
 uint round_to_halves(vec2 pair) {
-    uvec2 exponents = clamp(floatBitsToUint(pair) & 0x7f800000u, 0x38800000u, 0x47000000u);
-    vec2 rounded = roundEven(pair * uintBitsToFloat(0x84000000u - exponents)) * uintBitsToFloat(exponents - 0x05000000u);
-    vec2 infinities = uintBitsToFloat(floatBitsToUint(pair) & 0x80000000u | 0x7f800000u);
-    return packHalf2x16(mix(rounded, infinities, greaterThan(abs(rounded), vec2(65504.0))));
+    uvec2 bits = floatBitsToUint(pair), sizes = bits & 0x7fffffffu;
+    sizes = mix(min(sizes, 0x47800000u), uvec2(0x47c00000u), greaterThan(sizes, uvec2(0x7f800000u)));
+    uvec2 exponents = max(sizes & 0x7f800000u, 0x38800000u);
+    uvec2 halves = uvec2(roundEven(uintBitsToFloat(sizes) * uintBitsToFloat(0x84000000u - exponents))) + (exponents - 0x38800000u >> 13);
+    halves |= bits >> 16 & 0x8000u;
+    return halves.x | halves.y << 16;
 }
 
 // The same, for a shader that has float16_t and has asked for rounding to nearest even.
@@ -58,15 +64,18 @@ float div_f32(float a, float b) {
     precise float scale = abs(b) > 1e37 ? 0.0625 : 1.0, dividend = a * scale, divisor = b * scale;
     precise float rough = dividend / divisor, correction = exact_residual(dividend, rough, divisor) / divisor;
     precise float corrected = rough + correction;
-    return is_finite_f32(corrected) && rough != 0.0 && abs(a) > 1e-30 ? corrected : rough;
+    // The low halves of smaller values are denormals, which may be flushed.
+    return is_finite_f32(corrected) && min(abs(rough), min(abs(a), abs(b))) > 1e-30 ? corrected : rough;
 }
 
 float sqrt_f32(float x) {
     precise float rough = sqrt(x), corrected = rough + exact_residual(x, rough, rough) / (2.0 * rough);
-    return x < 0.0 ? nan_f32() : x > 1e-30 && is_finite_f32(corrected) ? corrected : rough;
+    return x < 0.0 ? nan_f32() : !is_finite_f32(x) ? x : x > 1e-30 && is_finite_f32(corrected) ? corrected : rough;
 }
 
-float rsqrt_f32(float x) { return x < 0.0 ? nan_f32() : x == 0.0 ? with_sign_of(infinity_f32(), x) : inversesqrt(x); }
+float rsqrt_f32(float x) {
+    return x < 0.0 || is_nan_f32(x) ? nan_f32() : x == 0.0 ? with_sign_of(infinity_f32(), x) : is_finite_f32(x) ? inversesqrt(x) : 0.0;
+}
 
 // Long division of the mantissas, eight bits at a time.
 float rem_f32(float a, float b) {
@@ -90,7 +99,7 @@ float floor_div_f32(float a, float b) {
     if (b == 0.0) return div_f32(a, b);
     precise float remainder = rem_f32(a, b), quotient = div_f32(a - remainder, b);
     if (remainder != 0.0 && (remainder < 0.0) != (b < 0.0)) quotient -= 1.0;
-    precise float whole = floor(quotient);
+    precise float whole = is_finite_f32(quotient) ? floor(quotient) : quotient;
     return quotient == 0.0 ? with_sign_of(0.0, a / b) : quotient - whole > 0.5 ? whole + 1.0 : whole;
 }
 

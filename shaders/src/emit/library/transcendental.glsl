@@ -1,8 +1,10 @@
 // Functions that GLSL lacks, or whose built-in form is too rough: log near 1, sin and cos beyond pi, tanh of a large
 // value, pow of a negative base. Polynomials are Taylor series unless they say otherwise.
 
-// exp is not promised to take or give an infinity. The first test passes from -104 down to -inf, and fails on NaN.
-float exp_f32(float x) { return floatBitsToUint(x) - 0xc2d00000u <= 0x3cb00000u ? 0.0 : x > 88.72284 ? infinity_f32() : exp(x); }
+// The first test passes from -104 down to -inf, and fails on NaN.
+float exp_f32(float x) {
+    return floatBitsToUint(x) - 0xc2d00000u <= 0x3cb00000u ? 0.0 : is_nan_f32(x) ? x : x >= 88.72284 ? infinity_f32() : exp(x);
+}
 
 float expm1_f32(float x) {
     float series = 1.0 + x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x * (1.0 / 5040 + x / 40320))))));
@@ -34,21 +36,21 @@ float sigmoid_f32(float x) {
 }
 
 float tanh_f32(float x) {
-    float t = x * x, small = exp(-2.0 * min(abs(x), 20.0));
+    float t = x * x, small = exp(-2.0 * size_up_to(x, 20.0));
     float series = 1.0 + t * (-1.0 / 3 + t * (2.0 / 15 + t * (-17.0 / 315 + t * (62.0 / 2835 - t * (1382.0 / 155925)))));
     return abs(x) >= 0.35 ? with_sign_of(1.0 - 2.0 * small / (1.0 + small), x) : x * series;
 }
 
 // Formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7.
 float erf_beside_one(float x) {
-    float size = min(abs(x), 8.0), t = 1.0 / (1.0 + 0.3275911 * size);
+    float size = size_up_to(x, 8.0), t = 1.0 / (1.0 + 0.3275911 * size);
     float tail = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
     return is_nan_f32(x) ? x : with_sign_of(1.0 - tail * exp(-size * size), x);
 }
 
 // Near zero, a series keeps the error small beside the result itself.
 float erf_f32(float x) {
-    float size = min(abs(x), 8.0), s = size * size;
+    float s = x * x;
     float series = 1.0 + s * (-1.0 / 3 + s * (1.0 / 10 + s * (-1.0 / 42 + s * (1.0 / 216 - s / 1320))));
     return abs(x) >= 0.5 ? erf_beside_one(x) : 1.1283791671 * x * series;
 }
@@ -86,7 +88,7 @@ float cos_f32(float x) { return turned_sine(x, 1); }
 
 float atan2_f32(float y, float x) {
     if (is_nan_f32(x) || is_nan_f32(y)) return nan_f32();
-    float least = min(abs(x), abs(y)), most = max(abs(x), abs(y));
+    float least = size_up_to(x, y), most = max_f32(abs(x), abs(y));
     float ratio = most == 0.0 ? 0.0 : least == most ? 1.0 : div_f32(least, most);
     // Past tan(pi / 8), measure from the diagonal instead.
     bool steep = ratio > 0.41421356;
@@ -100,15 +102,17 @@ float atan2_f32(float y, float x) {
 float pow_f32(float base, float power) {
     if (power == 0.0 || base == 1.0) return 1.0;
     if (is_nan_f32(base) || is_nan_f32(power)) return nan_f32();
-    bool whole = power == trunc(power), odd = whole && abs(power) < 16777216.0 && (int(power) & 1) != 0;
+    bool whole = !is_finite_f32(power) || power == trunc(power), odd = whole && abs(power) < 16777216.0 && (int(power) & 1) != 0;
     if (base < 0.0 && is_finite_f32(base) && !whole) return nan_f32();
     precise float size = abs(base), result = 1.0;
     if (whole && abs(power) <= 32.0 && (power > 0.0 || (size > 0.0625 && size < 16.0 && power > -32.0))) {
         // Small whole powers of whole numbers must come out whole.
         for (int left = int(abs(power)); left != 0; left >>= 1, size *= size) result *= (left & 1) != 0 ? size : 1.0;
         if (power < 0.0) result = div_f32(1.0, result);
-    } else if (size == 2.0) {
-        result = whole ? ldexp(1.0, int(clamp(power, -126.0, 127.0))) * exp2(power - clamp(power, -126.0, 127.0)) : exp2(power);
+    } else if (size == 2.0 && abs(power) < 200.0) {
+        // In two factors, which are both normal.
+        int first = int(power) / 2;
+        result = ldexp(1.0, first) * (whole ? ldexp(1.0, int(power) - first) : exp2(power - float(first)));
     } else if (size != 1.0) {
         result = exp_f32(power * log_f32(size));
     }

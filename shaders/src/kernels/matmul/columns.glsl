@@ -43,7 +43,7 @@ void finish_columns(int batch, int row, int column, int thread) {
 #if NORMED
         T all_squares = total(WIDTH, adder);
         UNROLLED(line, SQUARE_LINES - 1) all_squares += total(WIDTH + 1 + line, adder);
-        T factor = inversesqrt(all_squares / float(K) + EPSILON);
+        T factor = rsqrt_f32(all_squares / float(K) + EPSILON);
         UNROLLED(i, RESULTS) results[i] *= factor;
 #endif
         int lower = ROWS == 1 ? 0 : result / (WIDTH / RESULTS);

@@ -72,6 +72,7 @@ fn normalize(mut shader: Shader, rows: &Rows, [lanes, team]: [i64; 2], pass: Pas
         ("IS_HIDDEN", "is_lowest", softmax),
         ("LOG1P", "log1p", logarithm),
         ("DIVIDE", "div", centred),
+        ("RSQRT", "rsqrt", !softmax),
     ];
     for (name, function, _) in functions.into_iter().filter(|(.., used)| *used) {
         shader.define(name, format!("{function}_{dtype}"));

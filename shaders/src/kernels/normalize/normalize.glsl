@@ -101,7 +101,7 @@ void run(int group, int thread) {
 #elif SOFTMAX
     T factor = T(1) / sum;
 #else
-    T factor = inversesqrt(sum / T(LEN) + EPSILON);
+    T factor = RSQRT(sum / T(LEN) + EPSILON);
 #endif
     FOR_LOADS {
         READ;

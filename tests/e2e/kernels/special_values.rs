@@ -1,0 +1,131 @@
+//! Infinities and NaN, which GLSL's own functions are not promised to take, and which most drivers' take all the same.
+
+use std::io::Cursor;
+
+use latite::ir::{Binary, DType, Tensor, Unary};
+use latite::runtime::{Program, ProgramFile};
+use latite_passes::registry::REGISTRY;
+
+use super::{Setup, Suite, differences};
+use crate::support::{device, run_cpu};
+
+const SPECIAL: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+
+const OP_EXTENDED: u32 = 12;
+const OP_CONSTANT_NULL: u32 = 46;
+const OP_FUNCTION: u32 = 54;
+const OP_ADD: u32 = 129;
+const OP_SUBTRACT: u32 = 131;
+const PACK_HALVES: u32 = 58;
+const MIN_OF_NUMBERS: u32 = 79;
+const MAX_OF_NUMBERS: u32 = 80;
+
+/// A shader as a careless driver would run it: roundings, roots, exponentials and `clamp` read such a value as zero.
+fn careless(spirv: &[u32]) -> Vec<u32> {
+    let (mut words, mut nulls, mut first_function, mut at) = (spirv[..5].to_vec(), Vec::new(), None, 5);
+    while at < spirv.len() {
+        let mut instruction = spirv[at..][..(spirv[at] >> 16) as usize].to_vec();
+        at += instruction.len();
+        match (instruction[0] & 0xffff, &mut instruction[1..]) {
+            (OP_FUNCTION, _) => first_function = first_function.or(Some(words.len())),
+            (OP_EXTENDED, [_, _, _, PACK_HALVES, _]) => panic!("a shader leaves its halves to the driver"),
+            (OP_EXTENDED, &mut [ty, _, set, 1..=3 | 8..=32 | 43, ref mut x, ..]) => {
+                let [zero, gap, marked, below, above, sum] = std::array::from_fn(|id| words[3] + id as u32);
+                words[3] = sum + 1;
+                nulls.extend([3 << 16 | OP_CONSTANT_NULL, ty, zero]);
+                // x + (x - x) is x or NaN, and the two functions after it prefer a number to NaN.
+                words.extend([5 << 16 | OP_SUBTRACT, ty, gap, *x, *x, 5 << 16 | OP_ADD, ty, marked, *x, gap]);
+                words.extend([7 << 16 | OP_EXTENDED, ty, below, set, MIN_OF_NUMBERS, marked, zero]);
+                words.extend([7 << 16 | OP_EXTENDED, ty, above, set, MAX_OF_NUMBERS, marked, zero]);
+                words.extend([5 << 16 | OP_ADD, ty, sum, below, above]);
+                *x = sum;
+            }
+            _ => {}
+        }
+        words.extend(instruction);
+    }
+    let (declarations, functions) = words.split_at(first_function.unwrap());
+    [declarations, &nulls, functions].concat()
+}
+
+fn check_on_a_careless_driver(suite: &Suite) {
+    let graph = suite.graph();
+    let lowered = latite::lower(graph.clone(), &Setup::Default.options()).unwrap();
+    let file = ProgramFile::from_bytes(lowered.to_bytes().unwrap()).unwrap();
+    let (mut program, mut bytes) = (file.program().clone(), Vec::new());
+    program.shaders.iter_mut().for_each(|shader| shader.spirv = careless(&shader.spirv));
+    latite_schema::write(&program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob))).unwrap();
+    let mut session = Program::new(device(), ProgramFile::from_bytes(bytes).unwrap()).unwrap().session().unwrap();
+    let (got, want) = (session.run(&suite.inputs).unwrap(), run_cpu(&graph, &suite.inputs));
+    let failures = differences(&graph, &got, &want, Setup::Default, 1.0);
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+fn check_elementwise(dtype: DType) {
+    let mut suite = Suite::default();
+    let values = [0.0, 2.0, -2.0, 0.5, 2e-38, 127.0, 127.5, 128.0, 300.0, -300.0].into_iter().chain(SPECIAL);
+    let row = suite.input(Tensor::from_values(dtype, [13], values).unwrap());
+    let column = suite.node(format!("reshape {row} shape=[13, 1]"));
+    for op in REGISTRY.iter().filter(|row| row.dtypes().any(|it| it == dtype)).flat_map(|row| row.ops) {
+        if Unary::from_name(op).is_some() {
+            suite.case(format!("{op} {row}"));
+        } else if Binary::from_name(op).is_some() {
+            suite.case(format!("{op} {column}, {row}"));
+        }
+    }
+    suite.case(format!("cast {row} to=f16"));
+    check_on_a_careless_driver(&suite);
+}
+
+#[test]
+fn elementwise_ops_carry_them_in_f32() {
+    check_elementwise(DType::F32);
+}
+
+#[test]
+fn elementwise_ops_carry_them_in_f64() {
+    check_elementwise(DType::F64);
+}
+
+#[test]
+fn softmax_norms_and_attention_carry_them() {
+    let mut suite = Suite::default();
+    let rows = SPECIAL.into_iter().chain([3.0]).flat_map(|special| [1.0, special, -2.0, 0.5]);
+    let x = suite.input(Tensor::from_values(DType::F32, [4, 4], rows).unwrap());
+    for (log, kind) in [(false, "layer"), (true, "rms")] {
+        suite.case(format!("softmax {x} log={log} axis=1"));
+        suite.case(format!("norm {x} kind={kind} axes=[1] epsilon=0.1"));
+    }
+    let [q, k, v] = [(); 3].map(|()| suite.random_input(DType::F32, &[1, 1, 4, 4]));
+    suite.case(format!("attention {q}, {k}, {v}, {x} scale=0.1 empty_is_nan=false"));
+    check_on_a_careless_driver(&suite);
+}
+
+/// Each half, and the floats at and around the middle between it and the next.
+#[test]
+fn every_half_is_stored_as_the_cpu_rounds_it() {
+    let codes = Vec::from_iter((0..=0x7c00_u16).flat_map(u16::to_le_bytes));
+    let halves =
+        Vec::from_iter(Tensor::new(DType::F16, [0x7c01], codes).unwrap().values().map(|it| it.to_f64() as f32));
+    let around = |pair: &[f32]| {
+        let middle = (pair[0] + pair[1].min(65536.0)) / 2.0;
+        [pair[1], middle.next_down(), middle, middle.next_up()]
+    };
+    let floats = Vec::from_iter(halves.windows(2).flat_map(around).chain([f32::MAX]).flat_map(|x| [x, -x]));
+    let mut suite = Suite::default();
+    let x = suite.input(Tensor::from_values(DType::F32, [floats.len()], floats).unwrap());
+    suite.case(format!("cast {x} to=f16"));
+    let graph = suite.graph();
+    let outputs = Setup::Minimum.session(&graph).unwrap().run(&suite.inputs).unwrap();
+    assert!(outputs == run_cpu(&graph, &suite.inputs));
+}
+
+/// These pass through the driver's own conversions.
+#[test]
+fn half_textures_hold_them() {
+    let mut suite = Suite::default();
+    let x = suite.input(Tensor::from_values(DType::F16, [4, 3], SPECIAL.repeat(4)).unwrap());
+    suite.case(format!("neg {x}"));
+    suite.case(format!("cast {x} to=f32"));
+    suite.check(Setup::Textures, 0.0);
+}

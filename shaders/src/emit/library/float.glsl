@@ -74,7 +74,8 @@ float sqrt_f32(float x) {
 }
 
 float rsqrt_f32(float x) {
-    return x < 0.0 || is_nan_f32(x) ? nan_f32() : x == 0.0 ? with_sign_of(infinity_f32(), x) : is_finite_f32(x) ? inversesqrt(x) : 0.0;
+    float usual = inversesqrt(x), limit = x == 0.0 ? with_sign_of(infinity_f32(), x) : x < 0.0 || is_nan_f32(x) ? nan_f32() : 0.0;
+    return x > 0.0 && is_finite_f32(x) ? usual : limit;
 }
 
 // Long division of the mantissas, eight bits at a time.

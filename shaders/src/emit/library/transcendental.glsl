@@ -31,8 +31,8 @@ float log_f32(float x) {
 float log1p_f32(float x) { return x > -0.29 && x < 0.41 ? log_near_one(x) : log_f32(1.0 + x); }
 
 float sigmoid_f32(float x) {
-    float small = exp_f32(-abs(x));
-    return (x < 0.0 ? small : 1.0) / (1.0 + small);
+    float small = abs(x) < 104.0 ? exp(-abs(x)) : 0.0, result = (x < 0.0 ? small : 1.0) / (1.0 + small);
+    return is_nan_f32(x) ? x : result;
 }
 
 float tanh_f32(float x) {

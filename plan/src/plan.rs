@@ -88,6 +88,8 @@ pub struct Plan {
     pub(crate) places: Vec<(usize, Dim)>,
     /// There is at least one.
     pub stages: Vec<Stage>,
+    /// Whether a `bitcast` reads or gives f16, so that loads and stores must keep the bits of a NaN.
+    pub bitcasts_halves: bool,
 
     pub roles: Vec<Role>,
     /// In the order that they run.

@@ -183,9 +183,10 @@ fn replace_packing(spirv: &[u32]) -> Vec<u32> {
         let scalar = module.ty(op, operands);
         [scalar, module.ty(OP_TYPE_VECTOR, &[scalar, 2])]
     });
-    let [magnitude, infinity, beyond, nan, least, to_whole, sign, dropped] =
-        [0x7fff_ffff, 0x7f80_0000, 0x4780_0000, 0x47c0_0000, 0x3880_0000, 0x8400_0000, 0x8000_0000, 13]
+    let [magnitude, infinity, beyond, least, to_whole, sign, dropped] =
+        [0x7fff_ffff, 0x7f80_0000, 0x4780_0000, 0x3880_0000, 0x8400_0000, 0x8000_0000, 13]
             .map(|word| module.pair(words, [word; 2]));
+    let [payload, least_nan] = [0x47ff_e000, 0x4780_2000].map(|word| module.pair(words, [word; 2]));
     let [sign_places, places] = [[16, 16], [0, 16]].map(|shifts| module.pair(words, shifts));
 
     for (op, operands) in rest {
@@ -197,6 +198,8 @@ fn replace_packing(spirv: &[u32]) -> Vec<u32> {
         let bits = compute(OP_BITCAST, uvec2, &[pair]);
         let sizes = compute(OP_AND, uvec2, &[bits, magnitude]);
         let is_nan = compute(OP_GREATER, bvec2, &[sizes, infinity]);
+        let nan = compute(OP_AND, uvec2, &[sizes, payload]);
+        let nan = compute(OP_EXTENDED, uvec2, &[set, UNSIGNED_MAX, nan, least_nan]);
         let sizes = compute(OP_EXTENDED, uvec2, &[set, UNSIGNED_MIN, sizes, beyond]);
         let sizes = compute(OP_SELECT, uvec2, &[is_nan, nan, sizes]);
         let exponents = compute(OP_AND, uvec2, &[sizes, infinity]);

@@ -54,6 +54,23 @@ fn a_closed_target_gets_no_shader_beyond_it() {
     }
 }
 
+/// Rows of 50 are stored in units of several widths, and each shader writes one tensor.
+#[test]
+fn views_of_a_tensor_that_is_written_may_alias() {
+    const RESTRICT: u32 = 19;
+    const ALIASED: u32 = 20;
+    const NON_WRITABLE: u32 = 24;
+    let model = graph("graph(%x: f32[45, 64], %w: f32[64, 50]) { %y = matmul %x, %w; return %y }");
+    let (lowered, mut aliased) = (latite::lower(model, &Options::default()).unwrap(), 0);
+    for spirv in lowered.program().shaders.iter().map(|shader| &shader.spirv) {
+        // By OpMemberDecorate, and below by OpDecorate.
+        let blocks = |mark| spirv.windows(4).filter(move |it| it[0] == 4 << 16 | 72 && it[3] == mark).map(|it| it[1]);
+        assert!(blocks(RESTRICT).filter(|&block| blocks(NON_WRITABLE).all(|other| other != block)).count() <= 1);
+        aliased += spirv.windows(3).filter(|it| it[0] == 3 << 16 | 71 && it[2] == ALIASED).count();
+    }
+    assert!(aliased >= 2);
+}
+
 #[test]
 fn a_wide_bound_does_not_make_a_small_texture_huge() {
     let model = graph("symbol n 1..262144 hint 1\ngraph(%x: f32[n, 1024]) { %y = exp %x; return %y }");

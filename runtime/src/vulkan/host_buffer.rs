@@ -27,7 +27,7 @@ impl HostBuffer {
 }
 
 /// Some bytes of a [`HostBuffer`].
-pub struct Held {
+pub(crate) struct Held {
     pub buffer: Arc<Buffer>,
     pub offset: u64,
     pub length: usize,

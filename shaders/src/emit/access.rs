@@ -2,7 +2,7 @@
 
 use latite_ir::{DType, Dim, Value};
 use latite_plan::coords::{Coords, flatten, permuted};
-use latite_plan::{Format, Plane, Resource};
+use latite_plan::{Format, Plan, Plane, Resource};
 
 use super::function::Function;
 use super::scalar::glsl_type;
@@ -138,10 +138,10 @@ impl Function<'_, '_> {
     }
 
     pub fn load_elements(&mut self, elements: &Elements) -> Vec<String> {
-        let (planes, ty) = (elements.planes(), glsl_type(elements.dtype));
+        let (plan, planes, ty) = (self.shader.plan, elements.planes(), glsl_type(elements.dtype));
         let fields: Vec<Vec<Field>> = planes.iter().map(|&plane| self.fields(elements, plane)).collect();
         let element = |lane: usize| match elements.format {
-            Format::Plain(dtype) => decode(dtype, &fields[0][lane]),
+            Format::Plain(dtype) => decode(plan, dtype, &fields[0][lane]),
             Format::Packed(packing) => {
                 let parts = planes.iter().zip(&fields).map(|(&plane, fields)| moved_field(&fields[lane], plane, 0));
                 format!("{ty}(int({}) - {})", parts.collect::<Vec<_>>().join(" | "), packing.bias)
@@ -219,7 +219,7 @@ impl Function<'_, '_> {
     /// As [`encode`], by the device's own conversion to f16 if that rounds to the nearest. A texel takes halves as floats
     /// again, so a driver may leave out a conversion, and let the image store round as it likes.
     pub fn word(&mut self, dtype: DType, names: &[String], for_texel: bool) -> String {
-        if dtype != DType::F16 || !self.shader.profile.rounds_halves || for_texel {
+        if dtype != DType::F16 || !self.shader.profile.rounds_halves || for_texel || self.shader.plan.bitcasts_halves {
             return encode(dtype, names);
         }
         self.shader.interface.converts_halves = true;
@@ -246,7 +246,9 @@ impl Function<'_, '_> {
         let attempt = |f: &mut Self, number: usize| {
             let ([seen, word, shift], lanes) = (&places[number], groups[number].len() as i64);
             let field = |lane: i64| Field { word: format!("({seen} >> {shift})"), bit: lane * bits };
-            let old = (0..lanes).map(|lane| f.variable(glsl_type(dtype), decode(dtype, &field(lane)))).collect();
+            let old = (0..lanes)
+                .map(|lane| f.variable(glsl_type(dtype), decode(f.shader.plan, dtype, &field(lane))))
+                .collect();
             let new = change(f, number, old);
             let new = f.word(dtype, &new, false);
             format!("{swap}({word}, {seen}, bitfieldInsert({seen}, {new}, {shift}, {}))", bits * lanes)
@@ -288,12 +290,13 @@ fn moved_field(Field { word, bit: from }: &Field, Plane { bits, shift, .. }: Pla
     }
 }
 
-fn decode(dtype: DType, Field { word, bit }: &Field) -> String {
+fn decode(plan: &Plan, dtype: DType, Field { word, bit }: &Field) -> String {
     let unsigned = format!("bitfieldExtract({word}, {bit}, {})", dtype.bits());
     match dtype {
         DType::Bool => format!("{unsigned} != 0u"),
         DType::U8 | DType::U16 => unsigned,
         DType::I8 | DType::I16 => format!("bitfieldExtract(int({word}), {bit}, {})", dtype.bits()),
+        DType::F16 if plan.bitcasts_halves => format!("widen_half({unsigned})"),
         DType::F16 => format!("unpackHalf2x16({word})[{}]", bit / 16),
         DType::BF16 => format!("uintBitsToFloat({unsigned} << 16)"),
         DType::F32 => format!("uintBitsToFloat({word})"),

@@ -151,7 +151,7 @@ pub fn cast(from: DType, to: DType, x: &str) -> String {
 fn bitcast(from: DType, to: DType, x: &str) -> String {
     let bits = super::access::encode(from, &[x.to_owned()]);
     match to {
-        DType::F16 => format!("unpackHalf2x16({bits}).x"),
+        DType::F16 => format!("widen_half({bits})"),
         DType::BF16 => format!("uintBitsToFloat(({bits}) << 16)"),
         DType::F32 => format!("uintBitsToFloat({bits})"),
         DType::F64 => format!("packDouble2x32({bits})"),

@@ -12,33 +12,39 @@ use crate::support::{device, run_cpu};
 const SPECIAL: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
 const OP_EXTENDED: u32 = 12;
+const OP_TYPE_BOOL: u32 = 20;
+const OP_TYPE_FLOAT: u32 = 22;
 const OP_CONSTANT_NULL: u32 = 46;
 const OP_FUNCTION: u32 = 54;
-const OP_ADD: u32 = 129;
-const OP_SUBTRACT: u32 = 131;
+const OP_IS_NAN: u32 = 156;
+const OP_IS_INFINITE: u32 = 157;
+const OP_SELECT: u32 = 169;
 const PACK_HALVES: u32 = 58;
-const MIN_OF_NUMBERS: u32 = 79;
-const MAX_OF_NUMBERS: u32 = 80;
+const MIN_AND_MAX: [u32; 2] = [37, 40];
 
-/// A shader as a careless driver would run it: roundings, roots, exponentials and `clamp` read such a value as zero.
-fn careless(spirv: &[u32]) -> Vec<u32> {
+/// A shader as a careless driver would run it. Its roundings, roots, exponentials, `clamp` and `others` read such a
+/// value in their first operand as zero.
+fn careless(spirv: &[u32], others: &[u32]) -> Vec<u32> {
     let (mut words, mut nulls, mut first_function, mut at) = (spirv[..5].to_vec(), Vec::new(), None, 5);
+    let (mut floats, mut truth) = (Vec::new(), 0);
     while at < spirv.len() {
         let mut instruction = spirv[at..][..(spirv[at] >> 16) as usize].to_vec();
         at += instruction.len();
         match (instruction[0] & 0xffff, &mut instruction[1..]) {
+            (OP_TYPE_BOOL, &mut [ty]) => truth = ty,
+            (OP_TYPE_FLOAT, &mut [ty, _]) => floats.push(ty),
             (OP_FUNCTION, _) => first_function = first_function.or(Some(words.len())),
             (OP_EXTENDED, [_, _, _, PACK_HALVES, _]) => panic!("a shader leaves its halves to the driver"),
-            (OP_EXTENDED, &mut [ty, _, set, 1..=3 | 8..=32 | 43, ref mut x, ..]) => {
-                let [zero, gap, marked, below, above, sum] = std::array::from_fn(|id| words[3] + id as u32);
-                words[3] = sum + 1;
-                nulls.extend([3 << 16 | OP_CONSTANT_NULL, ty, zero]);
-                // x + (x - x) is x or NaN, and the two functions after it prefer a number to NaN.
-                words.extend([5 << 16 | OP_SUBTRACT, ty, gap, *x, *x, 5 << 16 | OP_ADD, ty, marked, *x, gap]);
-                words.extend([7 << 16 | OP_EXTENDED, ty, below, set, MIN_OF_NUMBERS, marked, zero]);
-                words.extend([7 << 16 | OP_EXTENDED, ty, above, set, MAX_OF_NUMBERS, marked, zero]);
-                words.extend([5 << 16 | OP_ADD, ty, sum, below, above]);
-                *x = sum;
+            (OP_EXTENDED, &mut [ty, _, _, function, ref mut x, ..])
+                if floats.contains(&ty) && (matches!(function, 1..=3 | 8..=32 | 43) || others.contains(&function)) =>
+            {
+                for test in [OP_IS_NAN, OP_IS_INFINITE] {
+                    let [zero, holds, chosen] = [0, 1, 2].map(|id| words[3] + id);
+                    words[3] = chosen + 1;
+                    nulls.extend([3 << 16 | OP_CONSTANT_NULL, ty, zero]);
+                    words.extend([4 << 16 | test, truth, holds, *x, 6 << 16 | OP_SELECT, ty, chosen, holds, zero, *x]);
+                    *x = chosen;
+                }
             }
             _ => {}
         }
@@ -48,12 +54,12 @@ fn careless(spirv: &[u32]) -> Vec<u32> {
     [declarations, &nulls, functions].concat()
 }
 
-fn check_on_a_careless_driver(suite: &Suite) {
+fn check_on_a_careless_driver(suite: &Suite, others: &[u32]) {
     let graph = suite.graph();
     let lowered = latite::lower(graph.clone(), &Setup::Default.options()).unwrap();
     let file = ProgramFile::from_bytes(lowered.to_bytes().unwrap()).unwrap();
     let (mut program, mut bytes) = (file.program().clone(), Vec::new());
-    program.shaders.iter_mut().for_each(|shader| shader.spirv = careless(&shader.spirv));
+    program.shaders.iter_mut().for_each(|shader| shader.spirv = careless(&shader.spirv, others));
     latite_schema::write(&program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob))).unwrap();
     let mut session = Program::new(device(), ProgramFile::from_bytes(bytes).unwrap()).unwrap().session().unwrap();
     let (got, want) = (session.run(&suite.inputs).unwrap(), run_cpu(&graph, &suite.inputs));
@@ -74,7 +80,7 @@ fn check_elementwise(dtype: DType) {
         }
     }
     suite.case(format!("cast {row} to=f16"));
-    check_on_a_careless_driver(&suite);
+    check_on_a_careless_driver(&suite, &MIN_AND_MAX);
 }
 
 #[test]
@@ -98,7 +104,29 @@ fn softmax_norms_and_attention_carry_them() {
     }
     let [q, k, v] = [(); 3].map(|()| suite.random_input(DType::F32, &[1, 1, 4, 4]));
     suite.case(format!("attention {q}, {k}, {v}, {x} scale=0.1 empty_is_nan=false"));
-    check_on_a_careless_driver(&suite);
+    // The product of one row applies the norm itself.
+    let row = suite.input(Tensor::from_values(DType::F32, [1, 64], [f64::INFINITY, 1.0].repeat(32)).unwrap());
+    let normed = suite.node(format!("norm {row} kind=rms axes=[1] epsilon=0.1"));
+    let weight = suite.constant(&Tensor::from_values(DType::F32, [64, 8], [1.0; 512]).unwrap());
+    suite.case(format!("matmul {normed}, {weight}"));
+    check_on_a_careless_driver(&suite, &[]);
+}
+
+#[test]
+fn a_bitcast_sees_every_bit_of_a_half_that_was_only_moved() {
+    let mut suite = Suite::default();
+    let codes = Vec::from_iter((0..=u16::MAX).flat_map(u16::to_le_bytes));
+    for (from, to) in [(DType::F16, DType::U16), (DType::U16, DType::F16)] {
+        let x = suite.input(Tensor::new(from, [256, 256], codes.clone()).unwrap());
+        let moved = suite.node(format!("permute {x} order=[1, 0]"));
+        suite.case(format!("bitcast {moved} to={to}"));
+    }
+    let (graph, bytes) =
+        (suite.graph(), |tensors: Vec<Tensor>| Vec::from_iter(tensors.iter().map(|it| it.bytes().to_vec())));
+    for setup in [Setup::Default, Setup::Unfused, Setup::MinimumTexturesUnfused] {
+        let outputs = setup.session(&graph).unwrap().run(&suite.inputs).unwrap();
+        assert!(bytes(outputs) == bytes(run_cpu(&graph, &suite.inputs)), "{setup:?}");
+    }
 }
 
 /// Each half, and the floats at and around the middle between it and the next.

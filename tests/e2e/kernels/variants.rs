@@ -186,6 +186,8 @@ fn linear(setup: Setup, tunable: bool) {
         let mut suite = Suite::with_symbols("symbol m 1..8192 hint 512");
         let x = suite.random_input_as(DType::F32, &[rows, 136], "[m, 136]");
         let weight = suite.random_constant(DType::F32, &[136, 138]);
+        // A sum in f16 holds sixteenths only up to 128, which 64 terms can pass. It holds quarters up to 512.
+        let weight = if setup == Setup::HalfArithmetic { suite.node(format!("round {weight}")) } else { weight };
         let (product, bias) = (suite.node(format!("matmul {x}, {weight}")), suite.random_constant(DType::F32, &[138]));
         suite.case(format!("add {product}, {bias}"));
         suite
@@ -466,15 +468,12 @@ cases! {
         rows_in_f32: rows in Default,
     }
     others(false) {
-        conv_in_f32: conv in Default,
-        conv_in_f16: conv in Half,
         large_product_in_f32: large_product in Default,
-        linear_in_f16_arithmetic: linear in HalfArithmetic,
         spread_in_f16: spread in Half,
         capped_in_f16: capped in Half,
         cached_in_f32: cached in Default,
         cached_in_f16: cached in Half,
-        quantized_rows: other_quantized_rows in Half,
+        conv_in_textures: conv in HalfTextures,
         recurrent_in_f32: recurrent in Default,
     }
     tunable(true) {
@@ -487,6 +486,10 @@ cases! {
         large_four_bits: large_four_bit_row in Half,
         prefill_in_f16: prefill in Half,
         decoding_in_f32: decoding in Default,
+        conv_in_f32: conv in Default,
+        conv_in_f16: conv in Half,
+        linear_in_f16_arithmetic: linear in HalfArithmetic,
+        quantized_rows: other_quantized_rows in Half,
     }
 }
 

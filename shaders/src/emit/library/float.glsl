@@ -1,5 +1,5 @@
-// Exact float ops. Special values are tested by their bits, which no driver may optimise away. GLSL's own functions
-// are not promised to take or give an infinity or NaN, so their results for those are never used.
+// Exact float ops. Special values are tested by their bits, which no driver may optimise away. GLSL's exponentials,
+// roots and roundings are not promised to take or give an infinity or NaN, so their results for those are never used.
 
 uint magnitude_bits(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
 
@@ -37,17 +37,22 @@ float round_to_f16(float x) {
 }
 
 // packHalf2x16 may round either way, and lose an infinity. Here each size is scaled until a half's last place is 1,
-// rounded, and added to its exponent's bits. 65,536 then has the bits of infinity, and 98,304 those of NaN.
+// rounded, and added to its exponent's bits. 65,536 then has the bits of infinity, and above it lie the NaNs'.
 uint round_to_halves(vec2 pair) {
     uvec2 bits = floatBitsToUint(pair), sizes = bits & 0x7fffffffu;
-    sizes = mix(min(sizes, 0x47800000u), uvec2(0x47c00000u), greaterThan(sizes, uvec2(0x7f800000u)));
+    sizes = mix(min(sizes, 0x47800000u), max(sizes & 0x47ffe000u, 0x47802000u), greaterThan(sizes, uvec2(0x7f800000u)));
     uvec2 exponents = max(sizes & 0x7f800000u, 0x38800000u);
     uvec2 halves = uvec2(roundEven(uintBitsToFloat(sizes) * uintBitsToFloat(0x84000000u - exponents))) + (exponents - 0x38800000u >> 13);
     halves |= bits >> 16 & 0x8000u;
     return halves.x | halves.y << 16;
 }
 
-// The same, for a shader that has float16_t and has asked for rounding to nearest even.
+// The low half of a word. Unlike unpackHalf2x16, this keeps the bits of a NaN.
+float widen_half(uint word) {
+    return (word & 0x7c00u) == 0x7c00u ? uintBitsToFloat((word & 0x8000u) << 16 | 0x7f800000u | (word & 0x3ffu) << 13) : unpackHalf2x16(word).x;
+}
+
+// round_to_halves, for a shader that has float16_t and has asked for rounding to nearest even.
 uint convert_to_halves(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
 
 // c - a * b with no rounding of the product, whether or not the device fuses: each half has twelve bits.

@@ -138,6 +138,10 @@ impl Plan {
         self.homes[value.index()]
     }
 
+    pub(crate) fn has_bitcast(&self) -> bool {
+        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Bitcast(_)))
+    }
+
     /// Whether the host has more to do than to submit the kernels once.
     pub fn is_staged(&self) -> bool {
         self.stages.len() > 1 || !self.stages[0].readbacks.is_empty()

@@ -41,6 +41,14 @@ def test_math_functions(cli, decompose):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_zero_has_a_sign(cli, dtype):
+    def model(x):
+        return {"bit": torch.signbit(x), "copied": torch.copysign(x + 5, x)}
+
+    cli.check(model, {"x": torch.tensor([0.0, -0.0, 2.0, -2.0], dtype=dtype)})
+
+
 @pytest.mark.parametrize(
     ("dtype", "decompose"),
     [(torch.float32, False), (torch.float32, True), (torch.float16, False), (torch.bfloat16, False)],

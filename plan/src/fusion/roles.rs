@@ -9,7 +9,7 @@ use crate::{Plan, Role};
 const FREE_GROWTH: i64 = 1 << 12;
 
 pub fn assign(plan: &Plan) -> Vec<Role> {
-    let graph = &plan.graph;
+    let (graph, needs_bits) = (&plan.graph, plan.has_bitcast());
     let mut roles: Vec<Role> = Vec::with_capacity(graph.nodes.len());
     for (value, node) in graph.values().zip(&graph.nodes) {
         let role = match &node.op {
@@ -17,7 +17,11 @@ pub fn assign(plan: &Plan) -> Vec<Role> {
             op if op.control().is_some() => Role::External,
             _ if plan.copies.contains_key(&value) || is_anchor(&node.op) => Role::Stored,
             _ if node.ty.elements().is(0) => Role::Literal(0.into()),
-            Op::Const(tensor) => tensor.uniform_value().map_or(Role::Weight, Role::Literal),
+            // A literal does not hold all the bits of a NaN.
+            Op::Const(tensor) => match tensor.uniform_value() {
+                Some(scalar) if !(needs_bits && scalar.to_f64().is_nan()) => Role::Literal(scalar),
+                _ => Role::Weight,
+            },
             op if op.is_view() && matches!(roles[node.inputs[0].index()], Role::Literal(_)) => {
                 roles[node.inputs[0].index()]
             }

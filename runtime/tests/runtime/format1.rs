@@ -58,6 +58,11 @@ fn halves_are_rounded_to_the_nearest_and_not_left_to_the_driver() {
     let pairs = halves.bytes().chunks(2).zip(halves.bytes().chunks(2).rev());
     assert_eq!(packed.bytes()[..], Vec::from_iter(pairs.flat_map(|(low, high)| [low, high].concat())));
     assert!(kit.program.shaders.iter().all(|shader| find(&shader.spirv, 12, |it| it[3] == 58).is_empty()));
+
+    // NumPy also keeps the top of a NaN's payload, and sets a bit if none is left.
+    let nans = Tensor::new(DType::F32, [12], ints([0x7f80_0001, -1].repeat(6)).bytes().to_vec()).unwrap();
+    let packed = kit.load(&device()).session().unwrap().run(&[nans]).unwrap().remove(0);
+    assert_eq!(packed.bytes()[..4], [0x01, 0x7c, 0xff, 0xff]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ const PACK_HALVES: u32 = 58;
 const MIN_AND_MAX: [u32; 2] = [37, 40];
 
 /// A shader as a careless driver would run it. Its roundings, roots, exponentials, `clamp` and `others` read such a
-/// value in their first operand as zero.
+/// value as zero, if it is their first operand and a scalar.
 fn careless(spirv: &[u32], others: &[u32]) -> Vec<u32> {
     let (mut words, mut nulls, mut first_function, mut at) = (spirv[..5].to_vec(), Vec::new(), None, 5);
     let (mut floats, mut truth) = (Vec::new(), 0);
@@ -126,6 +126,22 @@ fn a_bitcast_sees_every_bit_of_a_half_that_was_only_moved() {
     for setup in [Setup::Default, Setup::Unfused, Setup::MinimumTexturesUnfused] {
         let outputs = setup.session(&graph).unwrap().run(&suite.inputs).unwrap();
         assert!(bytes(outputs) == bytes(run_cpu(&graph, &suite.inputs)), "{setup:?}");
+    }
+}
+
+#[test]
+fn a_bitcast_sees_every_bit_of_a_constant_nan() {
+    for (from, to, nan) in [
+        (DType::F16, DType::U16, &[0x01, 0x7d][..]),
+        (DType::BF16, DType::U16, &[0x81, 0x7f]),
+        (DType::F32, DType::U32, &[0x01, 0x00, 0x80, 0x7f]),
+    ] {
+        let mut suite = Suite::default();
+        let signalling = suite.constant(&Tensor::new(from, [1], nan.to_vec()).unwrap());
+        let (truths, x) = (suite.random_input(DType::Bool, &[16]), suite.random_input(from, &[16]));
+        let chosen = suite.node(format!("select {truths}, {x}, {signalling}"));
+        suite.case(format!("bitcast {chosen} to={to}"));
+        suite.check(Setup::Default, 0.0);
     }
 }
 

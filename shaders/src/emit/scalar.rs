@@ -80,7 +80,7 @@ fn is_nonzero(dtype: DType, x: &str) -> String {
 }
 
 fn unary(op: Unary, dtype: DType, x: &str) -> String {
-    let if_finite = |function: &str| format!("is_finite_{}({x}) ? {function}({x}) : {x}", suffix(dtype));
+    let if_finite = |function: &str| format!("mix({x}, {function}({x}), is_finite_{}({x}))", suffix(dtype));
     let wide = match op {
         Unary::LogicalNot => return format!("!{}", is_nonzero(dtype, x)),
         Unary::BitNot if dtype == DType::Bool => format!("!{x}"),

@@ -78,9 +78,11 @@ float sqrt_f32(float x) {
     return x < 0.0 ? nan_f32() : !is_finite_f32(x) ? x : x > 1e-30 && is_finite_f32(corrected) ? corrected : rough;
 }
 
+// `mix` selects, where `?:` around a call would branch, and keep a driver from overlapping the loads beside it.
 float rsqrt_f32(float x) {
-    float usual = inversesqrt(x), limit = x == 0.0 ? with_sign_of(infinity_f32(), x) : x < 0.0 || is_nan_f32(x) ? nan_f32() : 0.0;
-    return x > 0.0 && is_finite_f32(x) ? usual : limit;
+    uint bits = floatBitsToUint(x);
+    float root = mix(mix(nan_f32(), 0.0, bits == 0x7f800000u), inversesqrt(x), bits < 0x7f800000u);
+    return mix(root, with_sign_of(infinity_f32(), x), x == 0.0);
 }
 
 // Long division of the mantissas, eight bits at a time.

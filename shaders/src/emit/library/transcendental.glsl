@@ -1,9 +1,10 @@
 // Functions that GLSL lacks, or whose built-in form is too rough: log near 1, sin and cos beyond pi, tanh of a large
 // value, pow of a negative base. Polynomials are Taylor series unless they say otherwise.
 
-// The first test passes from -104 down to -inf, and fails on NaN.
+// The last test passes from -104 down to -inf, and fails on NaN.
 float exp_f32(float x) {
-    return floatBitsToUint(x) - 0xc2d00000u <= 0x3cb00000u ? 0.0 : is_nan_f32(x) ? x : x >= 88.72284 ? infinity_f32() : exp(x);
+    float power = mix(mix(exp(x), infinity_f32(), x >= 88.72284), x, is_nan_f32(x));
+    return mix(power, 0.0, floatBitsToUint(x) - 0xc2d00000u <= 0x3cb00000u);
 }
 
 float expm1_f32(float x) {
@@ -31,8 +32,8 @@ float log_f32(float x) {
 float log1p_f32(float x) { return x > -0.29 && x < 0.41 ? log_near_one(x) : log_f32(1.0 + x); }
 
 float sigmoid_f32(float x) {
-    float small = abs(x) < 104.0 ? exp(-abs(x)) : 0.0, result = (x < 0.0 ? small : 1.0) / (1.0 + small);
-    return is_nan_f32(x) ? x : result;
+    float small = mix(0.0, exp(-abs(x)), abs(x) < 104.0);
+    return mix(mix(1.0, small, x < 0.0) / (1.0 + small), x, is_nan_f32(x));
 }
 
 float tanh_f32(float x) {

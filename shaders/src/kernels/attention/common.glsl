@@ -57,7 +57,7 @@ float gap_of(float score, float from) {
 }
 
 // The weight of a score that lies `gap` from the reference. Within exp, a huge gap would become an infinity.
-float weight_of(float gap) { return gap < -104.0 ? 0.0 : is_nan_f32(gap) ? gap : exp(gap); }
+float weight_of(float gap) { return mix(mix(exp(gap), 0.0, gap < -104.0), gap, is_nan_f32(gap)); }
 
 vec4 weights_of(vec4 scores, float from) {
     vec4 gaps = vec4(gap_of(scores.x, from), gap_of(scores.y, from), gap_of(scores.z, from), gap_of(scores.w, from));

@@ -1,7 +1,7 @@
 //! A program's pipelines, each built when a run first chooses it.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use latite_schema::Shader;
 
@@ -39,6 +39,7 @@ impl Pipelines {
     }
 
     fn build(&mut self, gpu: &Arc<Gpu>, shaders: &[Shader], mut keys: Vec<PipelineKey>) -> Result<()> {
+        let _building = gpu.compiler.read().unwrap_or_else(PoisonError::into_inner);
         for key in &keys {
             if let Entry::Vacant(entry) = self.layouts.entry(key.counts) {
                 entry.insert(Layout::new(gpu, key.counts)?.into());

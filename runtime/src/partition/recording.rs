@@ -1,7 +1,8 @@
 //! A partition's dispatches as command buffers, for one placement and one choice of variants.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
 use latite_schema::{ALIGNMENT, Binding, Dispatch, Kernel, PAGE_BYTES};
 
@@ -10,7 +11,8 @@ use super::placement::{INDIRECT_STRIDE, Placement, Spot, UNIFORM_BYTES};
 use super::prepared::{Launch, Ruling, label};
 use super::{Context, Leg, Timing, relay};
 use crate::vulkan::{
-    Barrier, Buffer, Commands, DescriptorPool, Descriptors, Location, Pipeline, Range, Recorder, Texture, Timestamps,
+    Barrier, Buffer, Commands, DescriptorPool, Descriptors, Fence, Gpu, Location, Pipeline, Range, Recorder, Texture,
+    Timestamps,
 };
 use crate::{Error, Result, lock};
 
@@ -58,10 +60,12 @@ pub(super) enum Home {
 pub(super) struct Recording {
     pub key: Key,
     /// One for each submission.
-    pub parts: Vec<Commands>,
+    parts: Vec<Commands>,
     /// For each tensor. A port whose home is not its mailbox is copied.
     pub homes: Vec<Home>,
     pub timestamps: Option<Timestamps>,
+    /// Its pipelines, until they are known to have run.
+    untried: Vec<Arc<Pipeline>>,
     _descriptors: Option<DescriptorPool>,
 }
 
@@ -187,7 +191,17 @@ impl Recording {
             parts.push(part);
             start = end;
         }
-        Ok(Some(Self { key, parts, homes, timestamps, _descriptors: pool }))
+        Ok(Some(Self { key, parts, homes, timestamps, untried: pipelines, _descriptors: pool }))
+    }
+
+    /// Submits it between two sets of copies, and waits.
+    pub fn run(&mut self, gpu: &Gpu, fence: &mut Fence, [before, after]: [Option<&Commands>; 2]) -> Result<()> {
+        self.untried.retain(|pipeline| !pipeline.has_run.load(Ordering::Relaxed));
+        let _alone = (!self.untried.is_empty()).then(|| gpu.compiler.write().unwrap_or_else(PoisonError::into_inner));
+        fence.submit(before, &self.parts, after)?;
+        fence.wait(gpu.policy.timeout)?;
+        self.untried.drain(..).for_each(|pipeline| pipeline.has_run.store(true, Ordering::Relaxed));
+        Ok(())
     }
 }
 

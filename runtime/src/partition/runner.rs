@@ -379,7 +379,7 @@ impl Runner {
         import: impl Fn(usize) -> (Source<'a>, &'a [usize]),
     ) -> Result<()> {
         let gpu = &context.loaded.gpu;
-        let (placement, recording) = (self.placement.as_mut().expect(PLACED), &self.recordings[0]);
+        let (placement, recording) = (self.placement.as_mut().expect(PLACED), &mut self.recordings[0]);
         self.before.wanted.clear();
         self.after.wanted.clear();
         let ports = context.prepared.ports.iter().zip(&self.extents).enumerate();
@@ -430,8 +430,7 @@ impl Runner {
         placement.inbox.flush()?;
         placement.staging.flush()?;
         let before = self.before.commands(gpu, Barrier::AfterUpload)?;
-        fence.submit(before, &recording.parts, self.after.commands(gpu, Barrier::TransferToHost)?)?;
-        fence.wait(gpu.policy.timeout)?;
+        recording.run(gpu, fence, [before, self.after.commands(gpu, Barrier::TransferToHost)?])?;
         self.held.clear();
         placement.staging.invalidate()?;
         let written = self.keepers.iter_mut().filter_map(|buffers| Arc::get_mut(buffers.first_mut()?));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, RwLock, Weak};
 
 use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
@@ -23,6 +23,9 @@ pub(crate) struct Gpu {
     pub policy: Policy,
     pub pipeline_cache: Option<PathBuf>,
     pub low_priority: bool,
+    /// Shared while pipelines are built, and held alone while one runs for the first time. NVIDIA's driver can hang if
+    /// those two overlap, although Vulkan allows it.
+    pub compiler: RwLock<()>,
     pub(super) raw: ash::Device,
     /// Vulkan lets one thread at a time use a queue.
     pub(super) queue: Mutex<vk::Queue>,
@@ -113,6 +116,7 @@ impl Gpu {
             get_address,
             allocated: AtomicU64::new(0),
             host_buffers: Mutex::default(),
+            compiler: RwLock::default(),
             executables: None,
             owned: false,
             instance,

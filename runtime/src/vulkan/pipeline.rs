@@ -1,6 +1,7 @@
 //! Compute pipelines, their layouts, and descriptor sets.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ash::vk;
 use latite_schema::{MAX_SLOTS, Shader};
@@ -86,6 +87,7 @@ pub(crate) struct Pipeline {
     pub(super) handle: Owned<vk::Pipeline>,
     pub layout: Arc<Layout>,
     pub has_descriptors: bool,
+    pub has_run: AtomicBool,
 }
 
 impl Pipeline {
@@ -113,7 +115,7 @@ impl Pipeline {
         // SAFETY: the caller's duties are Vulkan's conditions, and a cache may be used by several threads.
         let built = unsafe { gpu.raw.create_compute_pipelines(cache, &info, None) };
         let handle = gpu.own(built.map_err(|(_, code)| code).doing("compiling a shader")?[0]);
-        Ok(Self { handle, has_descriptors: shader.has_descriptors(), layout })
+        Ok(Self { handle, has_descriptors: shader.has_descriptors(), layout, has_run: false.into() })
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Barrier, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use latite_runtime::ash::vk::{self, MemoryPropertyFlags as Flags};
 use latite_runtime::{Device, Options, ash};
@@ -42,6 +42,8 @@ pub struct State {
     pub bar_is_full: bool,
     /// Refuses this many more pipelines.
     pub refusals: usize,
+    /// The next pipeline is built only after meeting this twice.
+    pub pause: Option<Arc<Barrier>>,
     /// The flags and the required subgroup size of the last pipeline.
     pub last_stage: (vk::PipelineShaderStageCreateFlags, Option<u32>),
     /// Whether `gl_SubgroupSize` is other than the number of live lanes, as on Intel's GPUs.
@@ -459,7 +461,9 @@ unsafe extern "system" fn vkCreateComputePipelines(
         *state.calls.entry("vkCreateComputePipelines").or_default() += 1;
         return vk::Result::ERROR_UNKNOWN;
     }
+    let pause = state.pause.take();
     drop(state);
+    pause.iter().chain(&pause).for_each(|barrier| _ = barrier.wait());
     let create = || real!(vkCreateComputePipelines(device, cache, count, &raw const info, with, out) -> vk::Result);
     made(enter("vkCreateComputePipelines", true).unwrap_or_else(create))
 }

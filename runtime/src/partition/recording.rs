@@ -64,7 +64,7 @@ pub(super) struct Recording {
     /// For each tensor. A port whose home is not its mailbox is copied.
     pub homes: Vec<Home>,
     pub timestamps: Option<Timestamps>,
-    /// Its pipelines, until they are known to have run.
+    /// The pipelines that it dispatches, until they are known to have run.
     untried: Vec<Arc<Pipeline>>,
     _descriptors: Option<DescriptorPool>,
 }
@@ -136,6 +136,7 @@ impl Recording {
         let flops = prepared.flops[kernels.clone()].iter().zip(&key.choices);
         let flops = flops.map(|(&flops, choice)| choice.map_or(0, |_| values[flops].max(0) as u64));
         let (mut parts, mut hazards, mut start, mut timed) = (Vec::new(), Hazards::default(), 0, 0);
+        let mut untried = Vec::new();
         // Several passes go together only if they fit one submission.
         let limit = if key.leg.passes == 1 { gpu.policy.submission_flops } else { u64::MAX };
         let first_relayed = partition.kernels_of(key.leg.stage).end;
@@ -164,6 +165,8 @@ impl Recording {
                         if hazards.admit(accesses) {
                             commands.barrier(Barrier::ShaderToShader);
                         }
+                        // An indirect dispatch counts even if it turns out to have no workgroup.
+                        untried.extend((repetition == 0).then(|| pipeline.clone()));
                         let set =
                             sets.as_ref().filter(|_| pipeline.has_descriptors).map(|sets| sets[numbers[descriptors]]);
                         commands.bind(pipeline, set, &[slots, repeats.and(Some(repetition)).as_slice()].concat());
@@ -191,7 +194,7 @@ impl Recording {
             parts.push(part);
             start = end;
         }
-        Ok(Some(Self { key, parts, homes, timestamps, untried: pipelines, _descriptors: pool }))
+        Ok(Some(Self { key, parts, homes, timestamps, untried, _descriptors: pool }))
     }
 
     /// Submits it between two sets of copies, and waits.

@@ -23,8 +23,8 @@ pub(crate) struct Gpu {
     pub policy: Policy,
     pub pipeline_cache: Option<PathBuf>,
     pub low_priority: bool,
-    /// Shared while pipelines are built, and held alone while one runs for the first time. NVIDIA's driver can hang if
-    /// those two overlap, although Vulkan allows it.
+    /// Shared while pipelines are built, and held alone while the host waits for one's first run. NVIDIA's driver can
+    /// hang if those two overlap, although Vulkan allows it.
     pub compiler: RwLock<()>,
     pub(super) raw: ash::Device,
     /// Vulkan lets one thread at a time use a queue.

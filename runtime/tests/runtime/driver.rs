@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Arc, Barrier, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::mpsc::Receiver;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use latite_runtime::ash::vk::{self, MemoryPropertyFlags as Flags};
 use latite_runtime::{Device, Options, ash};
@@ -42,8 +43,8 @@ pub struct State {
     pub bar_is_full: bool,
     /// Refuses this many more pipelines.
     pub refusals: usize,
-    /// The next pipeline is built only after meeting this twice.
-    pub pause: Option<Arc<Barrier>>,
+    /// The next call to this function waits until the channel's sender is dropped.
+    pub pause: Option<(&'static str, Receiver<()>)>,
     /// The flags and the required subgroup size of the last pipeline.
     pub last_stage: (vk::PipelineShaderStageCreateFlags, Option<u32>),
     /// Whether `gl_SubgroupSize` is other than the number of live lanes, as on Intel's GPUs.
@@ -97,6 +98,11 @@ impl Driver {
 fn enter(name: &'static str, fallible: bool) -> Option<vk::Result> {
     let mut state = state();
     *state.calls.entry(name).or_default() += 1;
+    if let Some((_, resume)) = state.pause.take_if(|(paused, _)| *paused == name) {
+        drop(state);
+        _ = resume.recv();
+        return None;
+    }
     if let Some((_, code)) = state.fail_all.filter(|(failing, _)| *failing == name) {
         return Some(code);
     }
@@ -461,9 +467,7 @@ unsafe extern "system" fn vkCreateComputePipelines(
         *state.calls.entry("vkCreateComputePipelines").or_default() += 1;
         return vk::Result::ERROR_UNKNOWN;
     }
-    let pause = state.pause.take();
     drop(state);
-    pause.iter().chain(&pause).for_each(|barrier| _ = barrier.wait());
     let create = || real!(vkCreateComputePipelines(device, cache, count, &raw const info, with, out) -> vk::Result);
     made(enter("vkCreateComputePipelines", true).unwrap_or_else(create))
 }

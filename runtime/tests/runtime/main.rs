@@ -14,4 +14,5 @@ mod sizes;
 mod steady;
 mod subgroups;
 mod tuning;
+mod turns;
 mod variants;

@@ -1,14 +1,13 @@
 //! Right answers by every route.
 
-use std::sync::{Arc, Barrier};
-use std::time::Duration;
+use std::sync::Arc;
 
 use latite_ir::{Binary, Builder, DType, Dim, Op, Tensor, Type};
 use latite_runtime::{Argument, Device, DeviceTensor, Error, HostBuffer, Program, TensorView};
 use latite_schema::{Binding, CpuSegment, PAGE_BYTES, Place, Segment, SelfTest, Stored};
 use pretty_assertions::assert_eq;
 
-use crate::driver::{Driver, state};
+use crate::driver::Driver;
 use crate::kit::*;
 
 #[test]
@@ -316,30 +315,6 @@ fn the_self_test_tells_right_from_wrong() {
         verdict([2, 4]),
         Err("self-test failed: output `output0` of `forward` has 3 at element 1, not 4".into())
     );
-}
-
-#[test]
-fn only_the_first_run_of_a_pipeline_waits_while_another_thread_compiles() {
-    let driver = Driver::new(false);
-    let device = driver.open(&validated()).unwrap();
-    let [warm, compiling, fresh] = [(); 3].map(|()| increment(&3.into()).load(&device));
-    let run = |program: &Program| assert_eq!(program.session().unwrap().run(&[ints(0..3)]).unwrap(), [ints(1..4)]);
-    run(&warm);
-    let pause = Arc::new(Barrier::new(2));
-    state().pause = Some(pause.clone());
-    let finished = std::thread::scope(|scope| {
-        scope.spawn(|| run(&compiling));
-        pause.wait();
-        let threads = [&warm, &fresh].map(|program| scope.spawn(move || run(program)));
-        let is_settled = || threads[0].is_finished() && state().calls["vkCreateComputePipelines"] == 2;
-        (0..3000).take_while(|_| !is_settled()).for_each(|_| std::thread::sleep(Duration::from_millis(10)));
-        // Time enough for the second to finish too, if it does not wait.
-        std::thread::sleep(Duration::from_millis(500));
-        let finished = threads.map(|thread| thread.is_finished());
-        pause.wait();
-        finished
-    });
-    assert_eq!(finished, [true, false]);
 }
 
 #[test]

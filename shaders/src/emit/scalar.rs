@@ -89,7 +89,7 @@ fn unary(op: Unary, dtype: DType, x: &str) -> String {
         Unary::Neg if is_long(dtype) => format!("neg_64({x})"),
         Unary::Neg => format!("-{x}"),
         Unary::Abs if is_long(dtype) => format!("abs_i64({x})"),
-        Unary::Abs => format!("abs({x})"),
+        Unary::Abs if dtype != DType::F64 => format!("abs({x})"),
         Unary::Floor | Unary::Ceil | Unary::Trunc => if_finite(op.name()),
         Unary::Round if dtype != DType::F64 => if_finite("roundEven"),
         _ => format!("{op}_{}({x})", suffix(dtype)),

@@ -67,12 +67,16 @@ fn check_on_a_careless_driver(suite: &Suite, others: &[u32]) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+fn ops_on(dtype: DType) -> impl Iterator<Item = &'static str> {
+    REGISTRY.iter().filter(move |row| row.dtypes().any(|it| it == dtype)).flat_map(|row| row.ops).copied()
+}
+
 fn check_elementwise(dtype: DType) {
     let mut suite = Suite::default();
     let values = [0.0, 2.0, -2.0, 0.5, 2e-38, 127.0, 127.5, 128.0, 300.0, -300.0].into_iter().chain(SPECIAL);
     let row = suite.input(Tensor::from_values(dtype, [13], values).unwrap());
     let column = suite.node(format!("reshape {row} shape=[13, 1]"));
-    for op in REGISTRY.iter().filter(|row| row.dtypes().any(|it| it == dtype)).flat_map(|row| row.ops) {
+    for op in ops_on(dtype) {
         if Unary::from_name(op).is_some() {
             suite.case(format!("{op} {row}"));
         } else if Binary::from_name(op).is_some() {
@@ -91,6 +95,31 @@ fn elementwise_ops_carry_them_in_f32() {
 #[test]
 fn elementwise_ops_carry_them_in_f64() {
     check_elementwise(DType::F64);
+}
+
+/// A compiler that sees an infinity may reason that none exists.
+fn check_literals(dtype: DType) {
+    let mut suite = Suite::default();
+    for literal in ["inf", "-inf", "nan"] {
+        for op in ops_on(dtype).filter(|op| Unary::from_name(op).is_some() || Binary::from_name(op).is_some()) {
+            // Each op has a difference of its own, which is therefore computed in its shader.
+            let (special, x) = (suite.node(format!("const {dtype}[] {literal}")), suite.random_input(dtype, &[8]));
+            let difference = suite.node(format!("sub {special}, {x}"));
+            let second = Binary::from_name(op).map_or(String::new(), |_| format!(", {x}"));
+            suite.case(format!("{op} {difference}{second}"));
+        }
+    }
+    suite.check(Setup::Default, 1.0);
+}
+
+#[test]
+fn literals_carry_them_in_f32() {
+    check_literals(DType::F32);
+}
+
+#[test]
+fn literals_carry_them_in_f64() {
+    check_literals(DType::F64);
 }
 
 #[test]

@@ -14,12 +14,15 @@ double signed_like(double x, double sign_source) {
     return packDouble2x32(unpackDouble2x32(x) & uvec2(~0u, 0x7fffffffu) | unpackDouble2x32(sign_source) & uvec2(0u, 0x80000000u));
 }
 
+// On lavapipe, `abs` keeps the sign of a sum with a literal infinity.
+double abs_f64(double x) { return signed_like(x, 0.0lf); }
+
 double two_to_the(int power) { return packDouble2x32(uvec2(0u, uint(power + 1023) << 20)); }
 
 // Some drivers round a double's ties upward, even in `roundEven`.
 double round_f64(double x) {
     if (!is_finite_f64(x)) return x;
-    precise double below = floor(abs(x)), fraction = abs(x) - below;
+    precise double below = floor(abs_f64(x)), fraction = abs_f64(x) - below;
     bool odd = floor(below * 0.5lf) * 2.0lf != below;
     return signed_like(fraction > 0.5lf || (fraction == 0.5lf && odd) ? below + 1.0lf : below, x);
 }
@@ -37,10 +40,10 @@ double rsqrt_f64(double x) { return 1.0lf / sqrt_f64(x); }
 // Subtracts the divisor's doublings from the largest down, each of which is exact.
 double rem_f64(double a, double b) {
     if (!is_finite_f64(a) || is_nan_f64(b) || b == 0.0lf) return nan_f64();
-    precise double rest = abs(a), multiple = abs(b);
+    precise double rest = abs_f64(a), multiple = abs_f64(b);
     if (rest < multiple) return a;
     while (multiple <= rest - multiple) multiple *= 2.0lf;
-    for (; multiple >= abs(b); multiple *= 0.5lf) rest -= rest >= multiple ? multiple : 0.0lf;
+    for (; multiple >= abs_f64(b); multiple *= 0.5lf) rest -= rest >= multiple ? multiple : 0.0lf;
     return signed_like(rest, a);
 }
 
@@ -66,13 +69,13 @@ double small_expm1(double x) {
 
 double exp_f64(double x) {
     if (is_nan_f64(x)) return x;
-    precise double bounded = abs(x) < 800.0lf ? x : signed_like(800.0lf, x), power = roundEven(bounded * 1.4426950408889634lf);
+    precise double bounded = abs_f64(x) < 800.0lf ? x : signed_like(800.0lf, x), power = roundEven(bounded * 1.4426950408889634lf);
     precise double rest = bounded - power * 0.6931471803691238lf - power * 1.9082149292705877e-10lf;
     precise double result = (1.0lf + small_expm1(rest)) * two_to_the(int(power) / 2) * two_to_the(int(power) - int(power) / 2);
     return result;
 }
 
-double expm1_f64(double x) { return abs(x) < 0.5lf ? small_expm1(x) : exp_f64(x) - 1.0lf; }
+double expm1_f64(double x) { return abs_f64(x) < 0.5lf ? small_expm1(x) : exp_f64(x) - 1.0lf; }
 
 // log(1 + x) for x in -0.3..0.42.
 double small_log1p(double x) {
@@ -96,12 +99,12 @@ double log_f64(double x) {
 double log1p_f64(double x) { return x > -0.29lf && x < 0.41lf ? small_log1p(x) : log_f64(1.0lf + x); }
 
 double sigmoid_f64(double x) {
-    double small = exp_f64(-abs(x));
+    double small = exp_f64(-abs_f64(x));
     return (x < 0.0lf ? small : 1.0lf) / (1.0lf + small);
 }
 
 double tanh_f64(double x) {
-    double fall = expm1_f64(-2.0lf * abs(x));
+    double fall = expm1_f64(-2.0lf * abs_f64(x));
     return signed_like(fall / (2.0lf + fall), x);
 }
 
@@ -112,7 +115,7 @@ uvec2 f64_to_u64(double x) {
     return uvec2(uint(low), uint(high));
 }
 
-uvec2 f64_to_i64(double x) { return saturate_i64(f64_to_u64(abs(x)), x < 0.0lf); }
+uvec2 f64_to_i64(double x) { return saturate_i64(f64_to_u64(abs_f64(x)), x < 0.0lf); }
 
 double u64_to_f64(uvec2 a) { return double(a.y) * two_to_the(32) + double(a.x); }
 

@@ -25,13 +25,17 @@ fn wait_until(holds: impl Fn() -> bool) {
     }
 }
 
-/// One new program is paused in its first call to `paused`. A warm one must run all the same, and another new one must
-/// not reach `held_back`.
-fn check(paused: &'static str, held_back: &str) {
+/// One new program is paused in its first call to `paused`. A warm one must run all the same, even in a new session.
+/// Another new one must get as far as `reached`, and not to `held_back`.
+fn check(paused: &'static str, reached: Option<&str>, held_back: &str) {
     let driver = Driver::new(false);
-    let device = driver.open(&validated()).unwrap();
-    let [mut warm, mut first, mut second] = [(); 3].map(|()| increment(&3.into()).load(&device).session().unwrap());
-    run(&mut warm);
+    // At low priority a wait sleeps at once, on any GPU.
+    let mut options = validated();
+    options.low_priority = true;
+    let device = driver.open(&options).unwrap();
+    let programs = [(); 3].map(|()| increment(&3.into()).load(&device));
+    let [mut warm, mut first, mut second] = programs.each_ref().map(|program| program.session().unwrap());
+    run(&mut programs[0].session().unwrap());
     scope(|scope| {
         let (_resumes_when_dropped, receiver) = channel();
         state().pause = Some((paused, receiver));
@@ -40,19 +44,20 @@ fn check(paused: &'static str, held_back: &str) {
         let warm = scope.spawn(|| run(&mut warm));
         wait_until(|| warm.is_finished());
 
-        let before = calls(held_back);
+        state().calls.clear();
         scope.spawn(|| run(&mut second));
+        wait_until(|| reached.is_none_or(|name| calls(name) > 0));
         sleep(Duration::from_secs(1));
-        assert_eq!(calls(held_back), before);
+        assert_eq!(calls(held_back), 0);
     });
 }
 
 #[test]
 fn a_first_run_waits_for_a_build() {
-    check("vkCreateComputePipelines", "vkQueueSubmit");
+    check("vkCreateComputePipelines", Some("vkEndCommandBuffer"), "vkQueueSubmit");
 }
 
 #[test]
 fn a_build_waits_for_a_first_run() {
-    check("vkWaitForFences", "vkCreateComputePipelines");
+    check("vkWaitForFences", None, "vkCreateComputePipelines");
 }

@@ -101,12 +101,14 @@ fn elementwise_ops_carry_them_in_f64() {
 fn check_literals(dtype: DType) {
     let mut suite = Suite::default();
     for literal in ["inf", "-inf", "nan"] {
-        for op in ops_on(dtype).filter(|op| Unary::from_name(op).is_some() || Binary::from_name(op).is_some()) {
+        let unary = ops_on(dtype).filter(|op| Unary::from_name(op).is_some()).map(|op| format!("{op} SPECIAL"));
+        let binary = ops_on(dtype).filter(|op| Binary::from_name(op).is_some());
+        let binary = binary.flat_map(|op| [format!("{op} SPECIAL, PLAIN"), format!("{op} PLAIN, SPECIAL")]);
+        for case in unary.chain(binary).chain(["i64", "f16"].map(|to| format!("cast SPECIAL to={to}"))) {
             // Each op has a difference of its own, which is therefore computed in its shader.
             let (special, x) = (suite.node(format!("const {dtype}[] {literal}")), suite.random_input(dtype, &[8]));
             let difference = suite.node(format!("sub {special}, {x}"));
-            let second = Binary::from_name(op).map_or(String::new(), |_| format!(", {x}"));
-            suite.case(format!("{op} {difference}{second}"));
+            suite.case(case.replace("SPECIAL", &difference).replace("PLAIN", &x));
         }
     }
     suite.check(Setup::Default, 1.0);

@@ -71,6 +71,10 @@ pub fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub fn calls(name: &str) -> usize {
+    state().calls.get(name).copied().unwrap_or(0)
+}
+
 /// The driver, for one test at a time.
 pub struct Driver(#[expect(dead_code)] MutexGuard<'static, ()>);
 
@@ -90,7 +94,7 @@ impl Driver {
     pub fn count<const N: usize>(&self, names: [&str; N], work: impl FnOnce()) -> [usize; N] {
         state().calls.clear();
         work();
-        names.map(|name| state().calls.get(name).copied().unwrap_or(0))
+        names.map(calls)
     }
 }
 

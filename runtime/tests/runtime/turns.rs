@@ -6,15 +6,11 @@ use std::time::{Duration, Instant};
 
 use latite_runtime::Session;
 
-use crate::driver::{Driver, state};
+use crate::driver::{Driver, calls, state};
 use crate::kit::*;
 
 fn run(session: &mut Session) {
     assert_eq!(session.run(&[ints(0..3)]).unwrap(), [ints(1..4)]);
-}
-
-fn calls(name: &str) -> usize {
-    state().calls.get(name).copied().unwrap_or(0)
 }
 
 fn wait_until(holds: impl Fn() -> bool) {

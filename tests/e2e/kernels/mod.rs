@@ -14,12 +14,14 @@ mod variants;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::io::Cursor;
 use std::sync::LazyLock;
 
 use latite::ir::{DType, Graph, Scalar, Tensor};
-use latite::runtime::{Argument, Device, Session};
+use latite::runtime::{Argument, Device, ProgramFile, Session};
 use latite::{Options, Precision, Storage};
 use latite_passes::Target;
+use latite_passes::registry::REGISTRY;
 use latite_schema::Feature;
 use pretty_assertions::assert_eq;
 
@@ -186,6 +188,18 @@ impl Suite {
         assert!(failures.is_empty(), "{setup:?}:\n{}", failures.join("\n"));
         variants
     }
+}
+
+/// The ops that the registry claims for a type.
+fn ops_on(dtype: DType) -> impl Iterator<Item = &'static str> {
+    REGISTRY.iter().filter(move |row| row.dtypes().any(|it| it == dtype)).flat_map(|row| row.ops).copied()
+}
+
+/// The file of an edited program, with the blobs of the `original`.
+fn rewritten(program: &latite_schema::Program, original: &ProgramFile) -> latite::Result<ProgramFile> {
+    let mut bytes = Vec::new();
+    latite_schema::write(program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(original.blob(blob)))?;
+    Ok(ProgramFile::from_bytes(bytes)?)
 }
 
 fn offers(feature: Feature) -> bool {

@@ -1,9 +1,8 @@
 //! Every op on every dtype that the registry claims for it.
 
 use latite::ir::{Binary, Combine, DType, PadMode, Scalar, Tensor, Unary};
-use latite_passes::registry::REGISTRY;
 
-use super::{Setup, Suite, compiles_only};
+use super::{Setup, Suite, compiles_only, ops_on};
 
 /// The values that break careless kernels.
 fn extremes(dtype: DType) -> Vec<Scalar> {
@@ -166,8 +165,7 @@ fn add_cases(suite: &mut Suite, dtype: DType, ops: &[&str], has_f64: bool) {
 }
 
 fn check_rows(dtype: DType, setup: Setup) {
-    let claimed = REGISTRY.iter().filter(|row| row.dtypes().any(|claimed| claimed == dtype));
-    let mut ops: Vec<&str> = claimed.flat_map(|row| row.ops).copied().collect();
+    let mut ops = Vec::from_iter(ops_on(dtype));
     if compiles_only() {
         // The host would read their sizes from memory that nothing wrote.
         ops.retain(|op| !["item", "nonzero", "suppress"].contains(op));

@@ -1,12 +1,9 @@
 //! Infinities and NaN, which GLSL's own functions are not promised to take, and which most drivers' take all the same.
 
-use std::io::Cursor;
-
 use latite::ir::{Binary, DType, Tensor, Unary};
 use latite::runtime::{Program, ProgramFile};
-use latite_passes::registry::REGISTRY;
 
-use super::{Setup, Suite, differences};
+use super::{Setup, Suite, differences, ops_on, rewritten};
 use crate::support::{device, run_cpu};
 
 const SPECIAL: [f64; 3] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
@@ -58,17 +55,12 @@ fn check_on_a_careless_driver(suite: &Suite, others: &[u32]) {
     let graph = suite.graph();
     let lowered = latite::lower(graph.clone(), &Setup::Default.options()).unwrap();
     let file = ProgramFile::from_bytes(lowered.to_bytes().unwrap()).unwrap();
-    let (mut program, mut bytes) = (file.program().clone(), Vec::new());
+    let mut program = file.program().clone();
     program.shaders.iter_mut().for_each(|shader| shader.spirv = careless(&shader.spirv, others));
-    latite_schema::write(&program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob))).unwrap();
-    let mut session = Program::new(device(), ProgramFile::from_bytes(bytes).unwrap()).unwrap().session().unwrap();
+    let mut session = Program::new(device(), rewritten(&program, &file).unwrap()).unwrap().session().unwrap();
     let (got, want) = (session.run(&suite.inputs).unwrap(), run_cpu(&graph, &suite.inputs));
     let failures = differences(&graph, &got, &want, Setup::Default, 1.0);
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-fn ops_on(dtype: DType) -> impl Iterator<Item = &'static str> {
-    REGISTRY.iter().filter(move |row| row.dtypes().any(|it| it == dtype)).flat_map(|row| row.ops).copied()
 }
 
 fn check_elementwise(dtype: DType) {

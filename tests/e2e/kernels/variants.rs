@@ -3,7 +3,6 @@
 //! Tiles are chosen by a size's hint and bounds. So the cases declare the sizes of real models, and run small ones.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Cursor;
 use std::sync::Mutex;
 use std::time::Instant;
 
@@ -11,7 +10,7 @@ use latite::ir::{DType, Dim, Graph, Tensor};
 use latite::runtime::{Device, DeviceKind, Error, Program, ProgramFile};
 use latite_schema::{Kernel, Segment, Shader, Specialization, Variant};
 
-use super::{Setup, Suite, compiles_only, differences, literal};
+use super::{Setup, Suite, compiles_only, differences, literal, rewritten};
 use crate::support::{device, device_options, graph, run_cpu};
 
 /// Inputs, with the sizes that they give the symbols and the CPU's outputs.
@@ -132,9 +131,7 @@ fn check(setup: Setup, tunable: bool, scale: f64, suites: &[Suite]) -> Vec<Strin
         if suitable.is_empty() {
             return Ok(Verdict::Fails(format!("no size in this case has {conditions:?} >= 0")));
         }
-        let mut bytes = Vec::new();
-        latite_schema::write(program, Cursor::new(&mut bytes), |blob| latite::Result::<_>::Ok(file.blob(blob)))?;
-        let mut session = match Program::new(device(), ProgramFile::from_bytes(bytes)?) {
+        let mut session = match Program::new(device(), rewritten(program, &file)?) {
             // All that was lowered for this very device must run on it.
             Err(Error::Unsupported(why)) if setup != Setup::HostHalf && may_be_refused(program) => {
                 return Ok(Verdict::NotRun(why.split(" needs ").last().unwrap().split(';').next().unwrap().into()));

@@ -1,8 +1,8 @@
 //! The kernel plan: which tensors exist in memory, in what form, and which kernel writes each.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use latite_ir::{Control, Dim, Graph, Node, Op, Scalar, Value};
+use latite_ir::{Control, DType, Dim, Graph, Node, Op, Scalar, Value};
 use latite_schema::Limits;
 
 use crate::{
@@ -88,8 +88,8 @@ pub struct Plan {
     pub(crate) places: Vec<(usize, Dim)>,
     /// There is at least one.
     pub stages: Vec<Stage>,
-    /// Whether a `bitcast` reads or gives f16, so that loads and stores must keep the bits of a NaN.
-    pub bitcasts_halves: bool,
+    /// The types that a `bitcast` reads or gives, whose loads and stores must keep the bits of a NaN.
+    pub bitcast_dtypes: HashSet<DType>,
 
     pub roles: Vec<Role>,
     /// In the order that they run.
@@ -136,10 +136,6 @@ impl Plan {
     /// The value whose memory this one shares: a scatter writes into its data, and a copy into its state or variable.
     pub fn home(&self, value: Value) -> Value {
         self.homes[value.index()]
-    }
-
-    pub(crate) fn has_bitcast(&self) -> bool {
-        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Bitcast(_)))
     }
 
     /// Whether the host has more to do than to submit the kernels once.

@@ -183,11 +183,10 @@ fn replace_packing(spirv: &[u32]) -> Vec<u32> {
         let scalar = module.ty(op, operands);
         [scalar, module.ty(OP_TYPE_VECTOR, &[scalar, 2])]
     });
-    let [magnitude, infinity, beyond, least, to_whole, sign, dropped] =
-        [0x7fff_ffff, 0x7f80_0000, 0x4780_0000, 0x3880_0000, 0x8400_0000, 0x8000_0000, 13]
+    let [magnitude, infinity, payload, least_nan, beyond, least, to_whole, sign, dropped, sign_places] =
+        [0x7fff_ffff, 0x7f80_0000, 0x47ff_e000, 0x4780_2000, 0x4780_0000, 0x3880_0000, 0x8400_0000, 1 << 31, 13, 16]
             .map(|word| module.pair(words, [word; 2]));
-    let [payload, least_nan] = [0x47ff_e000, 0x4780_2000].map(|word| module.pair(words, [word; 2]));
-    let [sign_places, places] = [[16, 16], [0, 16]].map(|shifts| module.pair(words, shifts));
+    let places = module.pair(words, [0, 16]);
 
     for (op, operands) in rest {
         let (OP_EXTENDED, &[ty, result, set, PACK_HALVES, pair]) = (op, operands) else {

@@ -9,7 +9,7 @@ use crate::{Plan, Role};
 const FREE_GROWTH: i64 = 1 << 12;
 
 pub fn assign(plan: &Plan) -> Vec<Role> {
-    let (graph, needs_bits) = (&plan.graph, plan.has_bitcast());
+    let (graph, needs_bits) = (&plan.graph, !plan.bitcast_dtypes.is_empty());
     let mut roles: Vec<Role> = Vec::with_capacity(graph.nodes.len());
     for (value, node) in graph.values().zip(&graph.nodes) {
         let role = match &node.op {

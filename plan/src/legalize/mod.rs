@@ -103,11 +103,9 @@ pub fn run(source: &Graph, half: bool) -> Result<Plan> {
         inputs.extend(scoring.newest.into_iter().flat_map(|newest| [newest.place, newest.key, newest.value]));
     }
     let (orders, copies, places, stages) = (this.orders, this.copies, this.places, this.schedule.stages);
-    let is_half = |value| graph.dtype(value) == DType::F16;
-    let mut bitcasts = graph.values().filter(|&value| matches!(graph.op(value), Op::Bitcast(_)));
-    let bitcasts_halves = bitcasts.any(|value| is_half(value) || is_half(graph.node(value).inputs[0]));
-    let mut plan =
-        Plan { graph, origins, orders, copies, scorings, places, stages, bitcasts_halves, ..Plan::default() };
+    let bitcasts = graph.nodes.iter().filter(|node| matches!(node.op, Op::Bitcast(_)));
+    let bitcast_dtypes = bitcasts.flat_map(|node| [graph.dtype(node.inputs[0]), node.ty.dtype]).collect();
+    let mut plan = Plan { graph, origins, orders, copies, scorings, places, stages, bitcast_dtypes, ..Plan::default() };
     for value in plan.graph.values() {
         let home = match plan.graph.op(value) {
             Op::Scatter { .. } => plan.home(plan.node(value).inputs[0]),

@@ -22,7 +22,7 @@ pub fn choose(plan: &Plan, limits: &Limits) -> Vec<(Value, Slice)> {
         kernel.reads.iter().chain(&kernel.stores).for_each(|&value| touching.entry(value).or_default().push(number));
     }
     // A float texel need not keep the bits of a NaN or a denormal.
-    let needs_bits = plan.has_bitcast();
+    let needs_bits = !plan.bitcast_dtypes.is_empty();
     let (mut images, mut chosen) = (vec![0; plan.kernels.len()], Vec::new());
     for value in graph.values() {
         let Some(kernels) = touching.get(&value).filter(|_| plan.home(value) == value) else { continue };

@@ -31,6 +31,8 @@ pub(super) struct Key {
     pub leg: Leg,
     /// For each kernel of the leg, an index into its candidates, unless it is skipped.
     pub choices: Vec<Option<usize>>,
+    /// For each tensor, whether a chosen variant binds it together with another.
+    pub tied: Vec<bool>,
     /// How many times each dispatch that repeats does so.
     pub repeats: Vec<i64>,
     /// About how many submissions the work needs.
@@ -40,14 +42,6 @@ pub(super) struct Key {
     pub stop: Option<usize>,
     /// The imported tensors that shaders should read in the caller's host buffers.
     pub lent: Vec<(usize, Range)>,
-}
-
-impl Key {
-    /// The tensors that a chosen variant binds together with others.
-    pub fn tied<'a>(&'a self, Context { partition, prepared, .. }: Context<'a>) -> impl Iterator<Item = usize> {
-        let kernels = prepared.candidates[self.leg.kernels(partition)].iter().zip(&self.choices);
-        kernels.filter_map(|(candidates, &choice)| Some(&candidates[choice?].tied)).flatten().copied()
-    }
 }
 
 /// Where shaders find a tensor.
@@ -246,8 +240,6 @@ fn split(flops: impl ExactSizeIterator<Item = u64>, limit: u64) -> Vec<usize> {
 /// Each tensor's home: what is lent for it, its mailbox if that is direct, or its spot. It is always the spot if a
 /// binding ties it to another tensor.
 fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key) -> Vec<Home> {
-    let mut tied = vec![false; placement.spots.len()];
-    key.tied(context).for_each(|tensor| tied[tensor] = true);
     let home = |(&spot, &capacity): (&Spot, &u64)| {
         let (buffer, offset, capacity) = match spot {
             Spot::Texture(texture) => return Home::Texture(texture),
@@ -264,7 +256,7 @@ fn homes(context: Context, placement: &Placement, arena: &Buffer, key: &Key) -> 
     for (number, port) in context.prepared.ports.iter().enumerate() {
         if let Home::Buffer(range) = &mut homes[port.tensor]
             && placement.mailboxes[number].direct
-            && !tied[port.tensor]
+            && !key.tied[port.tensor]
         {
             range.start = placement.mailbox(number);
         }

@@ -132,7 +132,7 @@ impl Runner {
             keepers: vec![Vec::new(); kept.len()],
             kept,
             held: Vec::new(),
-            key: Key::default(),
+            key: Key { tied: vec![false; partition.tensors.len()], ..Key::default() },
             taken: vec![None; partition.kernels.len()],
             recordings: Vec::new(),
             before: Copies::default(),
@@ -156,7 +156,7 @@ impl Runner {
         let lend = move |(port, held): (usize, &Option<Held>)| {
             let range = self.placement.as_ref()?.lendable(context, port, held.as_ref()?)?;
             let tensor = context.prepared.ports[port].tensor;
-            self.key.tied(context).all(|tied| tied != tensor).then_some((tensor, range))
+            (!self.key.tied[tensor]).then_some((tensor, range))
         };
         self.held.iter().enumerate().filter_map(lend)
     }
@@ -214,6 +214,7 @@ impl Runner {
         let (Context { prepared, partition, .. }, values, mode) = (context, &self.values, self.mode);
         let mut flops = 0_u64;
         self.in_use.fill(false);
+        self.key.tied.fill(false);
         self.key.choices.clear();
         self.key.repeats.clear();
         self.key.stop = None;
@@ -246,6 +247,7 @@ impl Runner {
                 self.key.repeats.push(repeats);
             }
             candidates[choice].tensors.iter().for_each(|&tensor| self.in_use[tensor] = true);
+            candidates[choice].tied.iter().for_each(|&tensor| self.key.tied[tensor] = true);
             self.taken[index] = Some((choice, rank));
             self.key.choices.push(Some(choice));
             self.key.stop = self.key.stop.or(probe.map(|_| index));

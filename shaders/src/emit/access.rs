@@ -219,7 +219,8 @@ impl Function<'_, '_> {
     /// As [`encode`], by the device's own conversion to f16 if that rounds to the nearest. A texel takes halves as floats
     /// again, so a driver may leave out a conversion, and let the image store round as it likes.
     pub fn word(&mut self, dtype: DType, names: &[String], for_texel: bool) -> String {
-        if dtype != DType::F16 || !self.shader.profile.rounds_halves || for_texel || self.shader.plan.bitcasts_halves {
+        let needs_bits = self.shader.plan.bitcast_dtypes.contains(&dtype);
+        if dtype != DType::F16 || !self.shader.profile.rounds_halves || for_texel || needs_bits {
             return encode(dtype, names);
         }
         self.shader.interface.converts_halves = true;
@@ -296,7 +297,7 @@ fn decode(plan: &Plan, dtype: DType, Field { word, bit }: &Field) -> String {
         DType::Bool => format!("{unsigned} != 0u"),
         DType::U8 | DType::U16 => unsigned,
         DType::I8 | DType::I16 => format!("bitfieldExtract(int({word}), {bit}, {})", dtype.bits()),
-        DType::F16 if plan.bitcasts_halves => format!("widen_half({unsigned})"),
+        DType::F16 if plan.bitcast_dtypes.contains(&dtype) => format!("widen_half({unsigned})"),
         DType::F16 => format!("unpackHalf2x16({word})[{}]", bit / 16),
         DType::BF16 => format!("uintBitsToFloat({unsigned} << 16)"),
         DType::F32 => format!("uintBitsToFloat({word})"),

@@ -8,8 +8,8 @@ use latite_ir::{DType, Dim, Tensor};
 /// Planes start at multiples of the widest load.
 const WORD_BITS: i64 = 128;
 
-/// A code of fewer than 8 bits, cut into *planes* from its low end. A plane holds its bits of every code, packed from
-/// the low end of each byte. Its width is 1, 2 or 4, so that no field straddles a word.
+/// A code of fewer than 8 bits, cut into *planes* from its low end. A plane holds its bits of every code, where
+/// [`Plane::bit`] says. Its width is 1, 2 or 4, so that no field straddles a word.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Encoding {
     pub planes: &'static [i64],
@@ -45,6 +45,19 @@ pub struct Plane {
     pub shift: i64,
     /// How many 16-byte words of the tensor come before it.
     pub start: i64,
+    /// For a later plane, how many codes share a byte of the first.
+    pub follows: Option<i64>,
+}
+
+impl Plane {
+    /// The bit of the plane at which an element starts. The first plane is in order. A later one has each code in the
+    /// same byte of a word as the first does, so that one shift and one mask join the planes of four codes.
+    pub fn bit(self, element: &Dim) -> Dim {
+        let Some(run) = self.follows else { return element * self.bits };
+        let digit = |unit: i64, base: i64| element.floor_div(&unit.into()).modulo(&base.into());
+        let in_byte = digit(4 * run, 8 / (run * self.bits)) * run + digit(1, run);
+        element.floor_div(&(32 / self.bits).into()) * 32 + digit(run, 4) * 8 + in_byte * self.bits
+    }
 }
 
 impl Packing {
@@ -56,13 +69,15 @@ impl Packing {
     }
 
     pub fn pack(self, codes: &[u8]) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for Plane { bits, shift, start } in Format::Packed(self).planes(codes.len() as i64) {
+        let (format, count, mut bytes) = (Format::Packed(self), codes.len() as i64, Vec::new());
+        for plane @ Plane { bits, shift, start, .. } in format.planes(count) {
             bytes.resize((start * WORD_BITS / 8) as usize, 0);
-            let field = |code: u8| (code.wrapping_add(self.bias) >> shift) & ((1 << bits) - 1);
-            let byte = |codes: &[u8]| codes.iter().rfold(0, |byte: u8, &code| (byte << bits) | field(code));
-            bytes.extend(codes.chunks((8 / bits) as usize).map(byte));
+            let places: Vec<i64> = (0..32 / bits).map(|at| plane.bit(&at.into()).offset()).collect();
+            let field = |code: u8| u32::from(code.wrapping_add(self.bias) >> shift) & ((1 << bits) - 1);
+            let word = |codes: &[u8]| codes.iter().zip(&places).map(|(&code, place)| field(code) << place).sum::<u32>();
+            bytes.extend(codes.chunks(places.len()).map(word).flat_map(u32::to_le_bytes));
         }
+        bytes.truncate(format.bytes(&count.into()).offset() as usize);
         bytes
     }
 }
@@ -86,20 +101,23 @@ impl Format {
 
     /// The planes of a tensor of so many elements. A plain format has one.
     pub fn planes(self, elements: i64) -> Vec<Plane> {
-        let Self::Packed(packing) = self else { return vec![Plane { bits: self.bits(), shift: 0, start: 0 }] };
+        let Self::Packed(Packing { encoding, .. }) = self else {
+            return vec![Plane { bits: self.bits(), shift: 0, start: 0, follows: None }];
+        };
         let (mut shift, mut start) = (0, 0);
         let plane = |&bits: &i64| {
-            let plane = Plane { bits, shift, start };
+            let plane = Plane { bits, shift, start, follows: (shift > 0).then(|| 8 / encoding.planes[0]) };
             shift += bits;
             start += (elements * bits + WORD_BITS - 1) / WORD_BITS;
             plane
         };
-        packing.encoding.planes.iter().map(plane).collect()
+        encoding.planes.iter().map(plane).collect()
     }
 
     pub fn bytes(self, elements: &Dim) -> Dim {
         let last = self.planes(elements.hint()).pop().expect("a format has a plane");
-        (elements * last.bits).ceil_div(&8.into()) + last.start * WORD_BITS / 8
+        let unit = if last.follows.is_some() { 4 } else { 1 };
+        (elements * last.bits).ceil_div(&(8 * unit).into()) * unit + last.start * WORD_BITS / 8
     }
 }
 
@@ -119,8 +137,8 @@ mod tests {
     /// What a shader must find.
     fn unpack(packing: Packing, bytes: &[u8], count: i64) -> Vec<u8> {
         let code = |at: i64| {
-            let field = |Plane { bits, shift, start }| {
-                let bit = start * WORD_BITS + at * bits;
+            let field = |plane @ Plane { bits, shift, start, .. }| {
+                let bit = start * WORD_BITS + plane.bit(&at.into()).offset();
                 ((bytes[bit as usize / 8] >> (bit % 8)) & ((1 << bits) - 1)) << shift
             };
             Format::Packed(packing).planes(count).into_iter().map(field).sum::<u8>().wrapping_sub(packing.bias)
@@ -140,6 +158,17 @@ mod tests {
             let bytes = packing.pack(codes.bytes());
             assert!(Format::Packed(packing).bytes(&count.into()).is(bytes.len() as i64));
             assert_eq!(unpack(packing, &bytes, count), codes.bytes()[..]);
+        }
+    }
+
+    #[test]
+    fn a_code_lies_in_the_same_byte_of_a_word_in_every_plane() {
+        for &encoding in ENCODINGS {
+            let planes = Format::Packed(Packing { encoding, bias: 0 }).planes(100);
+            for at in 0..100 {
+                let byte = |plane: &Plane| plane.bit(&at.into()).offset() / 8 % 4;
+                assert!(planes.iter().all(|plane| byte(plane) == at * planes[0].bits / 8 % 4), "{encoding:?} at {at}");
+            }
         }
     }
 

@@ -99,7 +99,7 @@ impl Function<'_, '_> {
         }
     }
 
-    fn fields(&mut self, elements: &Elements, Plane { bits, start, .. }: Plane) -> Vec<Field> {
+    fn fields(&mut self, elements: &Elements, plane @ Plane { bits, start, .. }: Plane) -> Vec<Field> {
         let (resource, offsets) = (elements.resource, &elements.offsets);
         let field = |offset: &Dim| {
             let varying = offset - offset.offset();
@@ -118,15 +118,18 @@ impl Function<'_, '_> {
             let width =
                 wide.or([16, 8, 4, 2].into_iter().find(|&width| width >= bits && aligned(width))).unwrap_or(bits);
             let read = self.accessor(resource, Accessor::Read(width.max(32)));
-            let unit =
-                self.index(&(varying.floor_div(&(width / bits).into()) + unit_of(offset, width) + start * 128 / width));
-            let bit = offset.offset().rem_euclid(width / bits) * bits;
+            let (count, unit) = (width / bits, varying.floor_div(&(width / bits).into()) + unit_of(offset, width));
+            let bit = plane.bit(&offset.offset().rem_euclid(count).into()).offset();
+            let at = self.index(&(&unit + start * 128 / width));
             if width < 32 {
-                let word =
-                    format!("{read}({unit} >> {}) >> ({unit} & {}) * {width}", (32 / width).ilog2(), 32 / width - 1);
+                let shift = match plane.follows {
+                    Some(_) => self.index(&plane.bit(&(unit.modulo(&(32 / width).into()) * count))),
+                    None => format!("({at} & {}) * {width}", 32 / width - 1),
+                };
+                let word = format!("{read}({at} >> {}) >> {shift}", (32 / width).ilog2());
                 return Field { word: self.bind("uint", word), bit };
             }
-            let words = self.bind(words_type(width), format!("{read}({unit})"));
+            let words = self.bind(words_type(width), format!("{read}({at})"));
             let components = &"xyzw"[(bit / 32) as usize..][..(bits / 32).max(1) as usize];
             Field { word: if width == 32 { words } else { format!("{words}.{components}") }, bit: bit % 32 }
         };

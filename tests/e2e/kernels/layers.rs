@@ -129,7 +129,10 @@ fn quantized(setup: Setup) {
         (1, 128, 35, 32, 5),
         (18, 64, 35, 32, 6),
     ];
-    for (index, (m, k, n, group, bits)) in cases.into_iter().enumerate() {
+    // Codes of two planes, in rows that start at each alignment within a word.
+    let unaligned = [(3, 33), (1, 34), (18, 36), (1, 40), (18, 48)];
+    let unaligned = unaligned.into_iter().flat_map(|(m, k)| [3, 5, 6].map(|bits| (m, k, 7, k, bits)));
+    for (index, (m, k, n, group, bits)) in cases.into_iter().chain(unaligned).enumerate() {
         let (mut random, span) = (fastrand::Rng::with_seed(index as u64), 1 << (bits - 1));
         let levels = (0..n * k).map(|_| random.i32(-span..span));
         let q = suite.constant(&Tensor::from_values(DType::I8, [n, k], levels).unwrap());

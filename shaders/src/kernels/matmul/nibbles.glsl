@@ -48,14 +48,12 @@ float convert(int batch, int row, int first, int thread) {
     return squares;
 }
 
-// The even codes of eight and the odd ones, a byte each. Each has UPPER_BITS more bits, from the low end of `upper`.
-ivec2 unpack(uint nibbles, uint upper) {
-    uvec2 codes = uvec2(nibbles, nibbles >> 4) & 0x0f0f0f0fu;
+// The even codes of a group's `word` and the odd ones, a byte each. Their UPPER_BITS more lie in the same bytes.
+ivec2 unpack(uvec4 nibbles, uvec2 uppers, int word) {
+    uvec2 codes = uvec2(nibbles[word], nibbles[word] >> 4) & 0x0f0f0f0fu;
 #if UPPER_BITS
-    const uint one = (1u << UPPER_BITS) - 1u, two = (1u << 2 * UPPER_BITS) - 1u, four = (1u << 4 * UPPER_BITS) - 1u;
-    uint pairs = upper & four | upper << 16 - 4 * UPPER_BITS & four << 16;
-    pairs = pairs & two * 0x10001u | pairs << 8 - 2 * UPPER_BITS & two * 0x1000100u;
-    codes |= uvec2(pairs << 4, pairs << 4 - UPPER_BITS) & one * 0x10101010u;
+    ivec2 places = word * 2 * UPPER_BITS % 8 + ivec2(0, UPPER_BITS);
+    codes |= uvec2(uppers[word * UPPER_BITS / 4]) << max(4 - places, 0) >> max(places - 4, 0) & ((1u << UPPER_BITS) - 1u) * 0x10101010u;
 #endif
     return ivec2(codes);
 }
@@ -81,9 +79,7 @@ void run(int group, int thread) {
             barrier();
         }
         ivec2 bytes[COLUMNS][4];
-        UNROLLED(c, COLUMNS) UNROLLED(word, 4) {
-            bytes[c][word] = unpack(codes[step][c][word], uppers[step][c][word * UPPER_BITS / 4] >> word * UPPER_BITS % 4 * 8);
-        }
+        UNROLLED(c, COLUMNS) UNROLLED(word, 4) bytes[c][word] = unpack(codes[step][c], uppers[step][c], word);
         int at = min(step % CHUNK_STEPS * STRIDE + position, HELD - 1);
         UNROLLED(r, ROWS) {
             ivec4 x[4] = ivec4[](planes[r][0][at], planes[r][1][at], planes[r][2][at], planes[r][3][at]);

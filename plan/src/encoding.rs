@@ -52,6 +52,7 @@ pub struct Plane {
 impl Plane {
     /// The bit of the plane at which an element starts. The first plane is in order. A later one has each code in the
     /// same byte of a word as the first does, so that one shift and one mask join the planes of four codes.
+    /// Within a byte, codes are in order. `nibbles.glsl` relies on both.
     pub fn bit(self, element: &Dim) -> Dim {
         let Some(run) = self.follows else { return element * self.bits };
         let digit = |unit: i64, base: i64| element.floor_div(&unit.into()).modulo(&base.into());

@@ -122,6 +122,7 @@ impl Function<'_, '_> {
             let bit = plane.bit(&offset.offset().rem_euclid(count).into()).offset();
             let at = self.index(&(&unit + start * 128 / width));
             if width < 32 {
+                // A plane only reorders the bits of an index, so the unit's place and the element's in it add up.
                 let shift = match plane.follows {
                     Some(_) => self.index(&plane.bit(&(unit.modulo(&(32 / width).into()) * count))),
                     None => format!("({at} & {}) * {width}", 32 / width - 1),

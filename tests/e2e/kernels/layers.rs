@@ -131,7 +131,7 @@ fn quantized(setup: Setup) {
     ];
     // Codes of two planes, in rows that start at each alignment within a word.
     let unaligned = [(3, 33), (1, 34), (18, 36), (1, 40), (18, 48)];
-    let unaligned = unaligned.into_iter().flat_map(|(m, k)| [3, 5, 6].map(|bits| (m, k, 7, k, bits)));
+    let unaligned = [3, 5, 6].into_iter().flat_map(|bits| unaligned.map(|(m, k)| (m, k, 7, k, bits)));
     for (index, (m, k, n, group, bits)) in cases.into_iter().chain(unaligned).enumerate() {
         let (mut random, span) = (fastrand::Rng::with_seed(index as u64), 1 << (bits - 1));
         let levels = (0..n * k).map(|_| random.i32(-span..span));
